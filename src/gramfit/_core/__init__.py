@@ -1,0 +1,1 @@
+"""The mathematics: moments, the passes that make them and the solvers that use them."""

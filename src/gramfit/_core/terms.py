@@ -1,0 +1,106 @@
+"""The terms of a basis as plain, hashable data. Columns are positions among the inputs."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Monomials:
+    """Products of the columns, of degree 1 to `degree`. Degree 1 is the columns themselves."""
+
+    columns: tuple[int, ...]
+    degree: int = 1
+    interactions: bool = True
+
+    @property
+    def size(self) -> int:
+        count = len(self.columns)
+        return math.comb(count + self.degree, count) - 1 if self.interactions else count * self.degree
+
+    def factors(self) -> list[tuple[int, ...]]:
+        """Each monomial as a sorted tuple of positions in `columns`, in the order of PolynomialFeatures."""
+        variables, degrees = range(len(self.columns)), range(1, self.degree + 1)
+        if not self.interactions:
+            return [(variable,) * degree for degree in degrees for variable in variables]
+        return [each for degree in degrees for each in itertools.combinations_with_replacement(variables, degree)]
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        def power(variable: int, exponent: int) -> str:
+            return inputs[self.columns[variable]] + (f"^{exponent}" if exponent > 1 else "")
+
+        return [" ".join(power(v, each.count(v)) for v in dict.fromkeys(each)) for each in self.factors()]
+
+
+@dataclass(frozen=True)
+class Bumps:
+    """A Gaussian bump over the columns at each centre."""
+
+    columns: tuple[int, ...]
+    centers: tuple[tuple[float, ...], ...]
+    length_scale: float
+
+    @property
+    def size(self) -> int:
+        return len(self.centers)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        arguments = ", ".join(inputs[column] for column in self.columns)
+        return [f"se{k}({arguments})" for k in range(self.size)]
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A Python function of each column."""
+
+    columns: tuple[int, ...]
+    function: Callable[[np.ndarray], Any]
+    name: str
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        return [f"{self.name}({inputs[column]})" for column in self.columns]
+
+    def derive(self, column: np.ndarray) -> np.ndarray:
+        values = column.astype(np.float64)  # always a copy: the function may write to its argument
+        finite = np.isfinite(values)
+        with np.errstate(all="ignore"):  # a NaN is reported later, with its row
+            result = np.asarray(self.function(values))
+        if result.shape != values.shape or result.dtype.kind not in "fiub":
+            raise ValueError(
+                f"Function {self.name!r} must return one real number per row: it turned shape {values.shape} "
+                f"into {result.dtype} of shape {result.shape}."
+            )
+        result = result.astype(np.float64, copy=False)
+        return result if finite.all() else np.where(finite, result, np.nan)  # tanh(inf) must not hide the inf
+
+
+@dataclass(frozen=True)
+class Indicators:
+    """An indicator for each of the sorted levels of one column."""
+
+    columns: tuple[int]
+    levels: tuple[Any, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        return [f"{inputs[self.columns[0]]}_{level}" for level in self.levels]
+
+    def derive(self, column: np.ndarray) -> np.ndarray:
+        """Each row's position among the levels, or NaN for any other value."""
+        levels = np.array(self.levels)
+        codes = np.minimum(np.searchsorted(levels, column), len(levels) - 1)
+        return np.where(levels[codes] == column, codes, np.nan)
+
+
+Term = Monomials | Bumps | Mapped | Indicators

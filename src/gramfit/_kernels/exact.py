@@ -1,0 +1,69 @@
+"""Double-double arithmetic on scalars or vectors. A number is a pair `(hi, lo)` and carries about 32 digits."""
+
+from typing import Any
+
+from .simd import fused, sqrt
+from .trace import traced
+
+
+@traced
+def two_sum(a: Any, b: Any) -> Any:
+    """`a + b` exactly, as a pair."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+@traced
+def two_product(a: Any, b: Any) -> Any:
+    """`a * b` exactly, as a pair."""
+    product = a * b
+    return product, fused(a, b, -product)
+
+
+def _normalized(large: Any, small: Any) -> Any:
+    total = large + small
+    return total, small - (total - large)
+
+
+def loose_product(a: Any, b: Any) -> Any:
+    """`a * b` before its parts are normalised, which a following sum does anyway."""
+    product, error = two_product(a[0], b[0])
+    return product, fused(a[1], b[0], fused(a[0], b[1], error))
+
+
+@traced
+def add(a: Any, b: Any) -> Any:
+    """The sum, with an error of 1e-32 of the larger operand."""
+    total, error = two_sum(a[0], b[0])
+    return _normalized(total, error + (a[1] + b[1]))
+
+
+@traced
+def negate(a: Any) -> Any:
+    return -a[0], -a[1]
+
+
+@traced
+def multiply(a: Any, b: Any) -> Any:
+    return _normalized(*loose_product(a, b))
+
+
+@traced
+def add_product(total: Any, a: Any, b: Any) -> Any:
+    """`total + a * b`."""
+    return add(total, loose_product(a, b))
+
+
+@traced
+def divide(a: Any, b: Any) -> Any:
+    first = a[0] / b[0]
+    rest = (fused(-first, b[0], a[0]) + a[1]) - first * b[1]
+    return _normalized(first, rest / b[0])
+
+
+@traced
+def square_root(a: Any) -> Any:
+    """The root of a positive number."""
+    first = sqrt(a[0])
+    return _normalized(first, (fused(-first, first, a[0]) + a[1]) / (2.0 * first))

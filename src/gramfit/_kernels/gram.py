@@ -1,0 +1,121 @@
+"""The fast pass: the upper triangle of a tile's Gram matrix, by register-blocked dot products.
+
+Layout contract. Slots are cut into panels of BLOCK. The block of panels `(i, j)`, `i <= j`, is number
+`j (j + 1) / 2 + i`, and takes PITCH numbers in a chunk's partial sums: entry `(a, b)` is at `a * BLOCK + b`, and a
+diagonal block lists only `a <= b`, row by row. The last TALLIES numbers are the row count and the sum of log weights.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .jit import inner, kernel
+from .simd import lane_sums, load, multiply_add, next_task, prefetch, splat, store
+from .tile import Plan, fill_tile, padded, share_of_rows, tally_weights, weight_tile
+from .trace import LANES, traced
+
+BLOCK = 5 if LANES == 8 else 3  # BLOCK² sums and BLOCK + 1 operands fill 32 or 16 registers
+PITCH = -(-(BLOCK**2) // LANES) * LANES
+TALLIES = 2
+_PANELS_IN_CACHE = 160 // BLOCK  # of a tile wider than the second-level cache
+
+_SQUARE = [(a, b) for a in range(BLOCK) for b in range(BLOCK)]
+_TRIANGLE = [(a, b) for a, b in _SQUARE if a <= b]
+
+
+@traced
+def _zero_square() -> Any:
+    return [splat(0.0)] * len(_SQUARE)
+
+
+@traced
+def _zero_triangle() -> Any:
+    return [splat(0.0)] * len(_TRIANGLE)
+
+
+@traced
+def _add_square(sums: Any, tile: Any, left: Any, right: Any, row: Any) -> Any:
+    rights = [load(tile, right + b, row) for b in range(BLOCK)]
+    result = []
+    for a in range(BLOCK):
+        vector = load(tile, left + a, row)
+        result += [multiply_add(vector, rights[b], sums[a * BLOCK + b]) for b in range(BLOCK)]
+    return result
+
+
+@traced
+def _add_triangle(sums: Any, tile: Any, first: Any, row: Any) -> Any:
+    vectors = [load(tile, first + a, row) for a in range(BLOCK)]
+    return [multiply_add(vectors[a], vectors[b], total) for (a, b), total in zip(_TRIANGLE, sums, strict=True)]
+
+
+@traced
+def flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
+    """Add each vector's sum to its own number in the chunk's partial sums."""
+    for k, packed in enumerate(lane_sums(sums)):
+        store(load(partial, chunk, 0, offset + k * LANES) + packed, partial, chunk, 0, offset + k * LANES)
+
+
+@traced
+def _prefetch_step(share: Any) -> Any:
+    prefetch(share[0])
+    return share[0] + share[1], share[1]
+
+
+@inner
+def _add_tile(
+    plan: Plan, tile: np.ndarray, rows: int, first: int, stop: int, following: int, partial: np.ndarray, chunk: int
+) -> None:
+    """Add the blocks `(i, j)` with `first <= j < stop`, and meanwhile prefetch the rows from `following` on."""
+    columns = plan.columns
+    blocks = (stop * (stop + 1) - first * (first + 1)) // 2
+    spacing = max(1, blocks // len(columns))  # spread the prefetches over the whole tile's arithmetic
+    twice = blocks < len(columns)
+    column, wait = 0, 0
+    idle = (columns[0, 0], 0)
+    for low in range(0, stop, _PANELS_IN_CACHE):
+        for j in range(max(low, first), stop):
+            for i in range(low, min(low + _PANELS_IN_CACHE, j + 1)):
+                share, second_share = idle, idle
+                wait -= 1
+                if wait <= 0 and column < len(columns):
+                    share, column, wait = share_of_rows(columns, column, following, rows), column + 1, spacing
+                    if twice and column < len(columns):
+                        second_share, column = share_of_rows(columns, column, following, rows), column + 1
+                offset = (j * (j + 1) // 2 + i) * PITCH
+                if i == j:
+                    triangle = _zero_triangle()
+                    for row in range(0, rows, LANES):
+                        triangle = _add_triangle(triangle, tile, i * BLOCK, row)
+                        share, second_share = _prefetch_step(share), _prefetch_step(second_share)
+                    flush(triangle, partial, chunk, offset)
+                else:
+                    square = _zero_square()
+                    for row in range(0, rows, LANES):
+                        square = _add_square(square, tile, i * BLOCK, j * BLOCK, row)
+                        share = _prefetch_step(share)
+                    flush(square, partial, chunk, offset)
+
+
+@kernel
+def sum_gram(
+    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, strips: np.ndarray, partial: np.ndarray
+) -> None:
+    """Add the Gram of rows `bounds[c] .. bounds[c + 1]` to `partial[c]`. A task is one strip of panels of one chunk."""
+    height, n_strips = tile.shape[1] - LANES, len(strips) - 1
+    while True:
+        task = next_task(counter)
+        if task >= (len(bounds) - 1) * n_strips:
+            break
+        chunk, strip = task // n_strips, task % n_strips
+        for start in range(bounds[chunk], bounds[chunk + 1], height):
+            count = min(height, bounds[chunk + 1] - start)
+            fill_tile(plan, start, count, tile, np.int64(0))
+            present, log_weight = float(count), 0.0
+            if plan.weight_slot:
+                present, log_weight = tally_weights(tile, plan.weight_slot, padded(count))
+                weight_tile(plan, padded(count), tile)
+            if strips[strip] == 0:
+                partial[chunk, 0, -2] += present
+                partial[chunk, 0, -1] += log_weight
+            _add_tile(plan, tile, padded(count), strips[strip], strips[strip + 1], start + count, partial, chunk)

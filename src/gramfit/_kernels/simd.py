@@ -1,0 +1,174 @@
+"""Portable vector instructions. LLVM lowers them to AVX-512, AVX2, NEON or SSE2."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from .trace import F64, I32, I64, LANES, VECTOR, Value, builder, element, indices, spread, traced, unify
+
+INTEGER_VECTOR = ir.VectorType(I64, LANES)
+UNROLL = 4  # independent vectors in flight, where one chain would wait on its own latency
+ROW_STEP = UNROLL * LANES  # tiles are padded to a multiple of this many rows
+
+
+def _intrinsic(name: str, *operands: Any) -> Any:
+    raw = unify(*operands)
+    kind = raw[0].type
+    suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
+    signature = ir.FunctionType(kind, [kind] * len(raw))
+    function = cgutils.get_or_insert_function(builder().module, signature, f"llvm.{name}.{suffix}")
+    return Value(builder().call(function, raw))
+
+
+@traced
+def splat(scalar: Any) -> Any:
+    return Value(spread(scalar, VECTOR))
+
+
+@traced
+def load(array: Any, *index: Any) -> Any:
+    """The vector that starts at `array[index]`."""
+    return Value(builder().load(builder().bitcast(array.pointer(*index), VECTOR.as_pointer()), align=8))
+
+
+@traced
+def store(vector: Any, array: Any, *index: Any) -> None:
+    builder().store(vector.raw, builder().bitcast(array.pointer(*index), VECTOR.as_pointer()), align=8)
+
+
+@traced
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, fused where the CPU can."""
+    return _intrinsic("fmuladd", a, b, c)
+
+
+@traced
+def fused(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c` with one rounding on every CPU, as exact products need."""
+    return _intrinsic("fma", a, b, c)
+
+
+@traced
+def sqrt(value: Any) -> Any:
+    return _intrinsic("sqrt", value)
+
+
+@traced
+def absolute(value: Any) -> Any:
+    return _intrinsic("fabs", value)
+
+
+def choose(left: Any, comparison: str, right: Any, if_true: Any, if_false: Any) -> Any:
+    """Lane by lane `if_true if left <comparison> right else if_false`. A NaN compares false."""
+    a, b, yes, no = unify(left, right, if_true, if_false)
+    compare = builder().fcmp_ordered if element(a.type) == F64 else builder().icmp_signed
+    return Value(builder().select(compare(comparison, a, b), yes, no))
+
+
+@traced
+def where_equal(left: Any, right: Any, if_true: Any, if_false: Any) -> Any:
+    return choose(left, "==", right, if_true, if_false)
+
+
+@traced
+def where_less(left: Any, right: Any, if_true: Any, if_false: Any) -> Any:
+    return choose(left, "<", right, if_true, if_false)
+
+
+@traced
+def lane_numbers() -> Any:
+    return Value(ir.Constant(VECTOR, [float(lane) for lane in range(LANES)]))
+
+
+def reinterpret(value: Any, llvm_type: Any) -> Any:
+    return Value(builder().bitcast(value.raw, llvm_type))
+
+
+def shuffle(first: Any, second: Any, positions: Any) -> Any:
+    return Value(builder().shuffle_vector(first.raw, second.raw, indices(positions)))
+
+
+def alternate(first: Any, second: Any, run: int) -> tuple[Any, Any]:
+    """Swap the odd runs of `run` lanes in `first` with the even runs in `second`: one level of a transpose."""
+    even = [lane + LANES - run if lane & run else lane for lane in range(LANES)]
+    return shuffle(first, second, even), shuffle(first, second, [lane + run for lane in even])
+
+
+def reduce_lanes(items: Sequence[Any], combine: Callable[..., Any]) -> list[Any]:
+    """Reduce each item (a tuple of vectors) over its lanes. Item k's result is lane k % LANES of result k // LANES."""
+    items, run = list(items), 1
+    while run < LANES:
+        items += items[-1:] * (len(items) % 2)
+        halves = [
+            zip(*(alternate(a, b, run) for a, b in zip(first, second, strict=True)), strict=True)
+            for first, second in zip(items[::2], items[1::2], strict=True)
+        ]
+        items, run = [combine(*pair) for pair in halves], run * 2
+    return items
+
+
+def lane_sums(vectors: Sequence[Any]) -> list[Any]:
+    """The sums of many vectors, packed into few."""
+    return [packed for (packed,) in reduce_lanes([(v,) for v in vectors], lambda a, b: (a[0] + b[0],))]
+
+
+def _reduce_to_scalar(vector: Any, operation: Callable[[Any, Any], Any]) -> Any:
+    [(packed,)] = reduce_lanes([(vector,)], lambda a, b: (operation(a[0], b[0]),))
+    return Value(builder().extract_element(packed.raw, I32(0)))
+
+
+@traced
+def lane_sum(vector: Any) -> Any:
+    return _reduce_to_scalar(vector, operator.add)
+
+
+@traced
+def lane_product(vector: Any) -> Any:
+    return _reduce_to_scalar(vector, operator.mul)
+
+
+@traced
+def split_exponent(positive: Any) -> Any:
+    """The mantissa in [1, 2) and the power of two of each lane."""
+    bits = reinterpret(positive, INTEGER_VECTOR)
+    mantissa = reinterpret((bits & (2**52 - 1)) | (1023 << 52), VECTOR)
+    return mantissa, reinterpret((bits >> 52) | (1075 << 52), VECTOR) - (2.0**52 + 1023)
+
+
+_LN2_HEAD, _LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 21 trailing zero bits
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+
+
+@traced
+def exp_negative(distance: Any) -> Any:
+    """`exp(-distance)` to an ulp for `distance >= 0`, and NaN where it is not finite.
+
+    Results under 1e-148 are zero, so that no product of two is subnormal: those take a hundred cycles each.
+    """
+    rounded = multiply_add(distance, -1 / math.log(2), _ROUNDER)
+    power = rounded - _ROUNDER
+    rest = multiply_add(power, -_LN2_TAIL, multiply_add(power, -_LN2_HEAD, -distance))
+    series = splat(1 / math.factorial(13))
+    for order in range(12, -1, -1):
+        series = multiply_add(series, rest, 1 / math.factorial(order))
+    bits = reinterpret(series, INTEGER_VECTOR) + (reinterpret(rounded, INTEGER_VECTOR) << 52)
+    return choose(distance, "<", 340.0, reinterpret(bits, VECTOR), distance * 0.0)
+
+
+@traced
+def prefetch(address: Any) -> None:
+    """Start to bring the line at `address` into the second-level cache. Any address is safe."""
+    pointer = builder().inttoptr(address.raw, cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder().module, signature, "llvm.prefetch.p0")
+    builder().call(function, [pointer, I32(0), I32(2), I32(1)])
+
+
+@traced
+def next_task(counter: Any) -> Any:
+    """Take the next number from a counter that all threads share."""
+    return Value(builder().atomic_rmw("add", counter.pointer(0), I64(1), "monotonic"))
