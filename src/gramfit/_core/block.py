@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.read import TYPE_CODES
+from .._kernels.trace import LANES
 
 
 class Columns:
@@ -36,14 +37,22 @@ class Columns:
         if not isinstance(data, np.ndarray):
             for position in positions:
                 column = data[position]
-                table += column.ctypes.data, column.strides[0], TYPE_CODES[column.dtype], 0, 1
+                table += (
+                    column.ctypes.data,
+                    column.strides[0],
+                    TYPE_CODES[column.dtype],
+                    0,
+                    1,
+                    column.strides[0] * LANES,
+                )
             return table
         address, (stride, step), code = data.ctypes.data, data.strides, TYPE_CODES[data.dtype]
         first = 0
         for k, position in enumerate(positions, 1):
             if k == len(positions) or positions[k] != position + 1 or step != data.itemsize:
-                for before in range(k - first):
-                    table += address + (positions[first] + before) * step, stride, code, before, k - first
+                start, length = address + positions[first] * step, k - first
+                for before in range(length):
+                    table += start + before * step, stride, code, before, length, stride * LANES // length
                 first = k
         return table
 

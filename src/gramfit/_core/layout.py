@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _DERIVED_CELLS = 2**19  # Python derives columns for this many cells at a time
 _ALL_ROWS = np.zeros(0, np.int64)
 
 
-def _table(rows: list[tuple[int, ...]], width: int) -> np.ndarray:
+def _table(rows: Sequence[tuple[int, ...]], width: int) -> np.ndarray:
     return np.array(rows, np.int64).reshape(len(rows), width)
 
 
@@ -138,7 +138,7 @@ class Layout:
             table += block.targets.describe()
         if block.weights is not None:
             table += block.weights.describe()
-        columns = np.array(table, np.int64).reshape(-1, 5)
+        columns = np.array(table, np.int64).reshape(-1, 6)
         order = _ALL_ROWS if block.order is None else block.order
         weight_slot = 0 if block.weights is None else self.weight_slot
         slots = self._slots[: len(columns)]

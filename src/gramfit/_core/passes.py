@@ -14,7 +14,7 @@ from .._kernels import apply, extended, gram
 from .._kernels.partials import fold, unpack
 from .._kernels.simd import ROW_STEP
 from .._kernels.survey import GROUPS, choose_frame
-from .._kernels.tile import fill_tile
+from .._kernels.tile import read_tile
 from .._kernels.trace import LANES
 from .._threads import share, thread_count
 from .block import Block
@@ -124,8 +124,8 @@ def sum_gram(
     return Pair(result), total[0, -2], total[0, -1]
 
 
-def _streaming_height(layout: Layout, n_rows: int) -> int:
-    return tile_height(n_rows, min(256, 2048 // layout.width))  # within the first-level cache
+def streaming_height(layout: Layout, n_rows: int) -> int:
+    return tile_height(n_rows, 128 if layout.width < 512 else 2**16 // layout.width)
 
 
 def sum_residuals(
@@ -138,7 +138,7 @@ def sum_residuals(
     total = np.zeros((2, size))
     factors = np.array(factors, np.float64, order="C")
     for plan, piece in layout.plans(block, frame):
-        height = _streaming_height(layout, piece.n_rows)
+        height = streaming_height(layout, piece.n_rows)
         bounds = _chunk_bounds(piece.n_rows, height, row_work)
         workers = _workers(n_threads, len(bounds) - 1, row_work * piece.n_rows)
         per_round = _chunks_per_round(bounds, row_work, workers, 8 * size)
@@ -165,16 +165,15 @@ def predict(
     frame: np.ndarray,
     factors: np.ndarray,
     out: np.ndarray,
-    offset: int,
     n_threads: int | None,
     root: np.ndarray = _NO_ROOT,
     floor: float = 0.0,
 ) -> bool:
-    """Write `factors @ slots` to `out[:, offset:]`, then `sqrt(floor + |root @ slots|²)`. True if all are finite."""
+    """Write `factors @ slots` to `out`, then `sqrt(floor + |root @ slots|²)`. True if all are finite."""
     row_work = layout.width * (READ + 2.0 * len(factors) + 0.5 * len(root))
-    check = 0.0
+    check, offset = 0.0, 0
     for plan, piece in layout.plans(block, frame):
-        height = _streaming_height(layout, piece.n_rows)
+        height = streaming_height(layout, piece.n_rows)
         bounds = _chunk_bounds(piece.n_rows, height, row_work)
         workers = _workers(n_threads, len(bounds) - 1, row_work * piece.n_rows)
         tiles = [new_tile(layout.n_slots, height) for _ in range(workers)]
@@ -196,5 +195,5 @@ def slot_blocks(
     for plan, piece in layout.plans(block, frame):
         for start in range(0, piece.n_rows, height):
             count = min(height, piece.n_rows - start)
-            fill_tile(plan, start, count, tile, 0)
+            read_tile(plan, start, count, tile)
             yield tile[: layout.width, :count], tile[plan.weight_slot, :count] if plan.weight_slot else None

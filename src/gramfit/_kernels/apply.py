@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 
 from .gram import flush
@@ -101,7 +102,7 @@ def predict_rows(
             break
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
-            fill_tile(plan, start, count, tile, height)
+            fill_tile(plan, start, count, tile, numba.int64(8))
             for k in range(len(factors)):
                 _combine(tile, padded(count), factors, k)
                 check += _copy_out(tile, count, out, k, offset + start)
@@ -158,7 +159,7 @@ def sum_residuals(
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
             rows = padded(count)
-            fill_tile(plan, start, count, tile, height)
+            fill_tile(plan, start, count, tile, numba.int64(8))
             if plan.weight_slot:
                 weight_tile(plan, rows, tile)
             for k in range(len(factors)):

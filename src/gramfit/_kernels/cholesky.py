@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 
 from .exact import add_product, divide, multiply, negate, square_root
@@ -24,9 +25,7 @@ def _swap(upper: np.ndarray, order: np.ndarray, done: int, a: int, b: int) -> No
 
 
 @kernel
-def factorize(
-    matrix: np.ndarray, floor: np.ndarray, upper: np.ndarray, order: np.ndarray, scratch: np.ndarray
-) -> int:
+def factorize(matrix: np.ndarray, floor: np.ndarray, upper: np.ndarray, order: np.ndarray, scratch: np.ndarray) -> int:
     """Factor the leading `len(order)` rows and columns as `matrix[order][:, order] = upper.T @ upper`.
 
     Column 0 goes first, then always the one that keeps the largest share of its norm. A column is dependent, and moves
@@ -82,7 +81,7 @@ def substitute(upper: np.ndarray, rank: int, forward: bool, backward: bool, valu
         row = step if step < rank else 2 * rank - 1 - step
         for other in range(row) if step < rank else range(row + 1, rank):
             entry = _entry(upper, min(row, other), max(row, other))
-            add_row(values, row, negate(entry), values, other, np.int64(0))
+            add_row(values, row, negate(entry), values, other, numba.int64(0))
         inverse = divide((1.0, 0.0), _entry(upper, row, row))
         for k in range(values.shape[2]):
             values[0, row, k], values[1, row, k] = multiply(_entry(values, row, k), inverse)

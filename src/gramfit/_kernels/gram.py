@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .jit import inner, kernel
-from .simd import lane_sums, load, multiply_add, next_task, prefetch, splat, store
-from .tile import Plan, fill_tile, padded, share_of_rows, tally_weights, weight_tile
+from .simd import lane_sums, load, multiply_add, next_task, splat, store
+from .tile import Plan, fill_tile, padded, prefetch_step, share_of_rows, tally_weights, weight_tile
 from .trace import LANES, traced
 
 BLOCK = 5 if LANES == 8 else 3  # BLOCK² sums and BLOCK + 1 operands fill 32 or 16 registers
@@ -56,15 +56,17 @@ def flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
         store(load(partial, chunk, 0, offset + k * LANES) + packed, partial, chunk, 0, offset + k * LANES)
 
 
-@traced
-def _prefetch_step(share: Any) -> Any:
-    prefetch(share[0])
-    return share[0] + share[1], share[1]
-
-
 @inner
 def _add_tile(
-    plan: Plan, tile: np.ndarray, rows: int, first: int, stop: int, following: int, partial: np.ndarray, chunk: int
+    plan: Plan,
+    tile: np.ndarray,
+    rows: int,
+    first: int,
+    stop: int,
+    following: int,
+    eighths: int,
+    partial: np.ndarray,
+    chunk: int,
 ) -> None:
     """Add the blocks `(i, j)` with `first <= j < stop`, and meanwhile prefetch the rows from `following` on."""
     columns = plan.columns
@@ -79,21 +81,25 @@ def _add_tile(
                 share, second_share = idle, idle
                 wait -= 1
                 if wait <= 0 and column < len(columns):
-                    share, column, wait = share_of_rows(columns, column, following, rows), column + 1, spacing
+                    share, column, wait = (
+                        share_of_rows(columns, column, following, rows, eighths, 8),
+                        column + 1,
+                        spacing,
+                    )
                     if twice and column < len(columns):
-                        second_share, column = share_of_rows(columns, column, following, rows), column + 1
+                        second_share, column = share_of_rows(columns, column, following, rows, eighths, 8), column + 1
                 offset = (j * (j + 1) // 2 + i) * PITCH
                 if i == j:
                     triangle = _zero_triangle()
                     for row in range(0, rows, LANES):
                         triangle = _add_triangle(triangle, tile, i * BLOCK, row)
-                        share, second_share = _prefetch_step(share), _prefetch_step(second_share)
+                        share, second_share = prefetch_step(share), prefetch_step(second_share)
                     flush(triangle, partial, chunk, offset)
                 else:
                     square = _zero_square()
                     for row in range(0, rows, LANES):
                         square = _add_square(square, tile, i * BLOCK, j * BLOCK, row)
-                        share = _prefetch_step(share)
+                        share = prefetch_step(share)
                     flush(square, partial, chunk, offset)
 
 
@@ -103,6 +109,7 @@ def sum_gram(
 ) -> None:
     """Add the Gram of rows `bounds[c] .. bounds[c + 1]` to `partial[c]`. A task is one strip of panels of one chunk."""
     height, n_strips = tile.shape[1] - LANES, len(strips) - 1
+    eighths = 2 if plan.width < 64 else 0  # of the prefetching, to match the copy's share of the time
     while True:
         task = next_task(counter)
         if task >= (len(bounds) - 1) * n_strips:
@@ -110,7 +117,7 @@ def sum_gram(
         chunk, strip = task // n_strips, task % n_strips
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
-            fill_tile(plan, start, count, tile, np.int64(0))
+            fill_tile(plan, start, count, tile, eighths)
             present, log_weight = float(count), 0.0
             if plan.weight_slot:
                 present, log_weight = tally_weights(tile, plan.weight_slot, padded(count))
@@ -118,4 +125,6 @@ def sum_gram(
             if strips[strip] == 0:
                 partial[chunk, 0, -2] += present
                 partial[chunk, 0, -1] += log_weight
-            _add_tile(plan, tile, padded(count), strips[strip], strips[strip + 1], start + count, partial, chunk)
+            _add_tile(
+                plan, tile, padded(count), strips[strip], strips[strip + 1], start + count, eighths, partial, chunk
+            )

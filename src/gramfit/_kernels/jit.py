@@ -29,5 +29,8 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only kernels call. It is cached as part of its callers."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Compile a function that only kernels call. It is cached as part of its callers.
+
+    Pass it a constant as `numba.int64(0)`: for a bare literal Numba compiles one more copy.
+    """
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)

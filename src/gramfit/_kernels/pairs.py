@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 
 from .exact import add, add_product, divide, multiply, two_sum
@@ -51,7 +52,7 @@ def add_matrix_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """`out += a @ b`. Zeros in `a` cost nothing."""
     for row in range(a.shape[1]):
         for k in range(a.shape[2]):
-            add_row(out, row, (a[0, row, k], a[1, row, k]), b, k, np.int64(0))
+            add_row(out, row, (a[0, row, k], a[1, row, k]), b, k, numba.int64(0))
 
 
 @kernel
@@ -85,4 +86,4 @@ def change_frame(
         if slot < size:
             entry = multiply((scratch[0, quotient], scratch[1, quotient]), (entries[k, 3] * scratch[2, divisor], 0.0))
             row, other = (divisor, slot) if transposed else (slot, divisor)
-            add_row(out, row, entry, matrix, other, np.int64(0))
+            add_row(out, row, entry, matrix, other, numba.int64(0))

@@ -41,6 +41,17 @@ def store(vector: Any, array: Any, *index: Any) -> None:
 
 
 @traced
+def store_at(vector: Any, address: Any) -> None:
+    builder().store(vector.raw, builder().inttoptr(address.raw, VECTOR.as_pointer()), align=8)
+
+
+@traced
+def opaque(integer: Any) -> Any:
+    """The same integer, hidden from LLVM. It would give each address derived from it a counter, and then spill them."""
+    return Value(builder().asm(ir.FunctionType(I64, [I64]), "", "=r,0", [integer.raw], side_effect=False))
+
+
+@traced
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, fused where the CPU can."""
     return _intrinsic("fmuladd", a, b, c)

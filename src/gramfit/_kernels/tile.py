@@ -8,6 +8,7 @@ that are not features themselves, and the weights. Rows are padded with zeros to
 import math
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from .jit import inner, kernel
@@ -33,17 +34,20 @@ from .simd import (
     lane_sum,
     load,
     multiply_add,
+    opaque,
     prefetch,
     splat,
     split_exponent,
     sqrt,
     store,
+    store_at,
     where_equal,
     where_less,
 )
 from .trace import LANES, traced
 
-ADDRESS, STRIDE, CODE, RUN_BEFORE, RUN_LENGTH = range(5)  # a run is columns that are neighbours in memory
+# A run is columns that are neighbours in memory. STEP is a column's share of the bytes of LANES rows of its run.
+ADDRESS, STRIDE, CODE, RUN_BEFORE, RUN_LENGTH, STEP = range(6)
 SHIFT, GAIN = range(2)
 SPARE_SLOTS = 4  # zero slots after the last target
 _LANE_ROWS = tuple(range(LANES))
@@ -52,7 +56,7 @@ _LANE_ROWS = tuple(range(LANES))
 class Plan(NamedTuple):
     """A block of rows and its basis, as plain data."""
 
-    columns: np.ndarray  # (columns, 5) int64: ADDRESS, STRIDE, CODE, RUN_BEFORE, RUN_LENGTH
+    columns: np.ndarray  # (columns, 6) int64: ADDRESS to STEP
     slots: np.ndarray  # (columns,) the slot that each is loaded to
     frame: np.ndarray  # (2, slots): a slot is loaded as (value - SHIFT) * GAIN
     products: np.ndarray  # (n, 3): slot = slot * slot
@@ -70,71 +74,96 @@ def padded(count: Any) -> Any:
 
 
 @traced
-def _quad_targets(slots: Any, frame: Any, first: Any) -> Any:
-    targets = [slots[first + k] for k in range(QUAD)]
-    return [(slot, frame[SHIFT, slot], frame[GAIN, slot]) for slot in targets]
+def _target(tile: Any, frame: Any, slot: Any) -> Any:
+    """Where a slot lies, and the multiply-add that moves a value to the frame. The gain is a power of two: exact."""
+    return tile.address(slot, 0), frame[GAIN, slot], -(frame[SHIFT, slot] * frame[GAIN, slot])
 
 
 @traced
-def _store_quad(vectors: Any, targets: Any, tile: Any, row: Any) -> None:
-    for vector, (slot, shift, gain) in zip(vectors, targets, strict=True):
-        store((vector - shift) * gain, tile, slot, row)
+def _quad_targets(tile: Any, frame: Any, slots: Any, first: Any) -> Any:
+    return [_target(tile, frame, slots[first + k]) for k in range(QUAD)]
 
 
 @traced
-def share_of_rows(columns: Any, column: Any, start: Any, count: Any) -> Any:
-    """Where this column's share of the memory of `count` rows starts, and its bytes per vector of rows.
+def _put(vector: Any, target: Any, row: Any) -> None:
+    store_at(multiply_add(vector, target[1], target[2]), target[0] + row * 8)
+
+
+@traced
+def _put_pair(pair: Any, target: Any, row: Any) -> None:
+    store_at(multiply_add(pair[1], target[1], multiply_add(pair[0], target[1], target[2])), target[0] + row * 8)
+
+
+@traced
+def _put_quad(vectors: Any, targets: Any, row: Any) -> None:
+    for vector, target in zip(vectors, targets, strict=True):
+        _put(vector, target, row)
+
+
+@traced
+def share_of_rows(columns: Any, column: Any, start: Any, count: Any, first: Any, last: Any) -> Any:
+    """Eighths `first` to `last` of a column's share of `count` rows' memory: an address, and a step per vector.
 
     The columns of a run split their rows' memory evenly, so prefetching every share covers each line once, in order.
     """
-    stride, length = columns[column, STRIDE], columns[column, RUN_LENGTH]
-    step = stride * LANES / length
-    return columns[column, ADDRESS] + start * stride + columns[column, RUN_BEFORE] * step * (count / LANES), step
+    step = columns[column, STEP]
+    skipped = ((columns[column, RUN_BEFORE] * 8 + first) * step * (count / LANES)) / 8
+    return columns[column, ADDRESS] + start * columns[column, STRIDE] + skipped, step * (last - first) / 8
 
 
 @traced
-def _prefetch_quad(address: Any, step: Any) -> Any:
-    for k in range(QUAD):
-        prefetch(address + step * k)
-    return address + step * QUAD
+def prefetch_step(share: Any) -> Any:
+    prefetch(share[0])
+    return opaque(share[0] + share[1]), share[1]
+
+
+@traced
+def _prefetch_quad(share: Any) -> Any:
+    for _ in range(QUAD):
+        share = prefetch_step(share)
+    return share
 
 
 @inner
-def _load_columns(plan: Plan, start: int, count: int, tile: np.ndarray, lead: int) -> None:
+def _load_columns(plan: Plan, start: int, count: int, tile: np.ndarray, eighths: int) -> None:
     columns, slots, frame, order = plan.columns, plan.slots, plan.frame, plan.order
     whole = count & -LANES if len(order) == 0 else 0
     for j in range(len(slots)):
         address, stride, code = columns[j, ADDRESS], columns[j, STRIDE], columns[j, CODE]
         before, length = columns[j, RUN_BEFORE], columns[j, RUN_LENGTH]
-        slot = slots[j]
-        shift, gain = frame[SHIFT, slot], frame[GAIN, slot]
         if length >= QUAD and code <= FLOAT32:
-            if before % QUAD == 0:
+            if before & (QUAD - 1) == 0:
                 first = j + min(0, length - before - QUAD)  # a run's last quad overlaps the one before
                 source = columns[first, ADDRESS] + start * stride
-                targets = _quad_targets(slots, frame, first)
-                ahead, step = share_of_rows(columns, first, start + lead, whole)
-                step = step if lead else 0
-                for row in range(0, whole, LANES):
-                    ahead = _prefetch_quad(ahead, step)
-                    if code == FLOAT64:
-                        _store_quad(transposed64(source + row * stride, stride), targets, tile, row)
-                    else:
-                        _store_quad(transposed32(source + row * stride, stride), targets, tile, row)
-        elif code <= FLOAT32 and stride == 8 >> code:
-            for row in range(0, whole, LANES):
-                source = address + (start + row) * stride
-                prefetch(source + lead * stride)
-                vector = contiguous64(source) if code == FLOAT64 else contiguous32(source)
-                store((vector - shift) * gain, tile, slot, row)
+                targets = _quad_targets(tile, frame, slots, first)
+                ahead = share_of_rows(columns, first, start + count, whole, 0, eighths)
+                if code == FLOAT64:
+                    for row in range(0, whole, LANES):
+                        _put_quad(transposed64(source, stride), targets, row)
+                        source, ahead = opaque(source + LANES * stride), _prefetch_quad(ahead)
+                else:
+                    for row in range(0, whole, LANES):
+                        _put_quad(transposed32(source, stride), targets, row)
+                        source, ahead = opaque(source + LANES * stride), _prefetch_quad(ahead)
         else:
-            for row in range(0, whole, LANES):
-                high, low = gather(address + (start + row) * stride, stride, code, _LANE_ROWS)
-                store(((high - shift) + low) * gain, tile, slot, row)
+            source, target = address + start * stride, _target(tile, frame, slots[j])
+            ahead = share_of_rows(columns, j, start + count, whole, 0, eighths)
+            if code == FLOAT64 and stride == 8:
+                for row in range(0, whole, LANES):
+                    _put(contiguous64(source + 8 * row), target, row)
+                    ahead = prefetch_step(ahead)
+            elif code == FLOAT32 and stride == 4:
+                for row in range(0, whole, LANES):
+                    _put(contiguous32(source + 4 * row), target, row)
+                    ahead = prefetch_step(ahead)
+            else:
+                for row in range(0, whole, LANES):
+                    _put_pair(gather(source, stride, code, _LANE_ROWS), target, row)
+                    source, ahead = opaque(source + LANES * stride), prefetch_step(ahead)
         for row in range(whole, padded(count), LANES):
             rows = row_numbers(start + row, start + count - 1)
-            high, low = gather(address, stride, code, looked_up(order, rows) if len(order) else rows)
-            store(((high - shift) + low) * gain, tile, slot, row)
+            pair = gather(address, stride, code, looked_up(order, rows) if len(order) else rows)
+            _put_pair(pair, _target(tile, frame, slots[j]), row)
 
 
 @traced
@@ -180,10 +209,10 @@ def clear_from(tile: Any, slot: Any, row: Any, count: Any) -> None:
     store(where_less(lane_numbers() + row, count, load(tile, slot, row), 0.0), tile, slot, row)
 
 
-@kernel
-def fill_tile(plan: Plan, start: int, count: int, tile: np.ndarray, lead: int) -> None:
-    """Fill the tile, unweighted, from `count` rows, and prefetch the rows `lead` further on."""
-    _load_columns(plan, start, count, tile, lead)
+@inner
+def fill_tile(plan: Plan, start: int, count: int, tile: np.ndarray, eighths: int) -> None:
+    """Fill the tile, unweighted, from `count` rows, and meanwhile prefetch some eighths of the next `count`."""
+    _load_columns(plan, start, count, tile, eighths)
     rows = padded(count)
     fill_unframed_features(plan, rows, tile)
     products = plan.products
@@ -195,6 +224,11 @@ def fill_tile(plan: Plan, start: int, count: int, tile: np.ndarray, lead: int) -
         clear_from(tile, plan.weight_slot, row, count)
         for slot in range(plan.width):
             clear_from(tile, slot, row, count)
+
+
+@kernel
+def read_tile(plan: Plan, start: int, count: int, tile: np.ndarray) -> None:
+    fill_tile(plan, start, count, tile, numba.int64(0))
 
 
 @traced

@@ -116,6 +116,9 @@ class Array:
             offset = offset * length + position
         return builder().gep(self.data, [spread(offset, I64)])
 
+    def address(self, *index: Any) -> Value:
+        return Value(builder().ptrtoint(self.pointer(*index), I64))
+
     def __getitem__(self, index: Any) -> Value:
         return Value(builder().load(self.pointer(*(index if isinstance(index, tuple) else (index,)))))
 

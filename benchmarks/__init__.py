@@ -1,0 +1,1 @@
+"""Benchmarks: `suite` for asv, `local` for pytest-benchmark, and `compare` against peers."""

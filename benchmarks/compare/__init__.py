@@ -1,0 +1,1 @@
+"""gramfit beside its peers. Each topic module yields `Race`s from `races(scale)`."""

@@ -1,0 +1,255 @@
+"""`fit`, `partial_fit`, `fit_moments` and `predict`, written once. An estimator adds little more than its formula."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from .. import _checks
+from .._accuracy import first_pass, lasting_sums, report, solve_accurately
+from .._bases import Basis, describes, expansion_of, fitted_basis
+from .._core.dual import is_wide
+from .._core.expansion import Expansion, most_moment_features
+from .._core.faults import no_weight, overflow
+from .._core.posterior import Posterior
+from .._core.solution import Quality, Solution
+from .._core.solver import Reread
+from .._core.sums import Sums
+from .._errors import listing, warn
+from .._moments import Moments
+from .._sources import query_rows, training_rows
+from .._sources.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Everything that fitting gives a model. It is complete before the model changes, so a failure changes nothing."""
+
+    solution: Solution
+    sums: Sums | None  # None if the rows were fitted without moments
+    quality: Quality = field(default_factory=Quality)
+    attributes: dict[str, Any] = field(default_factory=dict)  # the estimator's own public attributes
+    posterior: Posterior | None = None
+
+
+class MomentsRegressor(RegressorMixin, BaseEstimator):
+    """A model that is a function of the moments."""
+
+    _has_many_targets: ClassVar[bool] = True
+
+    basis: Basis | None
+    fit_intercept: bool
+    n_threads: int | None
+    accuracy: str
+
+    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        """The model for these sums. `reread`, if given, makes one more pass over their rows."""
+        raise NotImplementedError
+
+    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
+        """The model for far more features than rows, if it has a way without moments."""
+        return None
+
+    def _check_options(self) -> None:
+        _checks.flag("fit_intercept", self.fit_intercept)
+        _checks.integer("n_threads", self.n_threads, optional=True)
+        _checks.choice("accuracy", self.accuracy, _checks.ACCURACIES)
+
+    @property
+    def _needs_ranges(self) -> bool:
+        return getattr(self, "scale", None) == "range"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model to rows, which are read in place.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The inputs.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts. A row of weight 0 does not exist.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        rows, expansion = self._start_fit(X, y, sample_weight)
+        return self._finish(self._fit_rows(rows, expansion))
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The model is then the same as one fit of all the rows so far.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The new inputs. Zero rows change nothing.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Their targets.
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The updated model.
+        """
+        self._check_options()
+        rows = self._training_rows(X, y, sample_weight)
+        before = self._sums_for("partial_fit") if self.__sklearn_is_fitted__() else None
+        if before is not None:
+            self._require_same_inputs(rows)
+            self._require_own_basis(before.expansion, "the rows so far")
+        if not rows.n_rows:
+            return self
+        expansion = expansion_of(self.basis, rows) if before is None else before.expansion
+        sums = lasting_sums(rows, expansion, self.accuracy, self.n_threads, self._needs_ranges)
+        if not sums.n_samples:
+            return self
+        return self._finish(self._solve(sums if before is None else before.merged(sums), None))
+
+    def fit_moments(self, moments: Moments) -> Self:
+        """Fit the model to a summary of rows.
+
+        Parameters
+        ----------
+        moments : Moments
+            From `accumulate` or `scan`. Their basis comes with them.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        self._check_options()
+        if not isinstance(moments, Moments):
+            raise TypeError(f"fit_moments takes Moments, as from gramfit.accumulate; got {type(moments).__name__}.")
+        sums = moments._filled()
+        self._require_own_basis(sums.expansion, "these moments")
+        if self.accuracy == "extended" and not sums.is_extended:
+            raise ValueError('These moments were summed in float64: accumulate them with accuracy="extended" too.')
+        if not self._has_many_targets:
+            self._require_one_target(sums.targets.count)
+            sums = dataclasses.replace(sums, targets=dataclasses.replace(sums.targets, is_flat=True))
+        return self._finish(self._solve(sums, None))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The same columns as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions, in float64.
+        """
+        solution = self._fitted.solution
+        return solution.targets.shaped(self._query_rows(X).predict(solution, self.n_threads)).T
+
+    @property
+    def moments_(self) -> Moments:
+        """The moments of all the rows so far."""
+        if self._fitted.sums is None:
+            raise AttributeError("This model was fitted to wide data without forming moments.")
+        return Moments(self._fitted.sums)
+
+    @property
+    def basis_(self) -> Basis:
+        """The fitted basis, with any centres or levels that it learned."""
+        return fitted_basis(self._fitted.solution.expansion)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._has_many_targets
+        return tags
+
+    @property
+    def _fitted(self) -> Fit:
+        if "_fit" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' with some rows first.")
+        return self._fit
+
+    def _sums_for(self, purpose: str) -> Sums:
+        sums = self._fitted.sums
+        if sums is None:
+            raise ValueError(f"{purpose} needs moments, but this model was fitted to wide data without forming them.")
+        return sums
+
+    def _require_one_target(self, count: int) -> None:
+        if count > 1:
+            raise ValueError(f"{type(self).__name__} fits one target, but y has {count} columns.")
+
+    def _require_same_inputs(self, rows: Rows) -> None:
+        seen = self._fitted.solution.expansion
+        _checks.same_inputs(type(self).__name__, rows.names, rows.n_inputs, seen.input_names, seen.n_inputs)
+
+    def _require_own_basis(self, expansion: Expansion, source: str) -> None:
+        if self.basis is not None and not describes(self.basis, expansion):
+            raise ValueError(
+                f"The model's basis is {self.basis!r}, but {source} have the features "
+                f"{listing(expansion.feature_names)}. A basis travels with its moments: leave basis=None."
+            )
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        rows = training_rows(X, y, sample_weight)
+        if not self._has_many_targets and not rows.targets.is_flat:
+            self._require_one_target(rows.targets.count)
+            warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
+            rows.targets = dataclasses.replace(rows.targets, is_flat=True)
+        return rows
+
+    def _query_rows(self, X: Any) -> Rows:
+        rows = query_rows(X)
+        self._require_same_inputs(rows)
+        return rows
+
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Expansion]:
+        self._check_options()
+        rows = self._training_rows(X, y, sample_weight)
+        if not rows.n_rows:
+            raise ValueError("There are no rows to fit: X has 0 sample(s) while a minimum of 1 is required.")
+        return rows, expansion_of(self.basis, rows)
+
+    def _first_pass(self, rows: Rows, expansion: Expansion) -> Sums:
+        sums = first_pass(rows, expansion, self.accuracy, self.n_threads, self._needs_ranges)
+        if not sums.n_samples:
+            raise no_weight()
+        return sums
+
+    def _fit_rows(self, rows: Rows, expansion: Expansion) -> Fit:
+        insists_on_moments = self.accuracy == "extended" and expansion.n_features <= most_moment_features()
+        if is_wide(rows.n_rows, expansion) and not insists_on_moments and (fit := self._solve_wide(rows, expansion)):
+            return fit
+        return solve_accurately(rows, self._first_pass(rows, expansion), self.accuracy, self.n_threads, self._solve)
+
+    def _finish(self, fit: Fit) -> Self:
+        if not np.isfinite(fit.solution.coefficients).all():
+            raise overflow("A coefficient")
+        report(fit.quality, is_best_possible=fit.sums is None or fit.sums.is_extended)  # a warning may be an error
+        return self._adopt(fit)
+
+    def _adopt(self, fit: Fit) -> Self:
+        solution, names = fit.solution, fit.solution.expansion.input_names
+        intercept = solution.targets.shaped(solution.coefficients[:, 0].copy())
+        state = {
+            "coef_": solution.targets.shaped(solution.coefficients[:, 1:].copy()),
+            "intercept_": float(intercept) if solution.targets.is_flat else intercept,
+            "n_features_in_": solution.expansion.n_inputs,
+            **({} if names is None else {"feature_names_in_": np.array(names, dtype=object)}),
+            **fit.attributes,
+        }
+        self.__dict__.pop("feature_names_in_", None)
+        self._fit = fit
+        self.__dict__.update(state)
+        return self

@@ -1,0 +1,220 @@
+"""Bayesian linear regression with a Gaussian prior."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _checks
+from .._bases import Basis
+from .._core.evidence import Precisions, maximize_evidence
+from .._core.expansion import Expansion
+from .._core.posterior import DensePosterior, Posterior
+from .._core.solver import NormalEquations, Reread
+from .._core.spectrum import Spectrum, spectrum_of
+from .._core.sums import Sums
+from .._sources.rows import Rows
+from .base import Fit
+from .penalized import PenalizedRegressor
+
+
+class BayesianRegression(PenalizedRegressor):
+    """The Gaussian posterior of a linear model with Gaussian noise and a Gaussian prior on its coefficients.
+
+    Parameters
+    ----------
+    prior_precision : float, optional
+        One over the prior variance of each coefficient. By default it is learned by maximising the evidence.
+    noise_precision : float, optional
+        One over the variance of the noise. By default it is learned by maximising the evidence.
+    penalize_intercept : bool, default=False
+        Whether the intercept has the same prior as the coefficients. Otherwise its prior is flat.
+    prior_mean : float or array of shape (n_features,), optional
+        The prior's mean, in the caller's units. With `penalize_intercept` it may have one more value, the intercept's,
+        first.
+    penalty_factor : array of shape (n_features,), optional
+        A multiplier of each feature's prior precision. 0 gives the feature a flat prior.
+    scale : {None, "standard", "range"}, default=None
+        Put the prior on the coefficients of features that are centred and divided by their standard deviation or range.
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    accuracy : {"auto", "fast", "extended"}, default="auto"
+        `"fast"` is one float64 pass, `"extended"` one double-double pass, and `"auto"` pays for more than the first
+        only where digits were lost.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The posterior mean, in the caller's units.
+    intercept_ : float
+        The posterior mean of the constant term.
+    prior_precision_ : float
+        The prior precision, given or learned.
+    noise_precision_ : float
+        The noise precision, given or learned.
+    log_evidence_ : float
+        The log marginal likelihood of the training rows. A flat prior counts as a density of 1.
+    """
+
+    _has_many_targets = False
+
+    noise_precision_: float
+
+    def __init__(
+        self,
+        prior_precision: float | None = None,
+        *,
+        noise_precision: float | None = None,
+        penalize_intercept: bool = False,
+        prior_mean: Any = None,
+        penalty_factor: Any = None,
+        scale: str | None = None,
+        basis: Basis | None = None,
+        fit_intercept: bool = True,
+        accuracy: str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.prior_precision = prior_precision
+        self.noise_precision = noise_precision
+        self.penalize_intercept = penalize_intercept
+        self.prior_mean = prior_mean
+        self.penalty_factor = penalty_factor
+        self.scale = scale
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.accuracy = accuracy
+        self.n_threads = n_threads
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _checks.number("prior_precision", self.prior_precision, positive=True, optional=True)
+        _checks.number("noise_precision", self.noise_precision, positive=True, optional=True)
+
+    def _precisions(self, spectrum: Spectrum, weight: float, n_samples: int) -> Precisions:
+        return maximize_evidence(spectrum, weight, n_samples, self.prior_precision, self.noise_precision)
+
+    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        prior = self._prior(sums.expansion, sums.targets)
+        learned = self._precisions(spectrum_of(sums, self.fit_intercept, prior), sums.weight, sums.n_samples)
+        equations = NormalEquations(sums, self.fit_intercept, prior, learned.prior / learned.noise)
+        residual_error = equations.quality(residual=True).residual  # the evidence has it, whatever is read again
+        equations.improve(reread)
+        quality = dataclasses.replace(equations.quality(), residual=residual_error)
+        posterior = DensePosterior.of(*equations.covariance_roots())
+        return Fit(equations.solution(), sums, quality, _attributes(learned), posterior)
+
+    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
+        dual = self._dual(rows, expansion)
+        learned = self._precisions(dual.spectrum, dual.weight, dual.n_samples)
+        alpha = learned.prior / learned.noise
+        return Fit(dual.solution(alpha), None, dual.quality(alpha), _attributes(learned), dual.posterior(alpha))
+
+    @property
+    def _posterior(self) -> Posterior:
+        assert self._fitted.posterior is not None
+        return self._fitted.posterior
+
+    @property
+    def covariance_(self) -> np.ndarray:
+        """The posterior covariance, intercept first. Without an intercept its row and column are zero."""
+        self._fitted.solution.expansion.require_room_for_moments()
+        return self._posterior.covariance() / self.noise_precision_
+
+    def _mean_and_std(self, rows: Rows, *, with_noise: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        variance = 1 / self.noise_precision_
+        out = rows.predict(self._fit.solution, self.n_threads, self._posterior, variance**0.5, variance * with_noise)
+        return out[0], out[1]
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the mean, and the spread of a new observation if asked.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The same columns as in `fit`.
+        return_std : bool, default=False
+            Also return the predictive standard deviation, which includes the noise and the intercept's uncertainty.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+            The predictive mean.
+        std : ndarray of shape (n_samples,)
+            Only if `return_std`.
+        """
+        return self._mean_and_std(self._query_rows(X)) if return_std else super().predict(X)
+
+    def predict_interval(self, X: Any, *, level: float = 0.95, kind: str = "observation") -> tuple[Any, Any]:
+        """The central credible interval at each row.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The same columns as in `fit`.
+        level : float, default=0.95
+            The probability that the interval holds.
+        kind : {"observation", "mean"}, default="observation"
+            `"mean"` leaves out the noise.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,)
+            The ends of the interval.
+        """
+        from scipy.special import ndtri
+
+        _checks.choice("kind", kind, _checks.INTERVAL_KINDS)
+        multiple = -ndtri(_checks.tail_probability(level))
+        mean, std = self._mean_and_std(self._query_rows(X), with_noise=kind == "observation")
+        return mean - multiple * std, mean + multiple * std
+
+    def log_likelihood(self, X: Any, y: Any) -> float:
+        """The mean log predictive density of some rows.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The same columns as in `fit`.
+        y : array of shape (n_samples,)
+            The observed targets.
+
+        Returns
+        -------
+        float
+            The mean over the rows.
+        """
+        rows = self._training_rows(X, y, None)
+        self._require_same_inputs(rows)
+        if not rows.n_rows:
+            raise ValueError("There are no rows to take the mean over.")
+        mean, std = self._mean_and_std(rows)
+        errors = (_checks.finite_array("y", y).ravel() - mean) / std
+        return float(-0.5 * np.mean(errors**2) - np.mean(np.log(std)) - 0.5 * math.log(2 * math.pi))
+
+    def sample_posterior(self, n: int, random_state: Any = None) -> np.ndarray:
+        """Draw coefficients from the posterior.
+
+        Parameters
+        ----------
+        n : int
+            The number of draws.
+        random_state : int, Generator or RandomState, optional
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray of shape (n, 1 + n_features)
+            A draw per row, intercept first, as in `covariance_`.
+        """
+        _checks.integer("n", n)
+        noise = _checks.random_source(random_state).standard_normal((n, self._posterior.n_sources))
+        return self._fit.solution.coefficients + self._posterior.deviations(noise.T).T / self.noise_precision_**0.5
+
+
+def _attributes(learned: Precisions) -> dict[str, float]:
+    return {"prior_precision_": learned.prior, "noise_precision_": learned.noise, "log_evidence_": learned.log_evidence}

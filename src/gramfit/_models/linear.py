@@ -1,0 +1,75 @@
+"""Least squares."""
+
+from typing import Any
+
+import numpy as np
+
+from .._bases import Basis
+from .._core.dual import Dual
+from .._core.expansion import Expansion
+from .._core.prior import Prior
+from .._core.solver import NormalEquations, Reread
+from .._core.sums import Sums, Targets
+from .._sources.rows import Rows
+from .base import Fit
+from .inference import InferringRegressor
+
+
+class LinearRegression(InferringRegressor):
+    """Minimises `Σ w (y - ŷ)²`. Dependent features get the minimum-norm solution and a `RankWarning`.
+
+    Parameters
+    ----------
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    accuracy : {"auto", "fast", "extended"}, default="auto"
+        `"fast"` is one float64 pass, `"extended"` one double-double pass, and `"auto"` pays for more than the first
+        only where digits were lost.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients, in the caller's units.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term.
+    rank_ : int
+        The number of independent features, not counting the intercept.
+    noise_precision_ : float or ndarray of shape (n_targets,)
+        The maximum-likelihood estimate `Σ w / RSS`. It is infinite for an exact fit.
+    """
+
+    def __init__(
+        self,
+        basis: Basis | None = None,
+        *,
+        fit_intercept: bool = True,
+        accuracy: str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.accuracy = accuracy
+        self.n_threads = n_threads
+
+    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        equations = NormalEquations(sums, self.fit_intercept)
+        equations.improve(reread, residual=True, covariance=True)
+        attributes = _attributes(sums.targets, equations.rank, sums.weight, equations.rss)
+        return Fit(equations.solution(), sums, equations.quality(residual=True, covariance=True), attributes)
+
+    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
+        factor = np.ones(1 + expansion.n_features)
+        factor[0] = 0.0
+        prior = Prior(factor, np.zeros((len(factor), rows.targets.count)))
+        dual = Dual(rows.blocks(), rows.n_rows, expansion, rows.targets, self.fit_intercept, prior)
+        attributes = _attributes(rows.targets, len(dual.spectrum.values), dual.weight, dual.rss(0.0))
+        return Fit(dual.solution(0.0), None, dual.quality(0.0), attributes)
+
+
+def _attributes(targets: Targets, rank: int, weight: float, rss: np.ndarray) -> dict[str, Any]:
+    precision = np.array([weight / each if each else np.inf for each in rss.tolist()])
+    return {"rank_": rank, "noise_precision_": targets.shaped(precision)}

@@ -1,0 +1,50 @@
+"""The options that penalised estimators share."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _checks
+from .._core.dual import Dual
+from .._core.expansion import Expansion
+from .._core.prior import Prior
+from .._core.sums import Targets
+from .._sources.rows import Rows
+from .base import MomentsRegressor
+
+
+class PenalizedRegressor(MomentsRegressor):
+    penalize_intercept: bool
+    prior_mean: Any
+    penalty_factor: Any
+    scale: str | None
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _checks.flag("penalize_intercept", self.penalize_intercept)
+        _checks.choice("scale", self.scale, _checks.SCALES)
+
+    def _prior(self, expansion: Expansion, targets: Targets) -> Prior:
+        count = expansion.n_features
+        has_intercept = self.penalize_intercept and self.fit_intercept
+        factor, mean = np.ones(1 + count), np.zeros((1 + count, targets.count))
+        factor[0] = has_intercept
+        if self.penalty_factor is not None:
+            given = _checks.finite_array("penalty_factor", self.penalty_factor)
+            if given.shape != (count,) or (given < 0).any():
+                raise ValueError(f"penalty_factor must be {count} numbers of at least 0, one per feature; got {given}.")
+            factor[1:] = given
+        if self.prior_mean is not None:
+            given = _checks.finite_array("prior_mean", self.prior_mean)
+            length = given.shape[-1] if given.ndim else count
+            if given.shape[:-1] not in ((), (targets.count,)) or length not in (count, count + has_intercept):
+                also = f", or {count + 1} with the intercept first" if has_intercept else ""
+                raise ValueError(
+                    f"prior_mean must have {count} values, one per feature{also}; got shape {given.shape}."
+                )
+            mean[-length:] = np.broadcast_to(given, (targets.count, length)).T
+        return Prior(factor, mean, self.scale)
+
+    def _dual(self, rows: Rows, expansion: Expansion) -> Dual:
+        prior = self._prior(expansion, rows.targets)
+        return Dual(rows.blocks(), rows.n_rows, expansion, rows.targets, self.fit_intercept, prior)

@@ -1,0 +1,85 @@
+"""Ridge regression."""
+
+from typing import Any
+
+from .. import _checks
+from .._bases import Basis
+from .._core.expansion import Expansion
+from .._core.solver import NormalEquations, Reread
+from .._core.sums import Sums
+from .._sources.rows import Rows
+from .base import Fit
+from .penalized import PenalizedRegressor
+
+
+class Ridge(PenalizedRegressor):
+    """Minimises `Σ w (y - ŷ)² + alpha ‖coef - prior_mean‖²`.
+
+    This is the MAP estimate of `BayesianRegression` at `alpha = prior_precision / noise_precision`.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty, as in scikit-learn.
+    penalize_intercept : bool, default=False
+        Whether the intercept is penalised like any coefficient.
+    prior_mean : float or array of shape (n_features,) or (n_targets, n_features), optional
+        What the coefficients shrink towards, in the caller's units. With `penalize_intercept` it may have one more
+        value, the intercept's, first.
+    penalty_factor : array of shape (n_features,), optional
+        A multiplier of each feature's penalty. 0 leaves the feature free.
+    scale : {None, "standard", "range"}, default=None
+        Penalise the coefficients of features that are centred and divided by their standard deviation or range.
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    accuracy : {"auto", "fast", "extended"}, default="auto"
+        `"fast"` is one float64 pass, `"extended"` one double-double pass, and `"auto"` pays for more than the first
+        only where digits were lost.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients, in the caller's units.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        penalize_intercept: bool = False,
+        prior_mean: Any = None,
+        penalty_factor: Any = None,
+        scale: str | None = None,
+        basis: Basis | None = None,
+        fit_intercept: bool = True,
+        accuracy: str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.penalize_intercept = penalize_intercept
+        self.prior_mean = prior_mean
+        self.penalty_factor = penalty_factor
+        self.scale = scale
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.accuracy = accuracy
+        self.n_threads = n_threads
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _checks.number("alpha", self.alpha)
+
+    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        equations = NormalEquations(sums, self.fit_intercept, self._prior(sums.expansion, sums.targets), self.alpha)
+        equations.improve(reread)
+        return Fit(equations.solution(), sums, equations.quality())
+
+    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
+        dual = self._dual(rows, expansion)
+        return Fit(dual.solution(self.alpha), None, dual.quality(self.alpha))
