@@ -30,7 +30,7 @@ def with_constant(X):
 
 
 def least_squares(X, y, weights=None, penalty=0, mean=0, intercept=True):
-    """The coefficients as fractions, intercept first. `penalty` and `mean` have a value for each of them, or for all."""
+    """The coefficients as fractions, intercept first. `penalty` and `mean` have a value for each, or one for all."""
     design = with_constant(X) if intercept else fractions(X)
     weighted = design.T if weights is None else design.T * fractions(weights)
     penalty, mean = (fractions(np.broadcast_to(each, design.shape[1])) for each in (penalty, mean))
