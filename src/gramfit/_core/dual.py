@@ -8,8 +8,9 @@ import numpy as np
 from .._kernels.tile import SHIFT
 from . import passes
 from .block import Block
+from .clean import clean_slots
 from .expansion import Expansion, memory_bytes
-from .faults import no_weight, overflow, raise_on_bad_value
+from .faults import no_weight
 from .pair import Pair
 from .posterior import WidePosterior
 from .prior import Prior, scales_from
@@ -86,12 +87,7 @@ class Dual:
             if not count and block.n_rows and not len(layout.products):
                 self._frame[SHIFT, : layout.size] = passes.sample_frame(layout, block)[SHIFT, : layout.size]
             self._precision = max(self._precision, layout.precision(block).max())
-            for slots, own in passes.slot_blocks(layout, block, self._frame):
-                own = np.ones(slots.shape[1]) if own is None else own
-                slots, own = (slots, own) if own.all() else (slots[:, own != 0], own[own != 0])
-                if not (np.isfinite(slots).all() and np.isfinite(own).all() and (own > 0).all()):
-                    raise_on_bad_value(block, expansion)
-                    raise overflow("A feature")
+            for slots, own, _ in clean_slots(block, expansion, self.targets.count, self._frame):
                 rows = slice(count, count + len(own))
                 features[rows] = (slots[: layout.size] if expansion.selected is None else slots[expansion.slots]).T
                 outcomes[rows], weights[rows], count = slots[layout.size :].T, own, rows.stop

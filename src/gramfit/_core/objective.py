@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from .._kernels.tile import SHIFT
-from . import passes
 from .block import Block
+from .clean import clean_slots
 from .expansion import Expansion
-from .faults import no_weight, overflow, raise_on_bad_value
+from .faults import no_weight, overflow
 from .frame import move_coefficients, move_features
 from .pair import Pair
 from .prior import scales_from
@@ -42,19 +42,13 @@ class Profile:
         low, high = np.full(layout.width, np.inf), np.full(layout.width, -np.inf)
         for block in blocks:
             precision = np.maximum(precision, layout.precision(block))
-            for slots, weights in passes.slot_blocks(layout, block, layout.raw_frame):
-                weights = np.ones(slots.shape[1]) if weights is None else weights
-                slots, weights = (slots, weights) if weights.all() else (slots[:, weights != 0], weights[weights != 0])
-                if not (np.isfinite(slots).all() and np.isfinite(weights).all() and (weights > 0).all()):
-                    raise_on_bad_value(block, expansion)
-                    raise overflow("A feature")
-                if len(weights):
-                    own_weight = weights.sum()
-                    own_mean = slots @ weights / own_weight
-                    share, gap = own_weight / (weight + own_weight), own_mean - mean
-                    squares += (slots - own_mean[:, None]) ** 2 @ weights + gap**2 * weight * share
-                    weight, mean = weight + own_weight, mean + gap * share
-                    low, high = np.minimum(low, slots.min(axis=1)), np.maximum(high, slots.max(axis=1))
+            for slots, weights, _ in clean_slots(block, expansion, 1, layout.raw_frame):
+                own_weight = weights.sum()
+                own_mean = slots @ weights / own_weight
+                share, gap = own_weight / (weight + own_weight), own_mean - mean
+                squares += (slots - own_mean[:, None]) ** 2 @ weights + gap**2 * weight * share
+                weight, mean = weight + own_weight, mean + gap * share
+                low, high = np.minimum(low, slots.min(axis=1)), np.maximum(high, slots.max(axis=1))
         if not weight:
             raise no_weight()
         frame = layout.raw_frame.copy()

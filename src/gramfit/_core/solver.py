@@ -105,6 +105,16 @@ class NormalEquations:
         raw[0] *= self.fit_intercept
         return root.rounded[: sums.layout.size], raw
 
+    def effects(self) -> np.ndarray:
+        """Each target along the orthonormal columns that `covariance_roots` gives, in the caller's units.
+
+        With an intercept, the first column is the constant, and the others' squares add up to the explained sum.
+        """
+        sums, size = self.sums, self.sums.layout.size
+        root = self.system.to_slots(self._with_targets(self.factor.inverse_root()))
+        shifts, gains = sums.frame[:, size:]
+        return (root.T @ (sums.gram[:, size:] + sums.gram[:, :1] @ (shifts * gains)[None])).rounded / gains
+
     def condition(self) -> float:
         """The condition number of the independent columns, centred and scaled to unit norm in the frame."""
         first, rank = int(self.fit_intercept), self.factor.rank
@@ -189,9 +199,9 @@ class NormalEquations:
         nulls, sums = self._clean_nulls(), self.sums
         if nulls is None:
             return ()
-        sizes = np.abs(nulls.rounded) * sums.norms[:, None]
-        is_constant = sums.frame_spread <= sums.grain + sums.rounding
-        involved = ((sizes > 1e-7 * sizes.max(axis=0)) | ((nulls.rounded != 0) & is_constant[:, None])).any(axis=1)
+        entries, std = np.abs(self._in_callers_units(nulls).rounded), sums.std[:, None]
+        sizes = entries * std
+        involved = ((sizes > 1e-7 * sizes.max(axis=0)) | ((entries > 0) & (std == 0))).any(axis=1)
         return tuple(sums.expansion.slot_names[slot] for slot in sums.expansion.slots[1:] if involved[slot])
 
     def _least_norm(self, vectors: Pair) -> Pair:

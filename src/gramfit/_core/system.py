@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from .._kernels.tile import GAIN
+from .factor import LAPACK_SIZE
 from .frame import move_features
 from .pair import Pair
 from .prior import Prior
@@ -105,7 +106,7 @@ class System:
         self.size = len(self._kept) - sums.targets.count
         if not is_kept.all():
             self.matrix = self.matrix[np.ix_(self._kept, self._kept)].copy()
-        own_error = EXTENDED_ERROR if sums.is_extended else FAST_ERROR / 8  # LAPACK may round the matrix
+        own_error = EXTENDED_ERROR if sums.is_extended or self.size < LAPACK_SIZE else FAST_ERROR / 8
         self.noise = np.hypot(self.noise[self._kept], math.sqrt(own_error) * self.norms())
         self.grain = self.grain[self._kept]
 

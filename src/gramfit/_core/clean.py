@@ -1,0 +1,28 @@
+"""Rows for work that NumPy does: expanded, checked, and without those that have no weight."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .block import Block
+from .expansion import Expansion
+from .faults import overflow, raise_on_bad_value
+from .passes import slot_blocks
+
+
+def clean_slots(
+    block: Block, expansion: Expansion, n_targets: int, frame: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Some rows at a time: their slots `(width, rows)` in a buffer that is reused, weights and positions."""
+    start = 0
+    for slots, weights in slot_blocks(expansion.layout(n_targets), block, frame):
+        weights = np.ones(slots.shape[1]) if weights is None else weights
+        kept = np.flatnonzero(weights)
+        positions, start = kept + start, start + len(weights)
+        if len(kept) < len(weights):
+            slots, weights = slots[:, kept], weights[kept]
+        if not (np.isfinite(slots).all() and np.isfinite(weights).all() and (weights > 0).all()):
+            raise_on_bad_value(block, expansion)
+            raise overflow("A feature")
+        if len(kept):
+            yield slots, weights, positions
