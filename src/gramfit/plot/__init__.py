@@ -1,0 +1,13 @@
+"""Pictures of fits. Each function takes `ax=None` and returns the axes, and none needs a display."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        'gramfit.plot needs matplotlib, from the "plot" extra. In gramfit\'s checkout, run: pip install ".[plot]"'
+    ) from error
+
+from ._curves import basis, descent, fit, residuals
+from ._losses import loss, loss_surface, path
+
+__all__ = ["basis", "descent", "fit", "loss", "loss_surface", "path", "residuals"]

@@ -1,0 +1,58 @@
+"""What the pictures share: axes, labels and points."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, colors, pyplot
+
+MOST_POINTS = 20_000  # beyond this, points become a density
+MOST_LEGEND_ENTRIES = 10
+_BINS = 200
+_STEP = 2**18
+
+
+def axes(ax: Any, projection: str | None = None) -> Any:
+    return pyplot.figure(layout="constrained").add_subplot(projection=projection) if ax is None else ax
+
+
+def text(name: object) -> str:
+    """A name that matplotlib shows as it is: dollar signs start a formula, and a leading _ hides a legend entry."""
+    label = str(name).replace("$", r"\$")
+    return f" {label}" if label.startswith("_") else label
+
+
+def fitted(model: Any, attribute: str = "_fitted", kind: str = "a gramfit model") -> Any:
+    """The model's `Fit`, after checking that it is the kind of model that has `attribute`."""
+    if not hasattr(type(model), "_fitted"):
+        raise TypeError(f"This plot needs {kind}; got {type(model).__name__}.")
+    fit = model._fitted
+    if not hasattr(model, attribute):
+        raise TypeError(f"This plot needs {kind}; got {type(model).__name__}.")
+    if fit.solution.targets.count > 1:
+        raise ValueError(f"This plot shows one target, and the model has {fit.solution.targets.count}.")
+    return fit
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    low, high = float(values.min()), float(values.max())
+    margin = 0.0 if high > low else max(abs(low) * 1e-6, 0.5)
+    return np.linspace(low - margin, high + margin, _BINS + 1)
+
+
+def points(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
+    """Scatter the points, or draw how many fall in each cell if there are too many to tell apart."""
+    if len(x) <= MOST_POINTS:
+        few = len(x) <= 500
+        ax.scatter(x, y, s=14 if few else 4, color="0.25", alpha=0.9 if few else 0.4, linewidths=0, label="data")
+        return
+    edges, counts = (_edges(x), _edges(y)), np.zeros(_BINS**2, np.int64)
+    for start in range(0, len(x), _STEP):
+        across, up = (
+            np.minimum(((values[start : start + _STEP] - e[0]) * (_BINS / (e[-1] - e[0]))).astype(int), _BINS - 1)
+            for values, e in zip((x, y), edges, strict=True)
+        )
+        counts += np.bincount(up * _BINS + across, minlength=_BINS**2)
+    greys = colors.ListedColormap(colormaps["Greys"](np.linspace(0.2, 0.85, 64)))
+    cells = np.ma.masked_equal(counts.reshape(_BINS, _BINS), 0)
+    mesh = ax.pcolormesh(*edges, cells, cmap=greys, norm=colors.LogNorm(), rasterized=True, zorder=0)
+    ax.figure.colorbar(mesh, ax=ax, label="rows per cell")

@@ -1,0 +1,256 @@
+"""Pictures of models and bases against their data."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.animation import FuncAnimation
+
+from .. import _checks
+from .._bases import Basis, expansion_of
+from .._core.block import Block, Columns
+from .._core.clean import clean_slots
+from .._core.pair import Pair
+from .._core.posterior import DensePosterior
+from .._core.solution import Solution
+from .._sources import query_rows
+from .._sources.rows import Rows
+from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, points, text
+
+_GRID = 400
+
+
+class _Sweep:
+    """One column from its minimum to its maximum, with the others at a typical value."""
+
+    def __init__(self, rows: Rows, column: Any) -> None:
+        if column is None and rows.n_inputs > 1:
+            raise ValueError(f"X has {rows.n_inputs} columns: pick the one for the horizontal axis with column=.")
+        [position] = _checks.positions("column", [column or 0], rows.names, rows.n_inputs)
+        self.label = text(rows.names[position] if rows.names else f"x{position}" if rows.n_inputs > 1 else "x")
+        blocks = [block.inputs for block in rows.blocks() if block.n_rows]
+        if not blocks:
+            raise ValueError("There are no rows to plot.")
+        self.x = np.concatenate([_checks.finite_array(f"Column {self.label}", b.column(position)) for b in blocks])
+        self.grid = np.linspace(self.x.min(), self.x.max(), _GRID)
+        columns = [self.grid if k == position else _typical(blocks[0].column(k)) for k in range(rows.n_inputs)]
+        self.rows = Rows(Block(Columns(columns)), rows.names)
+
+    def curves(self, solution: Solution, factors: np.ndarray) -> np.ndarray:
+        return self.rows.predict(dataclasses.replace(solution, factors=np.ascontiguousarray(factors)), 1)
+
+    def curves_of(self, solution: Solution, coefficients: np.ndarray) -> np.ndarray:
+        """A curve per row of the caller's `[intercept, coefficients]`."""
+        targets = dataclasses.replace(solution.targets, count=len(coefficients))
+        many = Solution.from_coefficients(solution.expansion, targets, solution.frame, Pair.of(coefficients.T))
+        return self.rows.predict(many, 1)
+
+
+def _typical(column: Any) -> Any:
+    """A column that repeats the middle value of a sample: one that occurs, so that it is a known level too."""
+    sample = np.linspace(0, len(column) - 1, min(len(column), 1001)).astype(np.int64)
+    is_numeric = isinstance(column, np.ndarray) and column.dtype.kind in "fiub"
+    middle = sample[np.argsort(column[sample])[len(sample) // 2]] if is_numeric else 0
+    return column[np.full(_GRID, middle)]
+
+
+def _target(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, str]:
+    """The observed and predicted targets, and their label."""
+    names = model._training_rows(X, y, None).targets.names or model._fitted.solution.targets.names
+    observed, predicted = _checks.finite_array("y", y).ravel(), np.asarray(model.predict(X)).ravel()
+    if len(observed) != len(predicted) or not len(observed):
+        raise ValueError(f"y must be one target with at least one row; got shape {np.shape(y)}.")
+    return observed, predicted, text(names[0] if names else "y")
+
+
+def _draws(model: Any, sweep: _Sweep, count: int, random_state: Any) -> np.ndarray:
+    solution, posterior = model._fitted.solution, model._fitted.posterior
+    if not isinstance(posterior, DensePosterior):
+        return sweep.curves_of(solution, model.sample_posterior(count, random_state))
+    # In the frame: rounded coefficients of offset powers could not give these curves.
+    noise = _checks.random_source(random_state).standard_normal((count, len(posterior.frame_root)))
+    return sweep.curves(solution, solution.factors + noise @ posterior.frame_root / model.noise_precision_**0.5)
+
+
+def fit(
+    model: Any, X: Any, y: Any, *, column: Any = None, draws: int = 0, random_state: Any = None, ax: Any = None
+) -> Any:
+    """The data and the fitted curve, with bands at 1, 2 and 3 standard deviations for a Bayesian model.
+
+    With several columns and no `column`, the observed against the predicted target.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model of one target.
+    X, y : arrays or data frames
+        The rows to show. Many rows are drawn as a density.
+    column : int or str, optional
+        The column for the horizontal axis. The others are held at their medians, and the points are adjusted to match.
+    draws : int, default=0
+        How many curves to draw from a Bayesian model's posterior.
+    random_state : int or Generator, optional
+        The source of the draws.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes.
+    """
+    state = fitted(model)
+    _checks.integer("draws", draws, least=0)
+    observed, predicted, label = _target(model, X, y)
+    rows = model._query_rows(X)
+    if draws and state.posterior is None:
+        raise ValueError(f"draws needs a posterior, and a {type(model).__name__} has none.")
+    if column is None and rows.n_inputs > 1 and not draws:
+        ax = axes(ax)
+        points(ax, predicted, observed)
+        ax.plot(*[[predicted.min(), predicted.max()]] * 2, color="C3", label="perfect fit")
+        ax.set(xlabel=f"predicted {label}", ylabel=label)
+        ax.legend(loc="upper left")
+        return ax
+
+    sweep = _Sweep(rows, column)
+    [mean] = sweep.rows.predict(state.solution, 1)
+    if rows.n_inputs > 1:
+        observed, label = observed - predicted + np.interp(sweep.x, sweep.grid, mean), f"{label}, other columns typical"
+    ax = axes(ax)
+    if state.posterior is not None:
+        std = model._mean_and_std(sweep.rows)[1]
+        for multiple in (3, 2, 1):
+            name = "±1, 2, 3 std" if multiple == 1 else None
+            ax.fill_between(
+                sweep.grid, mean - multiple * std, mean + multiple * std, color="C0", alpha=0.16, lw=0, label=name
+            )
+    points(ax, sweep.x, observed)
+    for k, curve in enumerate(_draws(model, sweep, draws, random_state) if draws else ()):
+        ax.plot(sweep.grid, curve, color="C0", linewidth=0.7, alpha=0.7, label=None if k else "posterior draws")
+    ax.plot(sweep.grid, mean, color="C3", label="fit")
+    ax.set(xlabel=sweep.label, ylabel=label)
+    ax.legend(loc="upper left" if mean[0] < mean[-1] else "upper right")
+    return ax
+
+
+def residuals(model: Any, X: Any, y: Any, *, column: Any = None, ax: Any = None) -> Any:
+    """The residuals against the predictions, or against one column.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model of one target.
+    X, y : arrays or data frames
+        The rows to show. Many rows are drawn as a density.
+    column : int or str, optional
+        The column for the horizontal axis.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes.
+    """
+    fitted(model)
+    observed, predicted, label = _target(model, X, y)
+    sweep = None if column is None else _Sweep(model._query_rows(X), column)
+    ax = axes(ax)
+    points(ax, predicted if sweep is None else sweep.x, observed - predicted)
+    ax.axhline(0, color="C3", linewidth=1)
+    ax.set(xlabel=f"predicted {label}" if sweep is None else sweep.label, ylabel=f"residual of {label}")
+    return ax
+
+
+def descent(
+    model: Any, X: Any, y: Any, *, steps: Any = None, column: Any = None, animate: bool = False, ax: Any = None
+) -> Any:
+    """The fitted line at successive steps of gradient descent, as a still or an animation.
+
+    Parameters
+    ----------
+    model : GradientDescentRegressor
+        A fitted model.
+    X, y : arrays or data frames
+        The rows to show.
+    steps : sequence of int, optional
+        The steps to show. By default a spread from the start to the end, denser early on.
+    column : int or str, optional
+        The column for the horizontal axis, if there are several. The others are held at their medians.
+    animate : bool, default=False
+        Show one step per frame. The animation is then `ax.animation`: `ax.animation.save("descent.gif")` writes it.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes.
+    """
+    solution = fitted(model, "coef_history_", "a GradientDescentRegressor").solution
+    observed, _, label = _target(model, X, y)
+    if steps is None:
+        steps = np.unique(np.rint(np.geomspace(1, model.n_iter_ + 1, 40 if animate else 8)).astype(int)) - 1
+    steps = _checks.positions("steps", steps, None, model.n_iter_ + 1)
+    sweep = _Sweep(model._query_rows(X), column)
+    curves = sweep.curves_of(solution, np.column_stack([model.intercept_history_[steps], model.coef_history_[steps]]))
+    ax = axes(ax)
+    points(ax, sweep.x, observed)
+    ax.set(xlabel=sweep.label, ylabel=label)
+    if not animate:
+        for step, curve, color in zip(
+            steps, curves, colormaps["viridis"](np.linspace(0.9, 0, len(steps))), strict=True
+        ):
+            ax.plot(sweep.grid, curve, color=color, label=f"step {step:,}")
+        ax.legend(fontsize="small", ncols=2)
+        return ax
+
+    [line] = ax.plot(sweep.grid, curves[0], color="C3")
+    ax.update_datalim([(sweep.grid[0], curves.min()), (sweep.grid[0], curves.max())])
+    ax.autoscale_view()
+
+    def show(frame: int) -> list[Any]:
+        line.set_ydata(curves[frame])
+        return [line, ax.set_title(f"step {steps[frame]:,}: loss {model.loss_history_[steps[frame]]:.4g}")]
+
+    ax.animation = FuncAnimation(ax.figure, show, frames=len(steps), interval=200)
+    return ax
+
+
+def basis(basis: Any, X: Any, *, column: Any = None, ax: Any = None) -> Any:
+    """Each feature of a basis over the range of one column.
+
+    Parameters
+    ----------
+    basis : basis or estimator
+        A basis, or a fitted model whose basis to show.
+    X : array or data frame
+        Rows that give the range, and the centres if the basis has yet to learn them.
+    column : int or str, optional
+        The column for the horizontal axis, if there are several. The others are held at their medians.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes.
+    """
+    if isinstance(basis, Basis):
+        rows = query_rows(X)
+        expansion = expansion_of(basis, rows)
+    else:
+        expansion, rows = fitted(basis, kind="a basis or a gramfit model").solution.expansion, basis._query_rows(X)
+    sweep = _Sweep(rows, column)
+    pieces = clean_slots(sweep.rows.whole_block(), expansion, 0, expansion.layout(0).raw_frame)
+    features = np.concatenate([slots[expansion.slots[1:]] for slots, _, _ in pieces], axis=1)
+    ax = axes(ax)
+    for name, values in zip(expansion.feature_names, features, strict=True):
+        if np.ptp(values):  # the others do not depend on this column
+            ax.plot(sweep.grid, values, label=text(name))
+    ax.set(xlabel=sweep.label, ylabel="feature value")
+    if 0 < len(ax.lines) <= MOST_LEGEND_ENTRIES:
+        ax.legend(fontsize="small")
+    return ax
