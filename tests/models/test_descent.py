@@ -103,10 +103,12 @@ def test_a_numeric_tol_stops_at_the_first_small_change():
 
 
 def test_wide_data_descends_on_the_rows(rng):
-    X, y = rng.normal(size=(20, 3000)), rng.normal(size=20)
+    X, y = rng.normal(size=(20, 300)), rng.normal(size=20)
     model = Descent().fit(X, y)
     assert not hasattr(model, "moments_")
     assert_allclose(model.predict(X), y, atol=1e-9)
+    with pytest.raises(gf.DivergenceError):
+        Descent(1.2 * model.learning_rate_).fit(X, y)
 
 
 def test_divergence_names_the_largest_stable_rate():

@@ -45,7 +45,8 @@ def descend(objective: Objective, start: np.ndarray, rate: float | None, steps: 
     if rate is None:
         smallest, largest = objective.curvature_range
         rate = min(2 / (smallest + largest), 1.8 / largest)  # the optimum, kept clear of the edge of stability
-    _require_stable(objective, rate)
+    if objective.has_sums:
+        _require_stable(objective, rate)
     loss, slope = objective.evaluate(start)
     paths, losses, has_converged = [start[None]], [np.array([loss])], False
     per_call = max(1, min(4096, _CALL_WORK // len(start) ** 2)) if objective.has_sums else 1
@@ -58,6 +59,8 @@ def descend(objective: Objective, start: np.ndarray, rate: float | None, steps: 
         else:
             path[1] = path[0] - rate * slope
         loss, slope = objective.evaluate(path[taken])
+        if not loss <= values[0]:  # from the rows the curvature costs many passes, so it waits for this sign
+            _require_stable(objective, rate)
         values[taken] = loss
         paths.append(path[1 : taken + 1].copy())
         losses.append(values[1 : taken + 1].copy())

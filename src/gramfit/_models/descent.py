@@ -166,8 +166,8 @@ class GradientDescentRegressor(MomentsRegressor):
         """Whether the moments cost less than a pass per step. Narrow data always gets them, for `moments_`."""
         if n_features > most_moment_features():
             return False
-        n_passes = (self.max_iter or 1000) + 40  # finding the curvature takes some too
-        return n_features <= 256 or n_features <= min(16 * n_passes, 4 * n_rows)
+        n_passes = (self.max_iter or 1000) + 40 * (self.learning_rate == "auto")  # the curvature takes some too
+        return n_features <= 256 or n_features <= min(32 * n_passes, 4 * n_rows)
 
     def _start(self, expansion: Expansion, coef: Any, intercept: Any) -> np.ndarray:
         count = expansion.n_features

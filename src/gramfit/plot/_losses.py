@@ -103,6 +103,7 @@ def loss_surface(model: Any, parameters: Any = None, *, kind: str = "contour", a
         ax.plot_surface(grid[..., 0], grid[..., 1], losses, cmap="viridis", alpha=0.55, linewidth=0)
         ax.set_zlabel("loss J")
         ax.set_box_aspect(None, zoom=0.85)
+        ax.locator_params(nbins=5)
     else:
         levels = losses.min() + np.ptp(losses) * np.linspace(0.03, 1, 14) ** 3
         ax.clabel(

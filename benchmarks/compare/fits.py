@@ -1,0 +1,81 @@
+"""Whole `fit` calls against every peer, and against the hardware's limit."""
+
+import importlib.util
+
+import numpy as np
+from sklearn import linear_model
+
+import gramfit as gf
+from benchmarks.compare.limits import gram_limit
+from benchmarks.compare.race import FASTEST_PEER, LIMIT, Race, Target
+from benchmarks.suite import baselines
+from benchmarks.suite.workloads import rows, theta_of
+
+SHAPES = [(8_000_000, 1), (2_000_000, 8), (500_000, 32), (125_000, 128), (16_000, 1000)]
+
+
+def ours(X, y, **options):
+    return lambda: theta_of(gf.LinearRegression(**options).fit(X, y))
+
+
+def scikit_learn(X, y):
+    return lambda: theta_of(linear_model.LinearRegression().fit(X, y))
+
+
+def _onedal(X, y):
+    from sklearnex.linear_model import LinearRegression
+
+    return lambda: theta_of(LinearRegression().fit(X, y))
+
+
+def _statsmodels(X, y):
+    import statsmodels.api as sm
+
+    design = sm.add_constant(X)
+    return lambda: sm.OLS(y, design).fit(method="qr").params
+
+
+def _glum(X, y):
+    from glum import GeneralizedLinearRegressor
+
+    return lambda: theta_of(GeneralizedLinearRegressor(family="normal", alpha=0).fit(X, y))
+
+
+def _polars_ds(X, y):
+    import polars
+    import polars_ds
+
+    frame = polars.DataFrame({f"x{k}": np.ascontiguousarray(column) for k, column in enumerate(X.T)} | {"y": y})
+    expression = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
+    return lambda: np.roll(frame.select(expression).item().to_numpy(), 1)
+
+
+_OPTIONAL_PEERS = [
+    ("oneDAL", "sklearnex", _onedal),
+    ("statsmodels", "statsmodels", _statsmodels),
+    ("glum", "glum", _glum),
+    ("polars-ds", "polars_ds", _polars_ds),
+]
+
+
+def _entrants(X, y):
+    entrants = {"gramfit": ours(X, y), "scikit-learn": scikit_learn(X, y), "NumPy": lambda: baselines.numpy_fit(X, y)}
+    return entrants | {name: make(X, y) for name, module, make in _OPTIONAL_PEERS if importlib.util.find_spec(module)}
+
+
+def label(n_rows, n_columns):
+    return f"{n_rows / 1e6:g}M × {n_columns}" if n_rows >= 1e6 else f"{n_rows / 1e3:g}k × {n_columns:,}"
+
+
+def scaled(shape, scale):
+    return max(int(shape[0] * scale), 3 * shape[1]), shape[1]
+
+
+def races(scale):
+    for shape in SHAPES:
+        targets = Target(LIMIT, within=1.5), Target("scikit-learn", faster=25), Target(FASTEST_PEER, faster=3)
+        if shape[1] >= 1000:
+            targets = Target(LIMIT, within=1.25), Target(FASTEST_PEER, faster=1)
+        for order in "CF":
+            X, y = rows(*scaled(shape, scale), order)
+            yield Race(f"{label(*X.shape)}, {order} order", _entrants(X, y), targets, **gram_limit(X, y))

@@ -1,0 +1,53 @@
+"""How time and memory grow with the rows and the columns, and what a new process pays."""
+
+import time
+import tracemalloc
+
+import numpy as np
+
+from benchmarks.compare.fits import SHAPES, label, ours, scaled
+from benchmarks.compare.race import Figure, Race, Target
+from benchmarks.suite.startup import first_fit_seconds, seconds_beyond_imports
+from benchmarks.suite.workloads import rows
+
+
+def _extra_memory(X, y):
+    ours(X, y)()
+    tracemalloc.start()
+    ours(X, y)()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return Figure(f"extra memory of fit, {label(*X.shape)}", peak / 1e6, "MB", 32)
+
+
+def _largest_step(order, scale):
+    """The most that one more column changes the time of fitting the same number of cells, from 1 to 300 columns."""
+    cells, widths = max(int(8e6 * scale), 400_000), np.arange(1, 301 if scale >= 1 else 12)
+    values, times = np.random.default_rng(0).random(cells), []
+    for _ in range(7 if scale >= 1 else 1):
+        times.append([])
+        for width in widths:
+            n_rows = cells // (width + 1)
+            call = ours(values[: n_rows * width].reshape((n_rows, width), order=order), values[-n_rows:])
+            start = time.perf_counter()
+            call()
+            times[-1].append(time.perf_counter() - start)
+    steps = np.exp(np.abs(np.median(np.diff(np.log(times)), axis=0)))  # neighbours in time share the machine's mood
+    worst = widths[steps.argmax()]
+    return Figure(f"largest step between widths, {order} order ({worst} to {worst + 1})", steps.max(), "×", 1.5)
+
+
+def races(scale):
+    for shape in SHAPES[:4]:
+        yield _extra_memory(*rows(*scaled(shape, scale)))
+    few, many = (rows(*scaled(SHAPES[1], scale * times)) for times in (1, 10))
+    yield _extra_memory(*many)
+    tenth = {"a tenth of the rows": ours(*few)}
+    yield Race(f"fit, {label(*many[0].shape)}", {"gramfit": ours(*many)}, (Target(*tenth, within=11),), tenth)
+    for order in "CF":
+        yield _largest_step(order, scale)
+    for n_rows in (100, 100_000) if scale >= 1 else ():
+        seconds = min(first_fit_seconds(is_cached=False, rows=n_rows) for _ in range(2))
+        yield Figure(f"import and first fit of {n_rows:,} rows, empty cache", seconds, "s", 10)
+    seconds = seconds_beyond_imports(7 if scale >= 1 else 1)
+    yield Figure("import and first fit, warm cache, beyond importing Numba and scikit-learn", seconds, "s", 0.5)

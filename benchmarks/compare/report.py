@@ -1,0 +1,100 @@
+"""Turn timings into the tables and the chart of docs/performance.md."""
+
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.compare.limits import THREADS
+from benchmarks.compare.race import FASTEST_PEER, LIMIT, Figure, Target
+from benchmarks.pages import markdown_table
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    seconds: dict[str, float]
+    peers: list[str]
+    targets: tuple[Target, ...]
+
+    def verdict(self, target: Target) -> str:
+        name = min(self.peers, key=self.seconds.__getitem__) if target.against == FASTEST_PEER else target.against
+        if name not in self.seconds:
+            return f"{name} is not installed"
+        ours, theirs = self.seconds["gramfit"], self.seconds[name]
+        if target.within is not None:
+            text, is_met = (
+                f"{ours / theirs:.2f}× the time of {name} (at most {target.within:g})",
+                ours <= theirs * target.within,
+            )
+            text = text.replace(f"the time of {LIMIT}", "the limit")
+        elif target.faster is not None:
+            text, is_met = (
+                f"{_ratio(theirs / ours)} as fast as {name} (at least {target.faster:g})",
+                theirs >= ours * target.faster,
+            )
+            if not is_met and theirs / target.faster < self.seconds.get(LIMIT, 0):
+                return f"{text}: the limit rules it out"
+        else:
+            return f"{_ratio(theirs / ours)} as fast as {name}"
+        return text if is_met else f"**missed:** {text}"
+
+    def cells(self) -> list[str]:
+        peers = [f"{name} {_ratio(self.seconds[name] / self.seconds['gramfit'])}" for name in self.peers]
+        return [
+            self.name,
+            _time(self.seconds["gramfit"]),
+            ", ".join(peers),
+            "<br>".join(map(self.verdict, self.targets)),
+        ]
+
+
+def _ratio(value: float) -> str:
+    return f"{value:,.0f}×" if value >= 20 else f"{value:.1f}×" if value >= 2 else f"{value:.2f}×"
+
+
+def _time(seconds: float) -> str:
+    unit, size = next(pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)) if seconds >= pair[1])
+    return f"{seconds / (size or 1e-9):.3g} {unit}"
+
+
+def cells(item: Result | Figure) -> list[str]:
+    if isinstance(item, Result):
+        return item.cells()
+    verdict = "" if item.most == float("inf") else f"{'**missed:** ' * (item.value > item.most)}at most {item.most:g}"
+    return [item.name, f"{item.value:,.{0 if item.value >= 100 else 2}f} {item.unit}", "", verdict]
+
+
+def machine() -> str:
+    from cpuinfo import get_cpu_info  # comes with pytest-benchmark
+    from llvmlite.binding import get_host_cpu_name
+
+    packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn"))
+    cpu = f"{get_cpu_info().get('brand_raw', platform.machine())} ({get_host_cpu_name()})"
+    return f"{cpu}, {THREADS} threads; Python {platform.python_version()}, {packages}."
+
+
+def section(items: list[Result | Figure]) -> str:
+    header = ["Work", "gramfit", "Others' time over gramfit's", "Targets"]
+    return f"{markdown_table(header, [cells(item) for item in items])}\n\n{machine()}"
+
+
+def chart(results: list[Result], path: Path) -> None:
+    from matplotlib.figure import Figure as Canvas
+
+    results = [result for result in results if result.name.endswith("C order")]
+    figure = Canvas(figsize=(11, 2.9), layout="constrained")
+    names = ["gramfit", *sorted(results[0].peers, key=lambda name: sum(r.seconds[name] for r in results))]
+    for ax, result in zip(figure.subplots(1, len(results), sharey=True), results, strict=True):
+        ratios = [result.seconds["gramfit"] / result.seconds[name] for name in names]
+        bars = ax.barh(names, ratios, color=["C3"] + ["0.6"] * len(result.peers))
+        ax.bar_label(bars, [_time(result.seconds[name]) for name in names], padding=3, fontsize="small")
+        ax.set(
+            title=result.name.removesuffix(", C order"),
+            xlim=(0, 1.5 * max(ratios)),
+            xticks=[],
+            ylim=(len(names) - 0.4, -0.6),
+        )
+        ax.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.supxlabel("Speed of a least-squares fit (longer is faster), labelled with its time", fontsize="medium")
+    figure.savefig(path, dpi=90)

@@ -1,0 +1,68 @@
+"""asv benchmarks of every kernel and model. `setup` compiles, so no timing includes that."""
+
+import timeit
+import tracemalloc
+
+from .startup import first_fit_seconds, seconds_beyond_imports
+from .workloads import IS_SMALL, WORKLOADS, assert_agree, calls
+
+SIZES = [1000] if IS_SMALL else [1000, 100_000, 2_000_000]
+
+
+class _Work:
+    param_names = ("workload", "rows")
+    params = (list(WORKLOADS), SIZES)
+
+    def setup(self, workload, rows):
+        self.calls = calls(workload, rows)
+
+
+class Gramfit(_Work):
+    def time_call(self, workload, rows):
+        self.calls["gramfit"]()
+
+    def track_time_over_numpy(self, workload, rows):
+        """Both are timed in turn, so this stays comparable on a noisy machine."""
+        pairs = [
+            [min(timeit.repeat(self.calls[k], number=1, repeat=4)) for k in ("gramfit", "numpy")] for _ in range(3)
+        ]
+        ours, theirs = zip(*pairs, strict=True)
+        return min(ours) / min(theirs)
+
+    track_time_over_numpy.unit = "ratio"
+
+    def track_peak_memory(self, workload, rows):
+        """What the call allocates beyond its inputs. Kernels allocate nothing, so Python's tracer sees all of it."""
+        tracemalloc.start()
+        self.calls["gramfit"]()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    track_peak_memory.unit = "bytes"
+
+
+class NumPy(_Work):
+    def time_call(self, workload, rows):
+        self.calls["numpy"]()
+
+
+class NaiveLoop(_Work):
+    params = (list(WORKLOADS), SIZES[:1])
+
+    def setup(self, workload, rows):
+        super().setup(workload, rows)
+        assert_agree(self.calls["naive"](), self.calls["numpy"]())
+
+    def time_call(self, workload, rows):
+        self.calls["naive"]()
+
+
+class Start:
+    unit = "seconds"
+
+    def track_first_fit_with_an_empty_cache(self):
+        return first_fit_seconds(is_cached=False)
+
+    def track_first_fit_beyond_imports(self):
+        return seconds_beyond_imports(1 if IS_SMALL else 3)
