@@ -82,3 +82,20 @@ def test_lstsq_is_as_careful_as_the_estimators(rng):
         gf.lstsq(X, y)
     with pytest.raises(ValueError, match="alpha must be"):
         gf.lstsq(X, y, -1.0)
+
+
+@pytest.mark.parametrize("n_rows", [5, 7, 8, 9, 33, 3000])
+@pytest.mark.parametrize(("alpha", "fit_intercept"), [(0, True), (0.5, True), (0, False), (2, False)])
+def test_small_fits_are_correctly_rounded(n_rows, alpha, fit_intercept, rng):
+    X, y = rng.normal([1e3, 0, -5], [1, 1e-4, 1e4], (n_rows, 3)), rng.normal(1e6, 1, n_rows)
+    coef, intercept = gf.lstsq(X, y, alpha, fit_intercept=fit_intercept)
+    expected = exact.least_squares(X, y, penalty=[0] * fit_intercept + [alpha] * 3, intercept=fit_intercept)
+    assert [intercept, *coef] == [0] * (not fit_intercept) + expected.astype(float).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_a_row_predicts_the_same_alone_as_among_many(dtype, rng):
+    X = (rng.normal(size=(500, 5)) * 1e3).astype(dtype)
+    model = gf.Ridge().fit(X, rng.normal(size=(500, 2)))
+    for count in (1, 3, 9):
+        assert (model.predict(X[:count]) == model.predict(X)[:count]).all()

@@ -47,6 +47,8 @@ def _polars_ds(X, y):
 
     frame = polars.DataFrame({f"x{k}": np.ascontiguousarray(column) for k, column in enumerate(X.T)} | {"y": y})
     expression = polars_ds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
+    if frame.select(expression).item() is None:  # its answer to very many columns
+        return None
     return lambda: np.roll(frame.select(expression).item().to_numpy(), 1)
 
 
@@ -60,7 +62,8 @@ _OPTIONAL_PEERS = [
 
 def _entrants(X, y):
     entrants = {"gramfit": ours(X, y), "scikit-learn": scikit_learn(X, y), "NumPy": lambda: baselines.numpy_fit(X, y)}
-    return entrants | {name: make(X, y) for name, module, make in _OPTIONAL_PEERS if importlib.util.find_spec(module)}
+    entrants |= {name: make(X, y) for name, module, make in _OPTIONAL_PEERS if importlib.util.find_spec(module)}
+    return {name: call for name, call in entrants.items() if call}
 
 
 def label(n_rows, n_columns):

@@ -1,5 +1,6 @@
 """Turn timings into the tables and the chart of docs/performance.md."""
 
+import math
 import platform
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -84,11 +85,16 @@ def chart(results: list[Result], path: Path) -> None:
 
     results = [result for result in results if result.name.endswith("C order")]
     figure = Canvas(figsize=(11, 2.9), layout="constrained")
-    names = ["gramfit", *sorted(results[0].peers, key=lambda name: sum(r.seconds[name] for r in results))]
+    names = ["gramfit", *sorted(results[0].peers, key=lambda name: results[2].seconds[name])]
     for ax, result in zip(figure.subplots(1, len(results), sharey=True), results, strict=True):
-        ratios = [result.seconds["gramfit"] / result.seconds[name] for name in names]
-        bars = ax.barh(names, ratios, color=["C3"] + ["0.6"] * len(result.peers))
-        ax.bar_label(bars, [_time(result.seconds[name]) for name in names], padding=3, fontsize="small")
+        ratios = [result.seconds["gramfit"] / result.seconds.get(name, math.inf) for name in names]
+        bars = ax.barh(names, ratios, color=["C3"] + ["0.6"] * len(names[1:]))
+        ax.bar_label(
+            bars,
+            [_time(result.seconds[n]) if n in result.seconds else "no answer" for n in names],
+            padding=3,
+            fontsize="small",
+        )
         ax.set(
             title=result.name.removesuffix(", C order"),
             xlim=(0, 1.5 * max(ratios)),

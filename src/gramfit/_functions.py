@@ -7,6 +7,7 @@ import numpy as np
 from . import _checks
 from ._bases import Basis, expansion_of
 from ._core.faults import no_weight, overflow
+from ._core.small import fit_small
 from ._models.ridge import Ridge
 from ._sources import training_rows
 
@@ -166,5 +167,9 @@ def lstsq(
     intercept : float or ndarray of shape (n_targets,)
         The constant term.
     """
+    if sample_weight is None and type(fit_intercept) is bool and type(alpha) in (float, int) and alpha >= 0:
+        small = fit_small(X, y, fit_intercept, float(alpha))
+        if small is not None:
+            return small.answer[1, 1:], float(small.answer[1, 0])
     model = Ridge(alpha, fit_intercept=fit_intercept).fit(X, y, sample_weight)
     return model.coef_, model.intercept_

@@ -32,6 +32,7 @@ class Layout:
         self.inputs: list[int] = []  # the input columns that kernels read
         self.derived: list[tuple[Mapped | Indicators, int]] = []  # the columns that Python makes first
         self._terms = terms
+        self._is_plain = terms == (Monomials(tuple(range(self.size - 1))),)
         self._input_slots: list[int] = []
         self._derived_slots: list[int] = []
         self._scratch_shifts: list[float] = []
@@ -78,6 +79,10 @@ class Layout:
         self._raw[GAIN] = 1.0
         self._raw[SHIFT, self.width + SPARE_SLOTS : self.weight_slot + 1] = self._scratch_shifts
         self.raw_frame = self._raw[:, : self.width].copy()  # the caller's own units
+
+    def reads_whole(self, data: object) -> bool:
+        """Whether `data` is one array whose columns, in order, are the features."""
+        return self._is_plain and isinstance(data, np.ndarray) and data.shape[1] == self.size - 1
 
     def _scratch_slot(self, shift: float) -> int:
         self._scratch_shifts.append(shift)

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import apply, extended, gram
+from .._kernels import apply, extended, gram, wide
 from .._kernels.partials import fold, unpack
+from .._kernels.read import TYPE_CODES
 from .._kernels.simd import ROW_STEP
+from .._kernels.small import predict_small
 from .._kernels.survey import GROUPS, choose_frame
 from .._kernels.tile import read_tile
 from .._kernels.trace import LANES
@@ -27,15 +29,19 @@ _CHUNK_WORK = 4e6  # handing less to another thread costs more than it saves
 _TASK_WORK = 3e9
 _ROUND_BYTES = 2**23
 _MOST_TILES_PER_CHUNK = 64  # a chunk is summed in float64, so this bounds its rounding
+_WIDE = 256  # slots from which outer products beat dot products
 _NO_ROOT = np.zeros((0, 0))
+
+
+def _aligned_zeros(size: int) -> np.ndarray:
+    memory = np.zeros(size + 8)
+    start = -memory.ctypes.data % 64 // 8 if size > 2048 else 0
+    return memory[start : start + size]
 
 
 def new_tile(n_slots: int, height: int) -> np.ndarray:
     """Zeros aligned to a cache line. The spare vector in each slot keeps slots from sharing cache sets."""
-    size = n_slots * (height + LANES)
-    memory = np.zeros(size + 8)
-    start = -memory.ctypes.data % 64 // 8 if size > 2048 else 0
-    return memory[start : start + size].reshape(n_slots, height + LANES)
+    return _aligned_zeros(n_slots * (height + LANES)).reshape(n_slots, height + LANES)
 
 
 def tile_height(n_rows: int, rows: int) -> int:
@@ -97,13 +103,18 @@ def sum_gram(
     layout: Layout, block: Block, frame: np.ndarray, is_extended: bool, n_threads: int | None
 ) -> tuple[Pair, float, float]:
     """The Gram of `[1, features, targets]` in the frame, the number of rows with weight, and their log weights' sum."""
-    width = layout.width
-    if is_extended:
-        kernel, panel, pitch, parts = extended.sum_extended_gram, extended.BLOCK, extended.PITCH, 2
-        n_slots, rows, row_work = extended.PLANES * layout.n_slots, 128, width * (6.0 * width + 2 * READ)
-    else:
-        kernel, panel, pitch, parts = gram.sum_gram, gram.BLOCK, gram.PITCH, 1
-        n_slots, rows, row_work = layout.n_slots, 256, width * (0.5 * width + READ)
+    width, parts, is_wide = layout.width, 1 + is_extended, layout.width >= _WIDE and not is_extended
+    module: Any = extended if is_extended else wide if is_wide else gram
+    kernel: Any = extended.sum_extended_gram if is_extended else wide.sum_wide_gram if is_wide else gram.sum_gram
+    panel, pitch, rows = module.BLOCK, module.PITCH, 128 if is_extended else 256
+    row_work = width * (6.0 * width + 2 * READ if is_extended else 0.5 * width + READ)
+
+    def scratch(height: int) -> Any:
+        if is_wide:
+            packed = _aligned_zeros(panels * height * panel).reshape(panels, height, panel)
+            return new_tile(layout.n_slots + panel, ROW_STEP), packed
+        return new_tile(layout.n_slots * (extended.PLANES if is_extended else 1), height)
+
     panels = -(-width // panel)
     size = panels * (panels + 1) // 2 * pitch + gram.TALLIES
     total = np.zeros((2, size))
@@ -113,14 +124,14 @@ def sum_gram(
         strips = _strips(panels, row_work * bounds[1])
         workers = _workers(n_threads, (len(bounds) - 1) * (len(strips) - 1), row_work * piece.n_rows)
         per_round = 1 if len(strips) > 2 else _chunks_per_round(bounds, row_work, workers, 8 * parts * size)
-        tiles = [new_tile(n_slots, height) for _ in range(workers)]
+        tiles = [scratch(height) for _ in range(workers)]
         partial = np.zeros((per_round, parts, size))
         for chunks in _rounds(bounds, per_round):
             for some_strips in _rounds(strips, workers):
                 _on_tiles(kernel, tiles, plan, chunks, some_strips, partial)
             fold(partial[: len(chunks) - 1], total)
     result = np.empty((2, width, width))
-    unpack(total, panel, pitch, not is_extended, result)
+    unpack(total, panel, pitch, module is gram, result)
     return Pair(result), total[0, -2], total[0, -1]
 
 
@@ -170,6 +181,9 @@ def predict(
     floor: float = 0.0,
 ) -> bool:
     """Write `factors @ slots` to `out`, then `sqrt(floor + |root @ slots|²)`. True if all are finite."""
+    data: Any = block.inputs.data
+    if block.n_rows <= ROW_STEP and root is _NO_ROOT and block.order is None and layout.reads_whole(data):
+        return predict_small(data.ctypes.data, *data.strides, TYPE_CODES[data.dtype], frame, factors, out) == 0
     row_work = layout.width * (READ + 2.0 * len(factors) + 0.5 * len(root))
     check, offset = 0.0, 0
     for plan, piece in layout.plans(block, frame):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .simd import fused, sqrt
+from .simd import fused, lane_at, reduce_lanes, sqrt
 from .trace import traced
 
 
@@ -26,7 +26,7 @@ def _normalized(large: Any, small: Any) -> Any:
     return total, small - (total - large)
 
 
-def loose_product(a: Any, b: Any) -> Any:
+def _loose_product(a: Any, b: Any) -> Any:
     """`a * b` before its parts are normalised, which a following sum does anyway."""
     product, error = two_product(a[0], b[0])
     return product, fused(a[1], b[0], fused(a[0], b[1], error))
@@ -46,13 +46,28 @@ def negate(a: Any) -> Any:
 
 @traced
 def multiply(a: Any, b: Any) -> Any:
-    return _normalized(*loose_product(a, b))
+    return _normalized(*_loose_product(a, b))
 
 
 @traced
 def add_product(total: Any, a: Any, b: Any) -> Any:
     """`total + a * b`."""
-    return add(total, loose_product(a, b))
+    return add(total, _loose_product(a, b))
+
+
+@traced
+def accumulate_product(total: Any, a: Any, b: Any) -> Any:
+    """`total + a * b` without normalising the result, which is as accurate for some tens of terms and faster."""
+    product, product_error = _loose_product(a, b)
+    high, sum_error = two_sum(total[0], product)
+    return high, total[1] + (sum_error + product_error)
+
+
+@traced
+def lane_total(pair: Any) -> Any:
+    """The sum over the lanes of a pair of vectors."""
+    [packed] = reduce_lanes([pair], add)
+    return [lane_at(part, 0) for part in packed]
 
 
 @traced

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .exact import add, loose_product, multiply, two_sum
+from .exact import accumulate_product, add, multiply, two_sum
 from .jit import inner, kernel
 from .read import gather, looked_up, row_numbers
 from .simd import choose, load, next_task, reduce_lanes, splat, store
@@ -85,13 +85,8 @@ def _zero_block() -> Any:
 
 @traced
 def _add_block(sums: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
-    result = []
-    for k, (high, low) in enumerate(sums):
-        a, b = _load_pair(tile, plane, left + k // BLOCK, row), _load_pair(tile, plane, right + k % BLOCK, row)
-        product, product_error = loose_product(a, b)
-        total, sum_error = two_sum(high, product)
-        result.append((total, low + (sum_error + product_error)))
-    return result
+    lefts, rights = ([_load_pair(tile, plane, first + k, row) for k in range(BLOCK)] for first in (left, right))
+    return [accumulate_product(total, lefts[k // BLOCK], rights[k % BLOCK]) for k, total in enumerate(sums)]
 
 
 @traced

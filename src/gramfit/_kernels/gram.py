@@ -11,7 +11,7 @@ import numpy as np
 
 from .jit import inner, kernel
 from .simd import lane_sums, load, multiply_add, next_task, splat, store
-from .tile import Plan, fill_tile, padded, prefetch_step, share_of_rows, tally_weights, weight_tile
+from .tile import Plan, fill_weighted_tile, padded, prefetch_step, share_of_rows
 from .trace import LANES, traced
 
 BLOCK = 5 if LANES == 8 else 3  # BLOCK² sums and BLOCK + 1 operands fill 32 or 16 registers
@@ -117,11 +117,7 @@ def sum_gram(
         chunk, strip = task // n_strips, task % n_strips
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
-            fill_tile(plan, start, count, tile, eighths)
-            present, log_weight = float(count), 0.0
-            if plan.weight_slot:
-                present, log_weight = tally_weights(tile, plan.weight_slot, padded(count))
-                weight_tile(plan, padded(count), tile)
+            present, log_weight = fill_weighted_tile(plan, start, count, tile, eighths)
             if strips[strip] == 0:
                 partial[chunk, 0, -2] += present
                 partial[chunk, 0, -1] += log_weight

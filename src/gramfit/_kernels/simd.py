@@ -127,9 +127,14 @@ def lane_sums(vectors: Sequence[Any]) -> list[Any]:
     return [packed for (packed,) in reduce_lanes([(v,) for v in vectors], lambda a, b: (a[0] + b[0],))]
 
 
+@traced
+def lane_at(vector: Any, lane: Any) -> Any:
+    return Value(builder().extract_element(vector.raw, spread(lane, I64)))
+
+
 def _reduce_to_scalar(vector: Any, operation: Callable[[Any, Any], Any]) -> Any:
     [(packed,)] = reduce_lanes([(vector,)], lambda a, b: (operation(a[0], b[0]),))
-    return Value(builder().extract_element(packed.raw, I32(0)))
+    return lane_at(packed, 0)
 
 
 @traced
@@ -170,13 +175,23 @@ def exp_negative(distance: Any) -> Any:
     return choose(distance, "<", 340.0, reinterpret(bits, VECTOR), distance * 0.0)
 
 
-@traced
-def prefetch(address: Any) -> None:
-    """Start to bring the line at `address` into the second-level cache. Any address is safe."""
+def _prefetch(address: Any, locality: int) -> None:
     pointer = builder().inttoptr(address.raw, cgutils.voidptr_t)
     signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
     function = cgutils.get_or_insert_function(builder().module, signature, "llvm.prefetch.p0")
-    builder().call(function, [pointer, I32(0), I32(2), I32(1)])
+    builder().call(function, [pointer, I32(0), I32(locality), I32(1)])
+
+
+@traced
+def prefetch(address: Any) -> None:
+    """Start to bring the line at `address` into the second-level cache. Any address is safe."""
+    _prefetch(address, 2)
+
+
+@traced
+def prefetch_near(address: Any) -> None:
+    """The same, into the first-level cache."""
+    _prefetch(address, 3)
 
 
 @traced

@@ -26,7 +26,7 @@ def _rows_at(sample: Any, first: Any) -> Any:
 
 
 @inner
-def _round_frame(shift: float, spread: float) -> tuple[float, float]:
+def round_frame(shift: float, spread: float) -> tuple[float, float]:
     """A power-of-two gain, and a shift with few bits, so that whole numbers still sum exactly."""
     size = spread if spread > 0 else abs(shift)
     if not 0 < size < math.inf:
@@ -75,4 +75,4 @@ def choose_frame(plan: Plan, n_rows: int, sample: np.ndarray, values: np.ndarray
         for k in range(0, size, LANES):
             total = total + absolute(load(values, k) - shift)
         spread = 2 * lane_sum(total) / size
-        plan.frame[SHIFT, slot], plan.frame[GAIN, slot] = _round_frame(shift, spread)
+        plan.frame[SHIFT, slot], plan.frame[GAIN, slot] = round_frame(shift, spread)

@@ -256,3 +256,13 @@ def weight_tile(plan: Plan, rows: int, tile: np.ndarray) -> None:
         root = sqrt(load(tile, plan.weight_slot, row))
         for slot in range(plan.width):
             store(weighted(load(tile, slot, row), root), tile, slot, row)
+
+
+@inner
+def fill_weighted_tile(plan: Plan, start: int, count: int, tile: np.ndarray, eighths: int) -> tuple[float, float]:
+    """Fill and weight the tile. Returns the tallies of its weights."""
+    fill_tile(plan, start, count, tile, eighths)
+    if not plan.weight_slot:
+        return float(count), 0.0
+    weight_tile(plan, padded(count), tile)
+    return tally_weights(tile, plan.weight_slot, padded(count))

@@ -193,7 +193,7 @@ def _register_vector_operator(operation: Any) -> None:
     def lower(context: Any, into: Any, signature: Any, arguments: Any) -> Any:
         return _run(operation, context, into, signature.args, arguments).raw
 
-    for pair in ((vector, vector), (vector, types.float64), (types.float64, vector)):
+    for pair in ((vector, vector), (vector, types.Number), (types.Number, vector)):
         lower_builtin(operation, *pair)(lower)
 
 
