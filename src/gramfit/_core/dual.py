@@ -73,6 +73,7 @@ class Dual:
         basis = left[:, n_free:]
         vectors, singular, directions = self._decompose(features, basis)
         outcomes = basis.T @ outcomes
+        self.row_space = basis, vectors, outcomes  # what the free features leave; in it, the left vectors and y
         shares = vectors.T @ outcomes
         rest = ((outcomes - vectors @ shares) ** 2).sum(axis=0)
         log_det = 2 * float(np.log(values[:n_free]).sum() + np.log(sizes[sizes > 1e-300]).sum())

@@ -97,6 +97,14 @@ class NormalEquations:
             is_zero[0], is_zero[1:] = not self.fit_intercept, False if self._zero is None else self._zero
         return Solution.from_residuals(self.sums, self._least_norm(self._residuals), is_zero)
 
+    def residuals(self) -> Pair:
+        """The solution as a column per target over the frame's slots, with -1 at the target."""
+        return self._least_norm(self._residuals)
+
+    def null_directions(self) -> Pair | None:
+        """Columns over the frame's slots that change neither a prediction nor the penalty, if there are any."""
+        return self._clean_nulls()
+
     def covariance_roots(self) -> tuple[np.ndarray, np.ndarray]:
         """R with `R Rᵀ` the coefficients' covariance at unit noise: over the frame's slots, and the caller's."""
         sums = self.sums
