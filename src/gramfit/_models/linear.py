@@ -1,11 +1,14 @@
 """Least squares."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
+from .. import _checks
 from .._bases import Basis
 from .._core.dual import Dual
+from .._core.elastic import combined, non_negative
 from .._core.expansion import Expansion
 from .._core.prior import Prior
 from .._core.solver import NormalEquations, Reread
@@ -24,6 +27,8 @@ class LinearRegression(InferringRegressor):
         The features to make of the columns. By default the columns themselves.
     fit_intercept : bool, default=True
         Whether the model has a constant term.
+    positive : bool, default=False
+        Whether to keep the features' coefficients at or above zero. The intercept stays free.
     accuracy : {"auto", "fast", "extended"}, default="auto"
         `"fast"` is one float64 pass, `"extended"` one double-double pass, and `"auto"` pays for more than the first
         only where digits were lost.
@@ -47,27 +52,49 @@ class LinearRegression(InferringRegressor):
         basis: Basis | None = None,
         *,
         fit_intercept: bool = True,
+        positive: bool = False,
         accuracy: str = "auto",
         n_threads: int | None = None,
     ) -> None:
         self.basis = basis
         self.fit_intercept = fit_intercept
+        self.positive = positive
         self.accuracy = accuracy
         self.n_threads = n_threads
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        _checks.flag("positive", self.positive)
+
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        if self.positive:
+            return self._solve_positive(sums)
         equations = NormalEquations(sums, self.fit_intercept)
         equations.improve(reread, residual=True, covariance=True)
         attributes = _attributes(sums.targets, equations.rank, sums.weight, equations.rss)
         return Fit(equations.solution(), sums, equations.quality(residual=True, covariance=True), attributes)
 
+    def _solve_positive(self, sums: Sums) -> Fit:
+        vertices = non_negative(sums, self.fit_intercept, _plain_prior(sums.expansion, sums.targets), 0.0)
+        solution, quality = combined(sums, self.fit_intercept, vertices)
+        residual = max(vertex.equations.quality(residual=True).residual for vertex in vertices)
+        rss = np.concatenate([vertex.equations.rss for vertex in vertices])
+        attributes = _attributes(sums.targets, NormalEquations(sums, self.fit_intercept).rank, sums.weight, rss)
+        return Fit(solution, sums, dataclasses.replace(quality, residual=residual), attributes)
+
     def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
-        factor = np.ones(1 + expansion.n_features)
-        factor[0] = 0.0
-        prior = Prior(factor, np.zeros((len(factor), rows.targets.count)))
+        if self.positive:
+            return None
+        prior = _plain_prior(expansion, rows.targets)
         dual = Dual(rows.blocks(), rows.n_rows, expansion, rows.targets, self.fit_intercept, prior)
         attributes = _attributes(rows.targets, len(dual.spectrum.values), dual.weight, dual.rss(0.0))
         return Fit(dual.solution(0.0), None, dual.quality(0.0), attributes)
+
+
+def _plain_prior(expansion: Expansion, targets: Targets) -> Prior:
+    factor = np.ones(1 + expansion.n_features)
+    factor[0] = 0.0
+    return Prior(factor, np.zeros((len(factor), targets.count)))
 
 
 def _attributes(targets: Targets, rank: int, weight: float, rss: np.ndarray) -> dict[str, Any]:

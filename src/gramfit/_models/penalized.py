@@ -14,8 +14,8 @@ from .base import MomentsRegressor
 
 
 class PenalizedRegressor(MomentsRegressor):
-    penalize_intercept: bool
-    prior_mean: Any
+    penalize_intercept: bool = False  # not every estimator has these two options
+    prior_mean: Any = None
     penalty_factor: Any
     scale: str | None
 

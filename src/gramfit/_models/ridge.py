@@ -4,6 +4,7 @@ from typing import Any
 
 from .. import _checks
 from .._bases import Basis
+from .._core.elastic import combined, non_negative
 from .._core.expansion import Expansion
 from .._core.solver import NormalEquations, Reread
 from .._core.sums import Sums
@@ -30,6 +31,8 @@ class Ridge(PenalizedRegressor):
         A multiplier of each feature's penalty. 0 leaves the feature free.
     scale : {None, "standard", "range"}, default=None
         Penalise the coefficients of features that are centred and divided by their standard deviation or range.
+    positive : bool, default=False
+        Whether to keep the features' coefficients at or above zero. The intercept stays free.
     basis : basis, optional
         The features to make of the columns. By default the columns themselves.
     fit_intercept : bool, default=True
@@ -56,6 +59,7 @@ class Ridge(PenalizedRegressor):
         prior_mean: Any = None,
         penalty_factor: Any = None,
         scale: str | None = None,
+        positive: bool = False,
         basis: Basis | None = None,
         fit_intercept: bool = True,
         accuracy: str = "auto",
@@ -66,6 +70,7 @@ class Ridge(PenalizedRegressor):
         self.prior_mean = prior_mean
         self.penalty_factor = penalty_factor
         self.scale = scale
+        self.positive = positive
         self.basis = basis
         self.fit_intercept = fit_intercept
         self.accuracy = accuracy
@@ -74,12 +79,21 @@ class Ridge(PenalizedRegressor):
     def _check_options(self) -> None:
         super()._check_options()
         _checks.number("alpha", self.alpha)
+        _checks.flag("positive", self.positive)
 
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
-        equations = NormalEquations(sums, self.fit_intercept, self._prior(sums.expansion, sums.targets), self.alpha)
+        prior = self._prior(sums.expansion, sums.targets)
+        if self.positive:
+            solution, quality = combined(
+                sums, self.fit_intercept, non_negative(sums, self.fit_intercept, prior, self.alpha)
+            )
+            return Fit(solution, sums, quality)
+        equations = NormalEquations(sums, self.fit_intercept, prior, self.alpha)
         equations.improve(reread)
         return Fit(equations.solution(), sums, equations.quality())
 
     def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
+        if self.positive:
+            return None
         dual = self._dual(rows, expansion)
         return Fit(dual.solution(self.alpha), None, dual.quality(self.alpha))

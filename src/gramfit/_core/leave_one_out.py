@@ -1,0 +1,99 @@
+"""Exact leave-one-out errors of ridge regression, from the sums and one more pass over the rows."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from .._kernels.leverage import LEAST_SLACK, PANEL, sum_left_out
+from .._kernels.tile import GAIN, Plan
+from .._threads import share, thread_count
+from .block import Block
+from .folds import Folds, held_out_errors, sum_parts
+from .passes import new_tile, tile_height
+from .prior import Prior
+from .ridge_path import RidgeBand, bands, ridge_path
+from .sums import Sums
+
+_CHUNK_WORK = 2e7  # multiply-adds
+_CHUNKS_PER_ROUND = 128
+
+
+def _in_panels(matrix: np.ndarray) -> np.ndarray:
+    """The transpose, with rows of zeros added to fill the kernel's last panel."""
+    result = np.zeros((*matrix.shape[:-2], -(-matrix.shape[-1] // PANEL) * PANEL, matrix.shape[-2]))
+    result[..., : matrix.shape[-1], :] = matrix.swapaxes(-1, -2)
+    return result
+
+
+def _sum_plan(
+    plan: Plan, n_slots: int, matrices: list[np.ndarray], slack: np.ndarray, n_threads: int | None
+) -> np.ndarray:
+    root, gains, residuals = matrices
+    height, depth = tile_height(len(slack), 64), max(matrix.shape[-2] for matrix in matrices)
+    step = height * max(1, int(_CHUNK_WORK / (height * sum(matrix.size for matrix in matrices))))
+    bounds = np.append(np.arange(0, len(slack), step), len(slack))
+    partial = np.zeros((len(bounds) - 1, *residuals.shape[:2]))
+    for first in range(0, len(partial), _CHUNKS_PER_ROUND):
+
+        def work(counter: np.ndarray, first: int = first) -> None:
+            chunks, scratch = (
+                bounds[first : first + _CHUNKS_PER_ROUND + 1],
+                new_tile(2 * depth, height).reshape(2, depth, -1),
+            )
+            tile = new_tile(n_slots, height)
+            sum_left_out(counter, tile, plan, chunks, root, gains, residuals, scratch, slack, partial[first:])
+
+        share(work, min(thread_count(n_threads), len(partial) - first))
+    return partial.sum(axis=0)
+
+
+def _refit_without(
+    rows: np.ndarray,
+    blocks: Iterable[Block],
+    n_rows: int,
+    sums: Sums,
+    path: Callable[[Sums], list],
+    n_threads: int | None,
+) -> np.ndarray:
+    """The weighted squared errors of a few rows, each from the sums of all the others."""
+    parts = [np.delete(np.arange(n_rows), rows), *rows[:, None]]
+    rest, *singles = sum_parts(blocks, parts, sums.expansion, sums.targets, is_extended=True, n_threads=n_threads)
+    pairs = Folds.of_partition([*singles, rest]).pairs[: len(singles)]
+    return np.sum([test.weight * held_out_errors(test, train.frame, path(train))[0] for train, test in pairs], axis=0)
+
+
+def leave_one_out(
+    blocks: Callable[[], Iterable[Block]],
+    n_rows: int,
+    sums: Sums,
+    fit_intercept: bool,
+    prior: Prior,
+    alphas: np.ndarray,
+    n_threads: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean squared error at each penalty, and its relative error from the sums' rounding."""
+    layout, slack = sums.layout, np.empty(n_rows)
+    prior = dataclasses.replace(prior, factor=prior.roots(sums) ** 2, scale=None)  # the same scales for every row
+    errors, doubts = np.empty(len(alphas)), np.empty(len(alphas))
+    for positions in bands(alphas):
+        own = alphas[positions]
+        band = RidgeBand(sums, fit_intercept, prior, own)
+        matrices = [_in_panels(matrix) for matrix in (band.root, band.gains, band.residuals)]
+        squares, first = np.zeros(matrices[-1].shape[:2]), 0
+        for block in blocks():
+            for plan, piece in layout.plans(block, sums.frame):
+                squares += _sum_plan(plan, layout.n_slots, matrices, slack[first : first + piece.n_rows], n_threads)
+                first += piece.n_rows
+        gains = sums.frame[GAIN, layout.size :, None]
+        total = (squares[:, : len(own)] / gains / gains).mean(axis=0)
+
+        least = slack.min()
+        if least < LEAST_SLACK:  # such a row decides a coefficient alone, so there are no more of them than features
+
+            def path(train: Sums, own: np.ndarray = own) -> list:
+                return ridge_path(train, fit_intercept, prior, own)[0]
+
+            total += _refit_without(np.flatnonzero(slack < LEAST_SLACK), blocks(), n_rows, sums, path, n_threads)
+        errors[positions], doubts[positions] = total / sums.weight, band.doubt / max(least, LEAST_SLACK)
+    return errors, doubts

@@ -1,0 +1,111 @@
+"""Choose a polynomial's degree by cross-validation."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _checks
+from .._bases import MOST_DEGREE, Polynomial, expansion_of
+from .._core.folds import Folds, held_out_errors, sub_block
+from .._core.solver import NormalEquations, Reread
+from .._kernels.tile import GAIN, SHIFT
+from .base import Fit
+from .linear import LinearRegression
+from .splits import choose_accurately, splits_of
+from .validated import with_doubt
+
+
+@dataclass(frozen=True, eq=False)
+class DegreeSelection:
+    """What `select_degree` returns.
+
+    Attributes
+    ----------
+    degree : int
+        The degree of least error. Of degrees whose errors differ only by rounding, the lowest.
+    mse : ndarray of shape (max_degree,)
+        The mean squared error on held-out rows, averaged over the folds. `mse[0]` is for degree 1.
+    model : LinearRegression
+        The polynomial of that degree, fitted to all the rows.
+    """
+
+    degree: int
+    mse: np.ndarray
+    model: LinearRegression
+
+
+def select_degree(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    max_degree: int = 10,
+    cv: Any = 5,
+    groups: Any = None,
+    interactions: bool = True,
+    fit_intercept: bool = True,
+    accuracy: str = "auto",
+    n_threads: int | None = None,
+) -> DegreeSelection:
+    """Cross-validate polynomials of every degree up to a maximum, from the sums of the highest.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n_samples, n_columns)
+        The inputs.
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+        The targets. Errors are averaged over them.
+    sample_weight : array of shape (n_samples,), optional
+        How many times each row counts.
+    max_degree : int, default=10
+        The highest degree to try.
+    cv : int, scikit-learn splitter or iterable of (train, test) positions, default=5
+        An integer makes that many folds of consecutive rows, as `KFold` does. On sorted rows that tests extrapolation:
+        pass `KFold(shuffle=True)` to test interpolation.
+    groups : array of shape (n_samples,), optional
+        Labels for a splitter that needs them, such as `GroupKFold`.
+    interactions : bool, default=True
+        Whether to include products of different columns.
+    fit_intercept : bool, default=True
+        Whether the polynomials have a constant term.
+    accuracy : {"auto", "fast", "extended"}, default="auto"
+        `"auto"` sums in float64, and again in double-double only where digits were lost.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Returns
+    -------
+    DegreeSelection
+        With `degree`, `mse` and `model`.
+    """
+    _checks.integer("max_degree", max_degree, most=MOST_DEGREE)
+    bases = [Polynomial(degree, interactions=interactions) for degree in range(1, max_degree + 1)]
+    model = LinearRegression(bases[-1], fit_intercept=fit_intercept, accuracy=accuracy, n_threads=n_threads)
+    rows, highest = model._start_fit(X, y, sample_weight)
+    highest.require_room_for_moments()
+    expansions = [expansion_of(basis, rows) for basis in bases]
+
+    def choose(folds: Folds, reread: Reread | None) -> Fit:
+        errors, doubts = np.empty((2, max_degree, len(folds.pairs)))
+        for k, expansion in enumerate(expansions):
+            for fold, pair in enumerate(folds.pairs):
+                train, test = (sub_block(sums, expansion, rows.targets) for sums in pair)
+                equations = NormalEquations(train, fit_intercept)
+                residuals, quality = equations.residuals(), equations.quality(covariance=True)
+                columns = [residuals[:, target : target + 1] for target in range(rows.targets.count)]
+                [error], [noise] = held_out_errors(test, train.frame, columns)
+                errors[k, fold] = error
+                doubts[k, fold] = noise + error * (quality.covariance if quality.is_rank_certain else 1.0)
+        whole, mse = folds.whole, errors.mean(axis=1)
+        sizes = np.hypot(whole.frame[SHIFT], whole.norms / whole.norms[0] / whole.frame[GAIN])[whole.layout.size :]
+        best = int(np.argmax(np.sqrt(mse) <= np.sqrt(mse.min()) * (1 + 1e-12) + 2.0**-51 * sizes.mean()))
+        fit = model._solve(sub_block(whole, expansions[best], rows.targets), None)
+        fit = dataclasses.replace(fit, attributes=fit.attributes | {"selection": (best + 1, mse)})
+        return with_doubt(fit, errors, doubts)
+
+    splits = splits_of(cv, rows, X, y, groups)
+    fit = choose_accurately(rows, highest, splits, choose, accuracy=accuracy, n_threads=n_threads)
+    degree, mse = fit.attributes.pop("selection")
+    return DegreeSelection(degree, mse, model.set_params(basis=bases[degree - 1])._finish(fit))

@@ -1,0 +1,188 @@
+"""The lasso and the elastic net."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .. import _checks
+from .._bases import Basis
+from .._core.elastic import Net, Path, combined, nets
+from .._core.solver import Reread
+from .._core.sums import Sums
+from .._errors import warn
+from .base import Fit
+from .penalized import PenalizedRegressor
+
+
+class NetRegressor(PenalizedRegressor):
+    """What the estimators that use coordinate descent share."""
+
+    positive: bool
+    max_iter: int
+    tol: float
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _checks.flag("positive", self.positive)
+        _checks.integer("max_iter", self.max_iter)
+        _checks.number("tol", self.tol)
+
+    def _nets(self, sums: Sums) -> list[Net]:
+        return nets(sums, self.fit_intercept, self._prior(sums.expansion, sums.targets), self.positive)
+
+    def _path(self, net: Net, alphas: np.ndarray, l1_ratio: float, *, finish_last: bool = False) -> Path:
+        strengths = alphas * net.sums.weight
+        l1, l2 = strengths * l1_ratio, strengths * (1 - l1_ratio)
+        path = net.path(l1, l2, self.tol, self.max_iter, finish_last=finish_last)
+        if not path.is_converged.all():
+            warn(
+                f"{type(self).__name__} did not converge in max_iter={self.max_iter} at "
+                f"alpha={alphas[~path.is_converged][0]:.6g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+            )
+        return path
+
+    def _fit_at(self, sums: Sums, alpha: float, l1_ratio: float) -> Fit:
+        paths = [self._path(net, np.array([alpha], float), l1_ratio, finish_last=True) for net in self._nets(sums)]
+        solution, quality = combined(sums, self.fit_intercept, [path.last for path in paths if path.last])
+        sweeps = np.concatenate([path.sweeps for path in paths])
+        return Fit(solution, sums, quality, {"n_iter_": int(sweeps[0]) if len(paths) == 1 else sweeps})
+
+
+class ElasticNet(NetRegressor):
+    """Minimises `Σ w (y - ŷ)² / (2 Σ w) + alpha l1_ratio ‖coef‖₁ + alpha (1 - l1_ratio) ‖coef‖² / 2`.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty, as in scikit-learn.
+    l1_ratio : float, default=0.5
+        The lasso's share of the penalty, from 0 to 1.
+    positive : bool, default=False
+        Whether to keep the features' coefficients at or above zero. The intercept stays free.
+    max_iter : int, default=1000
+        The most sweeps over the features, and then the most features that exact steps may add.
+    tol : float, default=1e-10
+        Descent stops once the duality gap is below `tol` times the variance of y.
+    penalty_factor : array of shape (n_features,), optional
+        A multiplier of each feature's penalty. 0 leaves the feature free.
+    scale : {None, "standard", "range"}, default=None
+        Penalise the coefficients of features that are divided by their standard deviation or range.
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    accuracy : {"auto", "fast", "extended"}, default="auto"
+        `"auto"` sums in float64, and again in double-double only where digits were lost.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients, in the caller's units. Those left out are exactly 0.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term.
+    n_iter_ : int or ndarray of shape (n_targets,)
+        The number of sweeps.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        positive: bool = False,
+        max_iter: int = 1000,
+        tol: float = 1e-10,
+        penalty_factor: Any = None,
+        scale: str | None = None,
+        basis: Basis | None = None,
+        fit_intercept: bool = True,
+        accuracy: str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.positive = positive
+        self.max_iter = max_iter
+        self.tol = tol
+        self.penalty_factor = penalty_factor
+        self.scale = scale
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.accuracy = accuracy
+        self.n_threads = n_threads
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _checks.number("alpha", self.alpha)
+        _checks.number("l1_ratio", self.l1_ratio, most=1)
+
+    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        return self._fit_at(sums, self.alpha, self.l1_ratio)
+
+
+class Lasso(ElasticNet):
+    """Minimises `Σ w (y - ŷ)² / (2 Σ w) + alpha ‖coef‖₁`.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty, as in scikit-learn.
+    positive : bool, default=False
+        Whether to keep the features' coefficients at or above zero. The intercept stays free.
+    max_iter : int, default=1000
+        The most sweeps over the features, and then the most features that exact steps may add.
+    tol : float, default=1e-10
+        Descent stops once the duality gap is below `tol` times the variance of y.
+    penalty_factor : array of shape (n_features,), optional
+        A multiplier of each feature's penalty. 0 leaves the feature free.
+    scale : {None, "standard", "range"}, default=None
+        Penalise the coefficients of features that are divided by their standard deviation or range.
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    accuracy : {"auto", "fast", "extended"}, default="auto"
+        `"auto"` sums in float64, and again in double-double only where digits were lost.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients, in the caller's units. Those left out are exactly 0.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term.
+    n_iter_ : int or ndarray of shape (n_targets,)
+        The number of sweeps.
+    """
+
+    l1_ratio = 1.0
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        positive: bool = False,
+        max_iter: int = 1000,
+        tol: float = 1e-10,
+        penalty_factor: Any = None,
+        scale: str | None = None,
+        basis: Basis | None = None,
+        fit_intercept: bool = True,
+        accuracy: str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.positive = positive
+        self.max_iter = max_iter
+        self.tol = tol
+        self.penalty_factor = penalty_factor
+        self.scale = scale
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.accuracy = accuracy
+        self.n_threads = n_threads

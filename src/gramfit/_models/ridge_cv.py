@@ -1,0 +1,169 @@
+"""Ridge regression with the penalty chosen by cross-validation."""
+
+from typing import Any
+
+import numpy as np
+
+from .._accuracy import solve_accurately
+from .._bases import Basis
+from .._core import wide_validation
+from .._core.dual import Dual, is_wide
+from .._core.expansion import Expansion, most_moment_features
+from .._core.folds import Folds, blocks_of, held_out_errors
+from .._core.leave_one_out import leave_one_out
+from .._core.ridge_path import default_penalties, ridge_path
+from .._core.solver import NormalEquations, Reread
+from .._core.sums import Sums, Targets
+from .._sources.rows import Rows
+from .base import Fit
+from .splits import Splits, no_usable_split
+from .validated import ValidatedRegressor, given_penalties, with_doubt
+
+
+class RidgeCV(ValidatedRegressor):
+    """`Ridge` at the penalty of least cross-validated mean squared error.
+
+    k-fold reads the rows once and leave-one-out twice, however many penalties there are.
+
+    Parameters
+    ----------
+    alphas : int or array, optional
+        The penalties to try, or how many to spread over a range that follows the features' scale. By default 100.
+    cv : int, scikit-learn splitter or iterable of (train, test) positions, optional
+        An integer makes that many folds of consecutive rows, as `KFold` does. By default exact leave-one-out.
+    penalty_factor : array of shape (n_features,), optional
+        A multiplier of each feature's penalty. 0 leaves the feature free.
+    scale : {None, "standard", "range"}, default=None
+        Penalise the coefficients of features that are divided by their standard deviation or range.
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    accuracy : {"auto", "fast", "extended"}, default="auto"
+        `"auto"` sums in float64, and again in double-double only where digits were lost.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Attributes
+    ----------
+    alpha_ : float
+        The penalty of least mean squared error, over all targets.
+    alphas_ : ndarray of shape (n_alphas,)
+        The penalties tried.
+    mse_path_ : ndarray of shape (n_alphas, n_folds)
+        The mean squared error on each held-out fold. Leave-one-out has one column, the mean over the rows.
+    coef_path_ : ndarray of shape (n_alphas, n_features) or (n_alphas, n_targets, n_features)
+        The coefficients on all the rows at each penalty.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients at `alpha_`, in the caller's units.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term.
+    """
+
+    def __init__(
+        self,
+        alphas: Any = None,
+        *,
+        cv: Any = None,
+        penalty_factor: Any = None,
+        scale: str | None = None,
+        basis: Basis | None = None,
+        fit_intercept: bool = True,
+        accuracy: str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.cv = cv
+        self.penalty_factor = penalty_factor
+        self.scale = scale
+        self.basis = basis
+        self.fit_intercept = fit_intercept
+        self.accuracy = accuracy
+        self.n_threads = n_threads
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        given_penalties(self.alphas)
+
+    def _splits(self, rows: Rows, X: Any, y: Any, groups: Any) -> Splits | None:
+        return None if self.cv is None and groups is None else super()._splits(rows, X, y, groups)
+
+    def _grid(self, sums: Sums) -> np.ndarray:
+        given = given_penalties(self.alphas)
+        if given is not None:
+            return given
+        slots = sums.expansion.slots
+        squares = sums.weight * (sums.std[slots] ** 2 + (0 if self.fit_intercept else sums.mean.rounded[slots] ** 2))
+        return default_penalties(squares, self._prior(sums.expansion, sums.targets).roots(sums), self.alphas or 100)
+
+    def _choose(self, folds: Folds, reread: Reread | None) -> Fit:
+        alphas, prior = self._grid(folds.whole), self._prior(folds.whole.expansion, folds.whole.targets)
+        errors, doubts = np.empty((2, len(alphas), len(folds.pairs)))
+        for fold, (train, test) in enumerate(folds.pairs):
+            residuals, _, doubt = ridge_path(train, self.fit_intercept, prior, alphas)
+            errors[:, fold], noise = held_out_errors(test, train.frame, residuals)
+            doubts[:, fold] = noise + doubt * errors[:, fold]
+        return with_doubt(self._fit_best(folds.whole, reread, alphas, errors), errors, doubts)
+
+    def _fit_splits(self, rows: Rows, expansion: Expansion, splits: Splits | None) -> Fit:
+        insists_on_moments = self.accuracy == "extended" and expansion.n_features <= most_moment_features()
+        if is_wide(rows.n_rows, expansion) and not insists_on_moments:
+            return self._fit_wide(rows, expansion, splits)
+        if splits is not None:
+            return super()._fit_splits(rows, expansion, splits)
+
+        def solve(sums: Sums, reread: Reread | None) -> Fit:
+            _require_two_rows(sums.n_samples)
+            alphas, prior = self._grid(sums), self._prior(expansion, sums.targets)
+            errors, doubt = leave_one_out(
+                rows.blocks, rows.n_rows, sums, self.fit_intercept, prior, alphas, self.n_threads
+            )
+            fit = self._fit_best(sums, reread, alphas, errors[:, None])
+            return with_doubt(fit, errors[:, None], (doubt * errors)[:, None])
+
+        return solve_accurately(rows, self._first_pass(rows, expansion), self.accuracy, self.n_threads, solve)
+
+    def _fit_wide(self, rows: Rows, expansion: Expansion, splits: Splits | None) -> Fit:
+        whole, prior = self._dual(rows, expansion), self._prior(expansion, rows.targets)
+        alphas = given_penalties(self.alphas)
+        if alphas is None:
+            values = whole.spectrum.values
+            alphas = default_penalties(values**2, np.ones(len(values)), self.alphas or 100)
+        if splits is None:
+            _require_two_rows(whole.n_samples)
+            columns = [wide_validation.leave_one_out(whole, alphas)]
+        else:
+            columns = []
+            for pair in splits.pairs(rows.n_rows):
+                train, test = (list(blocks_of(rows.blocks(), part)) for part in pair)
+                if all(any(block.sample(1).n_rows for block in blocks) for blocks in (train, test)):
+                    count = sum(block.n_rows for block in train)
+                    dual = Dual(train, count, expansion, rows.targets, self.fit_intercept, prior)
+                    columns.append(wide_validation.held_out_errors(dual, alphas, test))
+            if not columns:
+                raise no_usable_split()
+        path = np.stack([whole.solution(alpha).coefficients[:, 1:] for alpha in alphas], axis=-1)
+        attributes = _attributes(alphas, np.column_stack(columns), rows.targets, path)
+        return Fit(whole.solution(attributes["alpha_"]), None, whole.quality(attributes["alpha_"]), attributes)
+
+    def _fit_best(self, sums: Sums, reread: Reread | None, alphas: np.ndarray, errors: np.ndarray) -> Fit:
+        prior = self._prior(sums.expansion, sums.targets)
+        attributes = _attributes(alphas, errors, sums.targets, ridge_path(sums, self.fit_intercept, prior, alphas)[1])
+        equations = NormalEquations(sums, self.fit_intercept, prior, attributes["alpha_"])
+        equations.improve(reread)
+        return Fit(equations.solution(), sums, equations.quality(), attributes)
+
+
+def _require_two_rows(n_samples: int) -> None:
+    if n_samples < 2:
+        raise ValueError("Leave-one-out needs at least 2 rows with weight, but there is only 1 sample.")
+
+
+def _attributes(alphas: np.ndarray, errors: np.ndarray, targets: Targets, path: np.ndarray) -> dict[str, Any]:
+    """`path` is (targets, features, penalties)."""
+    return {
+        "alpha_": float(alphas[errors.mean(axis=1).argmin()]),
+        "alphas_": alphas,
+        "mse_path_": errors,
+        "coef_path_": np.moveaxis(targets.shaped(path), -1, 0).copy(),
+    }

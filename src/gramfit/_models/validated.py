@@ -1,0 +1,130 @@
+"""What the estimators that choose their penalty by cross-validation share."""
+
+import dataclasses
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _checks
+from .._core.expansion import Expansion
+from .._core.folds import ERROR_GOAL, Folds
+from .._core.solver import Reread
+from .._core.sums import Sums
+from .._moments import Moments
+from .._sources.rows import Rows
+from .base import Fit
+from .penalized import PenalizedRegressor
+from .splits import Splits, choose_accurately, splits_of, usable
+
+
+def given_penalties(alphas: Any) -> np.ndarray | None:
+    """The penalties as an array, or None if `alphas` is only a count."""
+    if alphas is None or isinstance(alphas, Integral):
+        _checks.integer("alphas", alphas, optional=True)
+        return None
+    given = np.atleast_1d(_checks.finite_array("alphas", alphas))
+    if given.ndim != 1 or not len(given) or given.min() < 0:
+        raise ValueError(f"alphas must be a count, or one or more numbers of at least 0; got {alphas!r}.")
+    return given
+
+
+def with_doubt(fit: Fit, errors: np.ndarray, doubts: np.ndarray) -> Fit:
+    """The fit, marked as inaccurate if rounding in float64 sums may have spoiled the errors (folds last)."""
+    errors, doubts = errors.mean(axis=-1), doubts.mean(axis=-1)
+    doubt = float((doubts / np.maximum(errors, doubts + 1e-300)).max())
+    if doubt <= ERROR_GOAL or (fit.sums is not None and fit.sums.is_extended):
+        return fit
+    return dataclasses.replace(fit, quality=dataclasses.replace(fit.quality, residual=doubt))
+
+
+class _Absent:
+    """Hides an inherited method, so that `hasattr` is false."""
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        raise AttributeError(f"{owner.__name__} has no partial_fit. Keep a Moments for each fold, and use fit_moments.")
+
+
+class ValidatedRegressor(PenalizedRegressor):
+    cv: Any
+    partial_fit = _Absent()
+
+    def _choose(self, folds: Folds, reread: Reread | None) -> Fit:
+        """The model of all the rows, at the penalty that does best on the folds."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the penalty, and fit the model to all the rows with it.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The inputs.
+        y : array of shape (n_samples,), or (n_samples, n_targets) for `RidgeCV`
+            The targets.
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts, in the fits and in the errors. A row is held out with all its weight.
+        groups : array of shape (n_samples,), optional
+            Labels for a splitter that needs them, such as `GroupKFold`.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        rows, expansion = self._start_fit(X, y, sample_weight)
+        return self._finish(self._fit_splits(rows, expansion, self._splits(rows, X, y, groups)))
+
+    def fit_moments(self, moments: Sequence[Moments]) -> Self:  # type: ignore[override]
+        """Choose the penalty by holding out each of the moments in turn. `cv` is not used.
+
+        Parameters
+        ----------
+        moments : sequence of Moments
+            One for each fold, as from `accumulate` or `scan` with `folds=`.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        self._check_options()
+        if isinstance(moments, Moments):
+            raise ValueError(
+                "Cross-validation needs a Moments for each fold, and leave-one-out needs the rows. "
+                "Pass folds= to accumulate or scan, or call fit."
+            )
+        parts: list[Any] = list(moments) if hasattr(moments, "__iter__") else [moments]
+        for part in parts:
+            if not isinstance(part, Moments):
+                raise TypeError(f"fit_moments takes a list of Moments, one for each fold; got {type(part).__name__}.")
+        filled = [self._fold_sums(part) for part in parts if part.n_samples]
+        if len(filled) < 2:
+            raise ValueError(f"Cross-validation needs at least 2 folds that hold rows; got {len(filled)}.")
+        return self._finish(self._choose(usable(Folds.of_partition(filled)), None))
+
+    def _fold_sums(self, moments: Moments) -> Sums:
+        sums = moments._filled()
+        self._require_own_basis(sums.expansion, "these moments")
+        if self.accuracy == "extended" and not sums.is_extended:
+            raise ValueError('These folds were summed in float64: accumulate them with accuracy="extended" too.')
+        if self._has_many_targets:
+            return sums
+        self._require_one_target(sums.targets.count)
+        return dataclasses.replace(sums, targets=dataclasses.replace(sums.targets, is_flat=True))
+
+    def _splits(self, rows: Rows, X: Any, y: Any, groups: Any) -> Splits | None:
+        return splits_of(self.cv, rows, X, y, groups)
+
+    def _fit_splits(self, rows: Rows, expansion: Expansion, splits: Splits | None) -> Fit:
+        assert splits is not None
+        return choose_accurately(
+            rows,
+            expansion,
+            splits,
+            self._choose,
+            accuracy=self.accuracy,
+            ranges=self._needs_ranges,
+            n_threads=self.n_threads,
+        )
