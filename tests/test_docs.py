@@ -1,0 +1,82 @@
+"""The manual's code and the worked examples run, and the reference is complete."""
+
+import inspect
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gramfit as gf
+from gramfit import plot
+
+ROOT = Path(__file__).parents[1]
+CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if CODE.search(page.read_text("utf-8"))]
+PUBLIC = {f"gramfit.{name}": getattr(gf, name) for name in gf.__all__}
+PUBLIC |= {f"gramfit.plot.{name}": getattr(plot, name) for name in plot.__all__}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_each_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for code in CODE.findall(page.read_text("utf-8")):
+        exec(compile(code, str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_name_is_in_the_reference_with_its_parameters(name):
+    assert f"::: {name}\n" in (ROOT / "docs" / "api.md").read_text("utf-8")
+    thing = PUBLIC[name]
+    assert thing.__doc__
+    if thing is not gf.Moments and not (inspect.isclass(thing) and issubclass(thing, Exception)):
+        documented = {word for line in re.findall(r"^\s*([\w, ]+) : ", thing.__doc__, re.M) for word in line.split(", ")}
+        assert set(inspect.signature(thing).parameters) <= documented
+
+
+def run_example(name, folder, *arguments):
+    command = [sys.executable, "-W", "error::UserWarning:__main__", ROOT / "examples" / name, *arguments]
+    environment = os.environ | {"MPLBACKEND": "agg"}
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=280)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def numbers(output, label):
+    [line] = [line for line in output.splitlines() if line.startswith(label)]
+    return [float(number) for number in re.findall(r"[-+]?\d+\.\d+", line[len(label) :])]
+
+
+def test_the_descent_example(tmp_path):
+    output = run_example("gradient_descent.py", tmp_path)
+    assert numbers(output, "gradient descent") == pytest.approx([17 / 7, 213 / 28], abs=1e-4)
+    assert {path.suffix for path in tmp_path.iterdir()} == {".png", ".gif"}
+
+
+def test_the_curves_example(tmp_path):
+    output = run_example("curves.py", tmp_path)
+    assert numbers(output, "line and square root")[1] < numbers(output, "degree 9  ")[1]
+    assert (tmp_path / "curves.png").exists()
+
+
+def test_the_uncertainty_example(tmp_path):
+    output = run_example("uncertainty.py", tmp_path)
+    assert numbers(output, "20 bumps  ")[3] > 0 > numbers(output, "line")[3]
+
+
+def test_the_uncertainty_example_on_given_files(tmp_path, reference_data):
+    curve = reference_data / "curve"
+    output = run_example("uncertainty.py", tmp_path, curve / "train.txt", curve / "test.txt")
+    expected = json.loads((curve / "expected.json").read_text())["bayes_squared_exponential"]
+    keys = ["train_rmse", "test_rmse", "train_log_likelihood", "test_log_likelihood"]
+    assert numbers(output, "20 bumps  ")[:4] == pytest.approx([expected[key] for key in keys], abs=1e-4)
+
+
+def test_the_pipeline_example(tmp_path):
+    output = run_example("pipeline.py", tmp_path)
+    assert numbers(output, "merged days") == pytest.approx([8, 1.2, 0.3, -5, -5], abs=0.02)
+    assert numbers(output, "on Dask") == pytest.approx(numbers(output, "merged days"), abs=2e-6)
