@@ -10,6 +10,7 @@ from ._core.expansion import Expansion
 from ._core.solution import Quality
 from ._core.solver import NormalEquations, Reread
 from ._core.sums import Sums, common_frame
+from ._core.tally import Request
 from ._errors import AccuracyWarning, RankWarning, listing, warn
 from ._sources.rows import Rows
 
@@ -24,10 +25,17 @@ class Judged(Protocol):
 Result = TypeVar("Result", bound=Judged)
 
 
+def _starts_extended(n_rows: int, expansion: Expansion, accuracy: str) -> bool:
+    if accuracy == "auto":
+        return n_rows * (expansion.n_features + 2) ** 2 <= _FREE_EXTENDED_WORK
+    return accuracy == "extended"
+
+
 def first_pass(rows: Rows, expansion: Expansion, accuracy: str, n_threads: int | None, ranges: bool) -> Sums:
-    is_small = rows.n_rows * (expansion.n_features + 2) ** 2 <= _FREE_EXTENDED_WORK
-    sums = rows.sum(expansion, accuracy == "extended" or (accuracy == "auto" and is_small), n_threads)
-    return rows.with_ranges(sums) if ranges else sums
+    is_extended = _starts_extended(rows.most_rows, expansion, accuracy)
+    if ranges:
+        return rows.tally(Request(expansion, rows.targets, is_extended, n_threads, ranges=True)).total
+    return rows.sum(expansion, is_extended, n_threads)
 
 
 def _second_pass(rows: Rows, sums: Sums, n_threads: int | None) -> Sums:
@@ -51,14 +59,31 @@ def solve_accurately(
     return result if better is sums else solve(better, None)
 
 
+def _will_last(sums: Sums) -> bool:
+    if sums.is_extended or not sums.n_samples:
+        return True
+    return NormalEquations(sums, fit_intercept=True).quality(residual=True, covariance=True).meets_goal
+
+
 def lasting_sums(rows: Rows, expansion: Expansion, accuracy: str, n_threads: int | None, ranges: bool) -> Sums:
     """Sums for rows that will not be seen again. "auto" makes them good enough for least squares on their own."""
-    sums = first_pass(rows, expansion, accuracy, n_threads, ranges)
-    if accuracy != "auto" or sums.is_extended or not sums.n_samples:
-        return sums
-    if NormalEquations(sums, fit_intercept=True).quality(residual=True, covariance=True).meets_goal:
-        return sums
-    return _second_pass(rows, sums, n_threads)
+    return lasting_folds(rows, expansion, accuracy, n_threads, ranges, 1)[0]
+
+
+def lasting_folds(
+    rows: Rows, expansion: Expansion, accuracy: str, n_threads: int | None, ranges: bool, n_folds: int
+) -> list[Sums]:
+    """`lasting_sums` for each fold, where row i is in fold `i % n_folds`. They are judged together."""
+    is_extended = _starts_extended(rows.most_rows, expansion, accuracy)
+    request = Request(expansion, rows.targets, is_extended, n_threads, None, ranges, n_folds)
+    tally = rows.tally(request)
+    if accuracy != "auto" or is_extended:
+        return tally.folds
+    total = tally.total
+    if not total.n_samples or (not _starts_extended(tally.n_rows, total.expansion, accuracy) and _will_last(total)):
+        return tally.folds
+    again = dataclasses.replace(request, expansion=total.expansion, is_extended=True, frame=common_frame([total]))
+    return rows.tally(again).folds
 
 
 def report(quality: Quality, is_best_possible: bool) -> None:

@@ -11,11 +11,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from . import _checks
-from ._core.centers import spacing, spread_centers
+from ._core.centers import Cloud, spacing, spread_centers
 from ._core.expansion import Expansion
 from ._core.faults import overflow
 from ._core.passes import slot_blocks
-from ._core.terms import Bumps, Mapped, Monomials, Term
+from ._core.terms import Bumps, Indicators, Mapped, Monomials, Term, same_term
 from ._sources import query_rows
 from ._sources.rows import Rows
 
@@ -35,6 +35,10 @@ class Basis(TransformerMixin, BaseEstimator):
         """Whether `_term` could have given this term, on its columns."""
         raise NotImplementedError
 
+    def _column_groups(self, names: tuple[str, ...] | None, count: int) -> list[tuple[int, ...]]:
+        """The input columns of each of this basis's terms."""
+        return [self._positions(names, count)]
+
     def _parts(self) -> list["Basis"]:
         return [self]
 
@@ -50,6 +54,11 @@ class Basis(TransformerMixin, BaseEstimator):
         if expansion.input_names is not None:
             self.feature_names_in_ = np.array(expansion.input_names, dtype=object)
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __add__(self, other: "Basis") -> "Basis":
         return Sum(self, other) if isinstance(other, Basis) else NotImplemented
@@ -217,7 +226,9 @@ class SquaredExponential(Basis):
         if isinstance(self.centers, Integral):
             _checks.integer("centers", self.centers, most=2**20)
             plain = Expansion((Monomials(columns),), rows.n_inputs, rows.names)
-            centers, half_width = spread_centers(rows.blocks(), plain, int(self.centers))
+            centers, half_width = spread_centers(
+                rows.reduce(functools.partial(Cloud.of, plain), Cloud.joined), int(self.centers)
+            )
             length_scale = self.length_scale or spacing(centers) or half_width or 1.0
         else:
             centers = self._given_centers(len(columns))
@@ -265,7 +276,44 @@ class Function(Basis):
         return Mapped(columns, self.func, str(self.name or getattr(self.func, "__name__", "f")).strip("<>"))
 
     def _stands_for(self, term: Term) -> bool:
-        return term == self._term(term.columns, None)
+        return same_term(term, self._term(term.columns, None))
+
+
+class Categorical(Basis):
+    """An indicator for each level of each column, in sorted order. An unseen level at predict time is an error.
+
+    Moments merge over the union of their levels, so a level may first appear in any batch, file or partition.
+
+    Parameters
+    ----------
+    columns : int, str or a sequence of them
+        The inputs to use, by position or name. They may hold text, numbers or booleans. None is all.
+    drop : {"first", None}, default="first"
+        Whether to leave out each column's first level, which the intercept then stands for.
+
+    Attributes
+    ----------
+    levels_ : list of list
+        Each column's levels, a dropped one included.
+    """
+
+    def __init__(self, columns: Any, *, drop: str | None = "first") -> None:
+        self.columns = columns
+        self.drop = drop
+
+    def _column_groups(self, names: tuple[str, ...] | None, count: int) -> list[tuple[int, ...]]:
+        return [(position,) for position in self._positions(names, count)]
+
+    def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
+        _checks.choice("drop", self.drop, ("first", None))
+        return Indicators((columns[0],), (), self.drop == "first")  # one pass then finds the levels of all columns
+
+    def _stands_for(self, term: Term) -> bool:
+        return isinstance(term, Indicators) and term.drops_first == (self.drop == "first")
+
+    def _adopt(self, expansion: Expansion) -> Self:
+        self.levels_ = [list(term.levels) for term in expansion.indicators]
+        return super()._adopt(expansion)
 
 
 class Sum(Basis):
@@ -305,9 +353,22 @@ def expansion_of(basis: Basis | None, rows: Rows, *, relearn: bool = False) -> E
             return learned
     if len(parts) > 1:
         terms = tuple(term for part in parts for term in expansion_of(part, rows, relearn=relearn).terms)
-    else:
-        terms = (basis._term(basis._positions(rows.names, rows.n_inputs), rows),)
-    return Expansion(terms, rows.n_inputs, rows.names)
+        return Expansion.of(terms, rows.n_inputs, rows.names)
+    terms = tuple(basis._term(columns, rows) for columns in basis._column_groups(rows.names, rows.n_inputs))
+    return rows.with_levels(Expansion(terms, rows.n_inputs, rows.names))
+
+
+def _groups(basis: Basis, names: tuple[str, ...] | None, count: int) -> list[tuple[Basis, tuple[int, ...]]]:
+    return [(part, columns) for part in _parts_of(basis) for columns in part._column_groups(names, count)]
+
+
+def columns_used(basis: Basis | None, names: tuple[str, ...]) -> tuple[set[int], set[int]]:
+    """The inputs that a basis reads as numbers, and those that it reads as labels."""
+    numbers: set[int] = set()
+    labels: set[int] = set()
+    for part, columns in _groups(Linear() if basis is None else basis, names, len(names)):
+        (labels if isinstance(part, Categorical) else numbers).update(columns)
+    return numbers, labels
 
 
 @functools.lru_cache(maxsize=64)
@@ -317,10 +378,10 @@ def plain_expansion(n_inputs: int, names: tuple[str, ...] | None) -> Expansion:
 
 def describes(basis: Basis, expansion: Expansion) -> bool:
     """Whether binding `basis` to some rows could have given these terms."""
-    parts = _parts_of(basis)
-    return len(parts) == len(expansion.terms) and all(
-        part._positions(expansion.input_names, expansion.n_inputs) == term.columns and part._stands_for(term)
-        for part, term in zip(parts, expansion.terms, strict=True)
+    groups = _groups(basis, expansion.input_names, expansion.n_inputs)
+    return len(groups) == len(expansion.terms) and all(
+        columns == term.columns and part._stands_for(term)
+        for (part, columns), term in zip(groups, expansion.terms, strict=True)
     )
 
 
@@ -334,10 +395,12 @@ def fitted_basis(expansion: Expansion) -> Basis:
             basis = SquaredExponential(np.array(term.centers), length_scale=term.length_scale, columns=columns)
         elif isinstance(term, Mapped):
             basis = Function(term.function, columns=columns, name=term.name)
+        elif isinstance(term, Indicators):
+            basis = Categorical(list(term.columns), drop="first" if term.drops_first else None)
         elif isinstance(term, Monomials) and term.degree > 1:
             basis = Polynomial(term.degree, interactions=term.interactions, columns=columns)
         else:
             basis = Linear(columns)
-        return basis._adopt(Expansion((term,), expansion.n_inputs, expansion.input_names))
+        return basis._adopt(Expansion.of((term,), expansion.n_inputs, expansion.input_names))
 
     return functools.reduce(Sum, map(part, expansion.terms))._adopt(expansion)

@@ -1,11 +1,11 @@
 """`Moments` and `accumulate`."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from . import _checks
-from ._accuracy import lasting_sums
+from ._accuracy import lasting_folds
 from ._bases import Basis, expansion_of
 from ._core.sums import Sums
 from ._sources import training_rows
@@ -14,7 +14,7 @@ from ._sources import training_rows
 class Moments:
     """A small, immutable summary of any number of rows, from which every model can be fitted.
 
-    Make one with `accumulate`. `a + b` and `sum(parts)` give the moments of all their rows.
+    Make one with `accumulate` or `scan`. `a + b` and `sum(parts)` give the moments of all their rows.
     """
 
     __slots__ = ("_sums",)
@@ -104,6 +104,37 @@ class Moments:
         return f"<Moments of {self.n_samples:,} rows, {features:,} features, {targets} target(s), {self.accuracy}>"
 
 
+def check_summing_options(accuracy: str, ranges: bool, folds: int | None, n_threads: int | None) -> None:
+    _checks.choice("accuracy", accuracy, _checks.ACCURACIES)
+    _checks.flag("ranges", ranges)
+    _checks.integer("folds", folds, least=2, most=10_000, optional=True)
+    _checks.integer("n_threads", n_threads, optional=True)
+
+
+@overload
+def accumulate(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    folds: None = None,
+    basis: Basis | None = ...,
+    accuracy: str = ...,
+    ranges: bool = ...,
+    n_threads: int | None = ...,
+) -> Moments: ...
+@overload
+def accumulate(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    folds: int,
+    basis: Basis | None = ...,
+    accuracy: str = ...,
+    ranges: bool = ...,
+    n_threads: int | None = ...,
+) -> list[Moments]: ...
 def accumulate(
     X: Any,
     y: Any,
@@ -112,13 +143,14 @@ def accumulate(
     basis: Basis | None = None,
     accuracy: str = "auto",
     ranges: bool = False,
+    folds: int | None = None,
     n_threads: int | None = None,
-) -> Moments:
+) -> Moments | list[Moments]:
     """Summarise rows in one pass.
 
     Parameters
     ----------
-    X : array or data frame of shape (n_samples, n_columns)
+    X : array, data frame, sparse matrix or Dask collection of shape (n_samples, n_columns)
         The inputs. They are read in place. Zero rows give moments that change nothing when merged.
     y : array of shape (n_samples,) or (n_samples, n_targets)
         The targets.
@@ -130,16 +162,17 @@ def accumulate(
         `"auto"` sums in float64, and again in double-double if least squares on these rows would lose digits.
     ranges : bool, default=False
         Also collect each feature's minimum and maximum, which `scale="range"` needs.
+    folds : int, optional
+        Give this many summaries, for cross-validation. Row i of the whole data goes to fold `i % folds`.
     n_threads : int, optional
         By default, the CPUs that the process may use. It never changes the result.
 
     Returns
     -------
-    Moments
-        The summary.
+    Moments or list of Moments
+        The summary, or one for each fold.
     """
-    _checks.choice("accuracy", accuracy, _checks.ACCURACIES)
-    _checks.flag("ranges", ranges)
-    _checks.integer("n_threads", n_threads, optional=True)
+    check_summing_options(accuracy, ranges, folds, n_threads)
     rows = training_rows(X, y, sample_weight)
-    return Moments(lasting_sums(rows, expansion_of(basis, rows), accuracy, n_threads, ranges))
+    parts = lasting_folds(rows, expansion_of(basis, rows), accuracy, n_threads, ranges, int(folds or 1))
+    return list(map(Moments, parts)) if folds else Moments(parts[0])

@@ -8,16 +8,18 @@ import numpy as np
 
 from .._kernels.read import TYPE_CODES
 from .._kernels.trace import LANES
+from .labels import Labels
 
 
 class Columns:
     """Columns of equal length: one 2-D array, or a list of 1-D arrays with a dtype each.
 
-    Kernels read arrays whose dtype is in TYPE_CODES. A listed column may be anything else that can be sliced, if only
-    terms that derive their own numbers (such as indicators) use it.
+    Kernels read arrays whose dtype is in TYPE_CODES. A listed column may be `Labels`, if only indicators use it.
     """
 
     __slots__ = ("data", "n_columns", "n_rows")
+
+    names: tuple[str, ...] | None = None
 
     def __init__(self, data: np.ndarray | Sequence[Any]) -> None:
         self.data = data
@@ -37,6 +39,8 @@ class Columns:
         if not isinstance(data, np.ndarray):
             for position in positions:
                 column = data[position]
+                if type(column) is Labels:
+                    raise column.refusal()
                 table += (
                     column.ctypes.data,
                     column.strides[0],
@@ -60,6 +64,19 @@ class Columns:
         """The relative spacing of the numbers that a column can hold: 0 for integers."""
         dtype = self.data.dtype if isinstance(self.data, np.ndarray) else self.data[position].dtype
         return 0.0 if dtype.kind != "f" else 2.0**-52 if dtype.itemsize == 8 else 2.0**-23
+
+
+class NamedColumns(Columns):
+    """Targets or weights whose names messages can use."""
+
+    __slots__ = ("names",)
+
+    def __init__(self, data: Sequence[Any], names: tuple[str, ...] | None) -> None:
+        super().__init__(data)
+        self.names = names
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Columns:
+        return NamedColumns([part[rows] for part in self.data], self.names)
 
 
 @dataclass(frozen=True, slots=True)

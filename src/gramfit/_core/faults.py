@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .block import Block
+from .block import Block, Columns
 from .expansion import Expansion
+from .labels import Labels, as_level, coding_of
 from .terms import Indicators, Mapped
 
 _STEP = 2**16
@@ -16,6 +17,16 @@ def _word(value: float) -> str:
     return "NaN" if np.isnan(value) else "infinity" if value > 0 else "negative infinity"
 
 
+def _column(columns: Columns, position: int) -> str:
+    if columns.names:
+        return f", column {columns.names[position]!r}"
+    return f", column {position}" if columns.n_columns > 1 else ""
+
+
+def _null_hint(value: float, is_named: bool) -> str:
+    return " A null or missing value counts as NaN: drop or fill it." if is_named and np.isnan(value) else ""
+
+
 def _faults(block: Block, expansion: Expansion) -> Iterator[tuple[int, str]]:
     """The first bad row of each column, with a message that has `{row}` left to fill."""
     counts: Any = True
@@ -23,7 +34,7 @@ def _faults(block: Block, expansion: Expansion) -> Iterator[tuple[int, str]]:
         weights = block.weights.column(0)
         for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
             kind = f"a negative weight, {weights[row]}," if np.isfinite(weights[row]) else _word(weights[row])
-            yield row, f"sample_weight contains {kind} at row {{row}}."
+            yield row, f"sample_weight contains {kind} at row {{row}}{_column(block.weights, 0)}."
         counts = weights != 0
 
     def first(is_bad: np.ndarray) -> np.ndarray:
@@ -37,10 +48,16 @@ def _faults(block: Block, expansion: Expansion) -> Iterator[tuple[int, str]]:
             )
             if isinstance(term, Indicators):
                 for row in first(np.isnan(term.derive(column))):
-                    yield row, f"X has the unseen level {np.asarray(column[row]).item()!r} at {place}."
+                    (code,), labels = coding_of(column[row : row + 1])
+                    level = None if code < 0 else as_level(labels[code])
+                    what = "a missing value (null or NaN)" if level is None else f"the unseen level {level!r}"
+                    yield row, f"X has {what} at {place}."
                 continue
+            if isinstance(column, Labels):
+                raise column.refusal()
             for row in first(~np.isfinite(column)):
-                yield row, f"X contains {_word(column[row])} at {place}."
+                hint = _null_hint(column[row], expansion.input_names is not None)
+                yield row, f"X contains {_word(column[row])} at {place}.{hint}"
             if isinstance(term, Mapped):
                 values = term.derive(column)
                 for row in first(~np.isfinite(values)):
@@ -48,9 +65,9 @@ def _faults(block: Block, expansion: Expansion) -> Iterator[tuple[int, str]]:
     if block.targets is not None:
         for position in range(block.targets.n_columns):
             column = block.targets.column(position)
-            suffix = f", column {position}" if block.targets.n_columns > 1 else ""
             for row in first(~np.isfinite(column)):
-                yield row, f"y contains {_word(column[row])} at row {{row}}{suffix}."
+                hint = _null_hint(column[row], block.targets.names is not None)
+                yield row, f"y contains {_word(column[row])} at row {{row}}{_column(block.targets, position)}.{hint}"
 
 
 def raise_on_bad_value(block: Block, expansion: Expansion) -> None:

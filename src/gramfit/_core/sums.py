@@ -127,8 +127,29 @@ class Sums:
         rounding = move_bound(self.layout, self.frame, frame, self.rounding)
         return dataclasses.replace(self, frame=frame, gram=gram, rounding=rounding)
 
+    def widened(self, expansion: Expansion) -> "Sums":
+        """The same rows under an expansion with more levels. No frame moves an indicator, so the new sums are 0."""
+        if expansion is self.expansion:
+            return self
+        blank = Sums.empty(expansion, self.targets)
+        features = self.expansion.places_in(expansion)
+        slots = np.concatenate([features, np.arange(blank.layout.size, blank.layout.width)])
+        frame, gram, rounding, precision = blank.frame.copy(), blank.gram, blank.rounding.copy(), blank.precision.copy()
+        frame[:, slots], gram[np.ix_(slots, slots)] = self.frame, self.gram
+        rounding[slots], precision[slots] = self.rounding, self.precision
+        ranges = None
+        if self.ranges is not None:
+            ranges = np.zeros((2, blank.layout.size))
+            ranges[:, features] = self.ranges
+        return dataclasses.replace(
+            self, expansion=expansion, frame=frame, gram=gram, rounding=rounding, precision=precision, ranges=ranges
+        )
+
     def merged(self, other: "Sums") -> "Sums":
-        """The sums of both sets of rows."""
+        """The sums of both sets of rows, over the levels of both."""
+        if self.expansion.indicators:
+            mine, theirs = self.expansion, other.expansion
+            self, other = self.widened(mine.with_levels_of(theirs)), other.widened(theirs.with_levels_of(mine))
         difference = self.expansion.difference(other.expansion) or _target_difference(self.targets, other.targets)
         if difference:
             raise ValueError(f"These moments cannot be merged: {difference}.")
@@ -136,9 +157,7 @@ class Sums:
             return other if other.n_samples else self
         frame = common_frame([self, other])
         a, b = self.in_frame(frame), other.in_frame(frame)
-        ranges = None
-        if a.ranges is not None and b.ranges is not None:
-            ranges = np.array([np.minimum(a.ranges[0], b.ranges[0]), np.maximum(a.ranges[1], b.ranges[1])])
+        ranges = None if a.ranges is None or b.ranges is None else joined_ranges(a.ranges, b.ranges)
         return Sums(
             a.expansion,
             a.targets if a.targets.names else dataclasses.replace(a.targets, names=b.targets.names),
@@ -176,6 +195,10 @@ class Sums:
             precision=self.precision[slots],
             ranges=None if self.ranges is None else self.ranges[:, own],
         )
+
+
+def joined_ranges(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])
 
 
 def _target_difference(a: Targets, b: Targets) -> str | None:

@@ -3,10 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+from .labels import Labels, Level, as_level, coding_of
+from .likeness import are_alike
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Mapped:
     """A Python function of each column."""
 
     columns: tuple[int, ...]
-    function: Callable[[np.ndarray], Any]
+    function: Callable[[np.ndarray], Any] = field(hash=False)
     name: str
 
     @property
@@ -68,7 +71,9 @@ class Mapped:
     def names(self, inputs: Sequence[str]) -> list[str]:
         return [f"{self.name}({inputs[column]})" for column in self.columns]
 
-    def derive(self, column: np.ndarray) -> np.ndarray:
+    def derive(self, column: np.ndarray | Labels) -> np.ndarray:
+        if isinstance(column, Labels):
+            raise column.refusal()
         values = column.astype(np.float64)  # always a copy: the function may write to its argument
         finite = np.isfinite(values)
         with np.errstate(all="ignore"):  # a NaN is reported later, with its row
@@ -84,10 +89,14 @@ class Mapped:
 
 @dataclass(frozen=True)
 class Indicators:
-    """An indicator for each of the sorted levels of one column."""
+    """An indicator for each of the sorted levels of one column.
+
+    A dropped level is summed too, and only hidden from the caller: later rows may bring one that sorts before it.
+    """
 
     columns: tuple[int]
-    levels: tuple[Any, ...]
+    levels: tuple[Level, ...]
+    drops_first: bool = False
 
     @property
     def size(self) -> int:
@@ -96,11 +105,22 @@ class Indicators:
     def names(self, inputs: Sequence[str]) -> list[str]:
         return [f"{inputs[self.columns[0]]}_{level}" for level in self.levels]
 
-    def derive(self, column: np.ndarray) -> np.ndarray:
+    def positions(self, values: Sequence[Any]) -> list[float]:
+        """Each value's position among the levels, or NaN."""
+        index = {str(level): position for position, level in enumerate(self.levels)}
+        return [math.nan if level is None else index.get(str(level), math.nan) for level in map(as_level, values)]
+
+    def derive(self, column: np.ndarray | Labels) -> np.ndarray:
         """Each row's position among the levels, or NaN for any other value."""
-        levels = np.array(self.levels)
-        codes = np.minimum(np.searchsorted(levels, column), len(levels) - 1)
-        return np.where(levels[codes] == column, codes, np.nan)
+        codes, values = coding_of(column)
+        return np.array([*self.positions(values), math.nan])[codes]
 
 
 Term = Monomials | Bumps | Mapped | Indicators
+
+
+def same_term(a: Term, b: Term) -> bool:
+    """Equality, for which a copy of a function will do."""
+    if isinstance(a, Mapped) and isinstance(b, Mapped):
+        return (a.columns, a.name) == (b.columns, b.name) and are_alike(a.function, b.function)
+    return a == b

@@ -35,6 +35,10 @@ class Fit:
     posterior: Posterior | None = None
 
 
+def _no_rows() -> ValueError:
+    return ValueError("There are no rows to fit: X has 0 sample(s) while a minimum of 1 is required.")
+
+
 class MomentsRegressor(RegressorMixin, BaseEstimator):
     """A model that is a function of the moments."""
 
@@ -105,9 +109,9 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         if before is not None:
             self._require_same_inputs(rows)
             self._require_own_basis(before.expansion, "the rows so far")
-        if not rows.n_rows:
+        if not rows.most_rows:
             return self
-        expansion = expansion_of(self.basis, rows) if before is None else before.expansion
+        expansion = expansion_of(self.basis, rows) if before is None else rows.with_levels(before.expansion)
         sums = lasting_sums(rows, expansion, self.accuracy, self.n_threads, self._needs_ranges)
         if not sums.n_samples:
             return self
@@ -172,6 +176,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self._has_many_targets
+        tags.input_tags.sparse = True
         return tags
 
     @property
@@ -217,19 +222,20 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
     def _start_fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Expansion]:
         self._check_options()
         rows = self._training_rows(X, y, sample_weight)
-        if not rows.n_rows:
-            raise ValueError("There are no rows to fit: X has 0 sample(s) while a minimum of 1 is required.")
+        if not rows.most_rows:
+            raise _no_rows()
         return rows, expansion_of(self.basis, rows)
 
     def _first_pass(self, rows: Rows, expansion: Expansion) -> Sums:
         sums = first_pass(rows, expansion, self.accuracy, self.n_threads, self._needs_ranges)
         if not sums.n_samples:
-            raise no_weight()
+            raise no_weight() if rows.n_rows else _no_rows()
         return sums
 
     def _fit_rows(self, rows: Rows, expansion: Expansion) -> Fit:
         insists_on_moments = self.accuracy == "extended" and expansion.n_features <= most_moment_features()
-        if is_wide(rows.n_rows, expansion) and not insists_on_moments and (fit := self._solve_wide(rows, expansion)):
+        goes_wide = is_wide(rows.most_rows, expansion) and not insists_on_moments
+        if goes_wide and rows.may_gather(expansion.n_features) and (fit := self._solve_wide(rows, expansion)):
             return fit
         return solve_accurately(rows, self._first_pass(rows, expansion), self.accuracy, self.n_threads, self._solve)
 

@@ -2,30 +2,74 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._core.block import Block, Columns
 from .._core.sums import Targets
 from .arrays import matrix_columns, target_columns, weight_column
-from .frames import frame_columns, is_frame, target_names
-from .rows import Rows
+from .chunks import ChunkedRows, has_chunks
+from .frames import frame_columns, is_frame, is_series
+from .rows import NO_TARGETS, Rows
 
 
-def _inputs(X: Any) -> tuple[Columns, tuple[str, ...] | None]:
-    return frame_columns(X, "X") if is_frame(X) else (matrix_columns(X), None)
+def _inputs(X: Any) -> Columns:
+    if is_frame(X):
+        return frame_columns(X, "X")
+    if isinstance(X, str) or hasattr(X, "collect") or (hasattr(X, "__arrow_c_stream__") and not is_series(X)):
+        raise TypeError(f"X is a {type(X).__name__}, not rows in memory. Read files and streams with gramfit.scan.")
+    return matrix_columns(X)
+
+
+def _outcomes(y: Any, sample_weight: Any, n_rows: int) -> tuple[Columns, Columns | None, Targets]:
+    if type(y) is not np.ndarray and (is_frame(y) or is_series(y)):
+        outcomes: Columns = frame_columns(y, "y")
+        is_flat = is_series(y)
+    else:
+        outcomes, is_flat = target_columns(y)
+    if outcomes.n_rows != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: X has {n_rows:,} rows and y has {outcomes.n_rows:,}."
+        )
+    weights: Columns | None = None
+    if sample_weight is not None:
+        is_column = is_series(sample_weight) and len(sample_weight) == n_rows
+        weights = frame_columns(sample_weight, "sample_weight") if is_column else weight_column(sample_weight, n_rows)
+    return outcomes, weights, Targets(outcomes.n_columns, is_flat, outcomes.names)
+
+
+def _in_memory(block: Block, targets: Targets) -> Rows:
+    return (ChunkedRows if has_chunks(block) else Rows)(block, block.inputs.names, targets)
 
 
 def query_rows(X: Any) -> Rows:
     """Rows without targets, to predict or transform."""
-    inputs, names = _inputs(X)
-    return Rows(Block(inputs), names)
+    if type(X) is np.ndarray:
+        return Rows(Block(matrix_columns(X)), None)
+    if hasattr(X, "__dask_graph__"):
+        from .dask import DaskRows
+
+        return DaskRows(query_rows, X)
+    if hasattr(X, "tocsr"):
+        from .sparse import SparseRows
+
+        return SparseRows(X, None, None, NO_TARGETS)
+    return _in_memory(Block(_inputs(X)), NO_TARGETS)
 
 
 def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
     """Rows with targets, and perhaps weights. Values are checked later, by the pass that reads them."""
-    inputs, names = _inputs(X)
-    outcomes, is_flat = (frame_columns(y, "y")[0], False) if is_frame(y) else target_columns(y)
-    if outcomes.n_rows != inputs.n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: X has {inputs.n_rows:,} rows and y has {outcomes.n_rows:,}."
-        )
-    weights = None if sample_weight is None else weight_column(sample_weight, inputs.n_rows)
-    return Rows(Block(inputs, outcomes, weights), names, Targets(outcomes.n_columns, is_flat, target_names(y)))
+    if type(X) is np.ndarray is type(y) and sample_weight is None:
+        inputs = matrix_columns(X)
+        outcomes, _, targets = _outcomes(y, None, inputs.n_rows)
+        return Rows(Block(inputs, outcomes), None, targets)
+    if hasattr(X, "__dask_graph__"):
+        from .dask import DaskRows
+
+        return DaskRows(training_rows, X, y, sample_weight)
+    if hasattr(X, "tocsr"):
+        from .sparse import SparseRows
+
+        return SparseRows(X, *_outcomes(y, sample_weight, X.shape[0]))
+    inputs = _inputs(X)
+    outcomes, weights, targets = _outcomes(y, sample_weight, inputs.n_rows)
+    return _in_memory(Block(inputs, outcomes, weights), targets)

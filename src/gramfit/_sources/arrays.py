@@ -1,10 +1,12 @@
 """NumPy arrays, and whatever NumPy can turn into one."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .._core.block import Columns
+from .._core.labels import Coding, Labels
 from .._kernels.read import TYPE_CODES
 
 
@@ -56,8 +58,55 @@ def numbers(values: Any, name: str, column: object = None) -> np.ndarray:
     )
 
 
+def _object_coding(values: np.ndarray) -> Coding:
+    index: dict[Any, int] = {}
+    return np.array([index.setdefault(value, len(index)) for value in values], np.intp), list(index)
+
+
+def _is_number_like(text: str | bytes) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def text_refusal(values: Iterable[Any], name: str, column: object) -> ValueError:
+    """The error for text where numbers are needed. It shows the stray value, if the others would pass for numbers."""
+    shown = None
+    for row, value in enumerate(values):
+        if isinstance(value, str | bytes):
+            if not _is_number_like(value):
+                shown = row, value
+                break
+            shown = shown or (row, value)
+    advice = " If it holds categories, name it in a Categorical basis." if name == "X" else ""
+    if shown is None:
+        return ValueError(f"{name} column {column} holds labels, not numbers.{advice}")
+    return ValueError(
+        f"{name} contains the text {shown[1]!r} at {_place(shown[:1], column)}; it must hold numbers.{advice}"
+    )
+
+
+def object_column(values: np.ndarray, name: str, column: object) -> np.ndarray | Labels:
+    """Python objects as numbers, or as labels if they are not. That is an error only if numbers are needed."""
+    if any(isinstance(value, str | bytes) for value in values):
+        return Labels(len(values), lambda: _object_coding(values), lambda: text_refusal(values, name, column))
+    try:
+        return numbers(values, name, column)
+    except (TypeError, ValueError) as error:
+        refusal = error
+        return Labels(len(values), lambda: _object_coding(values), lambda: refusal)
+
+
 def matrix_columns(X: Any) -> Columns:
-    array = numbers(X, "X")
+    try:
+        array = numbers(X, "X")
+    except ValueError:
+        array = np.asarray(X, dtype=object) if isinstance(X, list) else X
+        if type(array) is not np.ndarray or array.dtype.kind not in "OUST" or array.ndim != 2:
+            raise
+        return Columns([object_column(column, "X", k) for k, column in enumerate(array.astype(object).T)])
     if array.ndim != 2:
         raise ValueError(
             f"X must be a 2D array of rows by columns, but it has shape {array.shape}. "

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.block import Columns
-from .arrays import numbers
+from .._core.block import NamedColumns
+from .._core.labels import Coding, Labels
+from .arrays import numbers, object_column, text_refusal
+from .chunks import Chunked
 
 
 def is_frame(data: Any) -> bool:
@@ -16,18 +18,101 @@ def is_frame(data: Any) -> bool:
     return narwhals.dependencies.is_into_dataframe(data)
 
 
-def frame_columns(data: Any, name: str) -> tuple[Columns, tuple[str, ...] | None]:
-    """The columns, and their names if all of those are strings."""
+def is_series(data: Any) -> bool:
+    if isinstance(data, np.ndarray | list):
+        return False
     import narwhals
 
-    frame = narwhals.from_native(data, eager_only=True)
-    labels = tuple(frame.columns)
-    if not labels:
-        raise ValueError(f"{name} has 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required.")
-    columns = Columns([numbers(column.to_numpy(), name, repr(column.name)) for column in frame.iter_columns()])
-    return columns, labels if all(isinstance(label, str) for label in labels) else None
+    return narwhals.dependencies.is_into_series(data)
 
 
-def target_names(y: Any) -> tuple[str, ...] | None:
-    labels = tuple(getattr(y, "column_names", None) or y.columns) if is_frame(y) else (getattr(y, "name", None),)
-    return labels if all(isinstance(label, str) and label for label in labels) else None
+def arrow_coding(array: Any) -> Coding:
+    """The coding of an Arrow array, chunked or not."""
+    import pyarrow as pa
+
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    return coded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+
+
+def _coding(series: Any) -> Coding:
+    import narwhals
+
+    native = series.to_native()
+    if hasattr(native, "factorize"):
+        codes, values = native.factorize()
+        return np.asarray(codes), values.tolist()
+    if series.implementation.is_pyarrow():
+        return arrow_coding(native)
+    text = series.cast(narwhals.String)
+    values = text.drop_nulls().unique().to_list()
+    codes = text.replace_strict(values, list(range(len(values))), return_dtype=narwhals.Int32)
+    return codes.fill_null(-1).to_numpy(), values
+
+
+def _refusal(series: Any, name: str, label: str | None) -> Exception:
+    if series.dtype.is_temporal():
+        return TypeError(
+            f"{name}{f' column {label}' if label else ''} holds times ({series.dtype}), not numbers. Convert it to "
+            "numbers in the unit that you mean, such as seconds since some date, or leave it out."
+        )
+    return text_refusal(series, name, label)
+
+
+def _chunks(series: Any) -> list[np.ndarray]:
+    """The values as they lie in memory, with NaN for null. narwhals would join the chunks into a copy."""
+    native = series.to_native()
+    if hasattr(native, "get_chunks"):
+        return [chunk.to_numpy() for chunk in native.get_chunks()]
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        native = native.array.__arrow_array__()
+    if hasattr(native, "chunks"):
+        return [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks]
+    return [series.to_numpy()]
+
+
+def _column(series: Any, name: str, label: str | None) -> np.ndarray | Chunked | Labels:
+    import narwhals
+
+    dtype = series.dtype
+    if not len(series):
+        return np.zeros(0)
+    if dtype in (narwhals.Object, narwhals.Unknown) or getattr(series.to_native(), "dtype", None) is np.dtype(object):
+        values = np.asarray(series.to_native())
+        if values.dtype.kind != "O":
+            return numbers(values, name, label)
+        return object_column(np.where(series.is_null().to_numpy(), np.array(None), values), name, label)
+    if not dtype.is_numeric() and dtype != narwhals.Boolean:
+        return Labels(len(series), lambda: _coding(series), lambda: _refusal(series, name, label))
+    if dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128) or (
+        dtype == narwhals.Boolean and series.null_count()
+    ):
+        series = series.cast(narwhals.Float64)
+    chunks = [numbers(chunk, name, label) for chunk in _chunks(series) if len(chunk)]
+    return chunks[0] if len(chunks) == 1 else Chunked(chunks)
+
+
+def frame_columns(data: Any, name: str) -> NamedColumns:
+    """The columns of a frame or a series. Only X may have columns that are not numbers."""
+    import narwhals
+
+    frame = narwhals.from_native(data, eager_only=True, allow_series=True)
+    names: tuple[str, ...] | None
+    if isinstance(frame, narwhals.Series):
+        names = (frame.name,) if isinstance(frame.name, str) and frame.name else None
+        columns = [_column(frame, name, names and repr(names[0]))]
+    else:
+        names = column_names(frame.columns)
+        columns = [_column(series, name, repr(series.name)) for series in frame.iter_columns()]
+        if not columns:
+            raise ValueError(f"{name} has 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required.")
+    for column in columns:
+        if name != "X" and isinstance(column, Labels):
+            raise column.refusal()
+    return NamedColumns(columns, names)
+
+
+def column_names(labels: Any) -> tuple[str, ...] | None:
+    """None for labels that are only positions. Other numbers count as names, so that a new order is noticed."""
+    return None if list(labels) == list(range(len(labels))) else tuple(map(str, labels))

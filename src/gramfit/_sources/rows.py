@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,21 +14,49 @@ from .._core.faults import overflow, raise_on_bad_value
 from .._core.posterior import Posterior
 from .._core.solution import Solution
 from .._core.summing import slot_ranges, sum_block
-from .._core.sums import Sums, Targets
+from .._core.sums import Sums, Targets, joined_ranges
+from .._core.tally import Request, Tally, block_levels, joined_levels, tally_block
 
-_NO_TARGETS = Targets(0, False)
+NO_TARGETS = Targets(0, False)
+
+Result = TypeVar("Result")
 
 
 class Rows:
     """Rows that can be read any number of times. This class itself holds one block in memory."""
 
-    def __init__(self, block: Block, names: tuple[str, ...] | None, targets: Targets = _NO_TARGETS) -> None:
+    def __init__(self, block: Block, names: tuple[str, ...] | None, targets: Targets = NO_TARGETS) -> None:
         self.block = block
         self.n_rows, self.n_inputs = block.n_rows, block.inputs.n_columns
         self.names, self.targets = names, targets
 
+    @property
+    def most_rows(self) -> int:
+        """`n_rows`, or a number above it where counting would take a pass."""
+        return self.n_rows
+
     def blocks(self) -> Iterator[Block]:
+        """At least one block, even if it has no rows."""
         yield self.block
+
+    def reduce(self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """One pass: `work` on every block, merged in order. Both may be sent to other processes."""
+        return functools.reduce(merge, map(work, self.blocks()))
+
+    def tally(self, request: Request) -> Tally:
+        """One pass for the sums of each fold, with their ranges if asked."""
+        return self.reduce(functools.partial(tally_block, request), Tally.followed_by)
+
+    def with_levels(self, expansion: Expansion) -> Expansion:
+        """The expansion with these rows' levels added to its indicators."""
+        columns = expansion.level_columns
+        if not columns:
+            return expansion
+        return expansion.with_levels(self.reduce(functools.partial(block_levels, columns), joined_levels))
+
+    def may_gather(self, n_features: int) -> bool:
+        """Whether a wide fit may copy all the rows' features into one dense matrix."""
+        return True
 
     def whole_block(self) -> Block:
         """All the rows as one block, for work that reads them in any order. A source that cannot must say why."""
@@ -42,21 +71,23 @@ class Rows:
 
     def with_ranges(self, sums: Sums) -> Sums:
         """One pass to add each feature's minimum and maximum to these rows' sums."""
-        ranges = np.array([slot_ranges(sums.expansion.layout(0), block) for block in self.blocks()])
-        return dataclasses.replace(sums, ranges=np.array([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)]))
+        ranges = self.reduce(functools.partial(_block_ranges, sums.expansion), joined_ranges)
+        return dataclasses.replace(sums, ranges=ranges)
 
     def sum_residuals(
         self, expansion: Expansion, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """One pass for `Σ w r²`, and `Σ w r slots` if asked, where `r = factors @ slots`. It may not be finite."""
-        layout = expansion.layout(self.targets.count)
-        parts = [passes.sum_residuals(layout, b, frame, factors, with_products, n_threads) for b in self.blocks()]
-        squares, products = zip(*parts, strict=True)
-        return functools.reduce(np.add, squares), functools.reduce(np.add, products)
+        count = self.targets.count
+        return self.reduce(
+            lambda block: passes.sum_residuals(
+                expansion.layout(count), block, frame, factors, with_products, n_threads
+            ),
+            added_pairs,
+        )
 
     def raise_on_bad_value(self, expansion: Expansion) -> None:
-        for block in self.blocks():
-            raise_on_bad_value(block, expansion)
+        self.reduce(lambda block: raise_on_bad_value(block, expansion), lambda a, b: None)
 
     def predict(
         self,
@@ -79,3 +110,28 @@ class Rows:
                 raise overflow("A prediction")
             parts.append(out)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+
+class PartedRows(Rows):
+    """Rows that are not one block in memory. Subclasses set `n_rows`, `n_inputs`, `names` and `targets`."""
+
+    description: str  # what they are, for messages
+
+    def whole_block(self) -> Block:
+        raise ValueError(
+            f"This needs all the rows in one dense array, as mini-batches do, but X is {self.description}. "
+            "Use a fit that works from moments, such as batch_size=None, or load the rows into an array."
+        )
+
+    def sum(
+        self, expansion: Expansion, is_extended: bool, n_threads: int | None, frame: np.ndarray | None = None
+    ) -> Sums:
+        return self.tally(Request(expansion, self.targets, is_extended, n_threads, frame)).total
+
+
+def _block_ranges(expansion: Expansion, block: Block) -> np.ndarray:
+    return slot_ranges(expansion.layout(0), block)
+
+
+def added_pairs(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return a[0] + b[0], a[1] + b[1]

@@ -1,0 +1,63 @@
+"""Columns that do not hold numbers, and the levels that indicators are made of."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+Level = str | bool | int | float
+Coding = tuple[np.ndarray, list[Any]]  # each row's position in a list of values, or -1 where it is missing
+
+
+class Labels:
+    """A column of text or other labels. It is coded only if a basis asks, so an unused one costs nothing.
+
+    `refusal` makes the error for whoever needs numbers of it.
+    """
+
+    def __init__(self, n_rows: int, encode: Callable[[], Coding], refusal: Callable[[], Exception]) -> None:
+        self._n_rows, self._encode, self.refusal = n_rows, encode, refusal
+
+    @cached_property
+    def coding(self) -> Coding:
+        return self._encode()
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Labels":
+        n_rows = len(range(self._n_rows)[rows] if isinstance(rows, slice) else rows)
+        return Labels(n_rows, lambda: (self.coding[0][rows], self.coding[1]), self.refusal)
+
+
+def as_level(value: Any) -> Level | None:
+    """A value as a level, or None if it is missing. Levels are the same if their text is: 4, 4.0 and "4" are one."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return None if not math.isfinite(value) else int(value) if value.is_integer() else value
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def coding_of(column: np.ndarray | Labels) -> Coding:
+    if isinstance(column, Labels):
+        return column.coding
+    values = np.unique(column)
+    return np.searchsorted(values, column), values.tolist()
+
+
+def sorted_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
+    """Distinct levels: in numeric order if all are numbers, and otherwise as sorted text."""
+    levels = list(levels)
+    if any(isinstance(level, str) for level in levels):
+        return tuple(sorted(set(map(str, levels))))
+    return tuple(sorted({str(level): level for level in levels}.values()))
+
+
+def levels_in(column: np.ndarray | Labels, weights: np.ndarray | None) -> tuple[Level, ...]:
+    """The levels of the rows that have weight."""
+    codes, values = coding_of(column)
+    counts = np.bincount((codes if weights is None else codes[weights != 0]).astype(np.intp) + 1)
+    found = (as_level(values[code]) for code in np.flatnonzero(counts[1:]).tolist())
+    return sorted_levels(level for level in found if level is not None)

@@ -1,0 +1,200 @@
+"""Dask arrays and data frames: every pass runs on each partition where it is, and the results merge in a tree."""
+
+import dataclasses
+import functools
+import math
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .._core.block import Block
+from .._core.expansion import Expansion
+from .._core.posterior import Posterior
+from .._core.solution import Solution
+from .._core.tally import Request, Tally
+from .rows import PartedRows, Result, Rows, added_pairs
+
+_FAN_IN = 8
+
+
+def _is_array(data: Any) -> bool:
+    return isinstance(data, da.Array)
+
+
+def _is_frame(data: Any) -> bool:
+    return hasattr(data, "map_partitions") and dask.is_dask_collection(data)
+
+
+def _packed(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _row_chunked(data: Any) -> Any:
+    """Arrays with all of a row in one chunk."""
+    return data.rechunk({1: -1}) if _is_array(data) and data.ndim == 2 and data.numblocks[1] > 1 else data
+
+
+def _partitions(data: Any) -> list[Any]:
+    # Optimising a frame may fuse its partitions, and so put it out of step with the others.
+    return list(data.to_delayed().ravel() if _is_array(data) else data.to_delayed(optimize_graph=False))
+
+
+def _known_lengths(data: Any) -> tuple[int, ...] | None:
+    return data.chunks[0] if _is_array(data) and not math.isnan(data.shape[0]) else None
+
+
+def _lengths(data: Any) -> tuple[int, ...]:
+    return _known_lengths(data) or dask.compute(*(dask.delayed(_length)(part) for part in _partitions(data)))
+
+
+def _length(part: Any) -> int:
+    return part.shape[0]
+
+
+def _cut_like(data: Any, name: str, lengths: tuple[int, ...]) -> Any:
+    """Targets or weights as an array with X's partitions."""
+    if _is_frame(data):
+        data = data.to_dask_array(lengths=True)
+    elif not _is_array(data):
+        data = da.from_array(np.asanyarray(data), name=False)
+    elif _known_lengths(data) is None:
+        data = data.copy().compute_chunk_sizes()
+    if data.shape[0] != sum(lengths):
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: X has {sum(lengths):,} rows and {name} has "
+            f"{data.shape[0]:,}."
+        )
+    return data.rechunk((lengths, *(-1,) * (data.ndim - 1)))
+
+
+def _aligned(X: Any, others: dict[str, Any]) -> list[Any]:
+    """For each partition, a delayed tuple of its X, targets and weights."""
+    if _is_frame(X) and all(_is_frame(data) and data.npartitions == X.npartitions for data in others.values()):
+        # One expression, so that the files are read once for all of them, and only the columns that are used.
+        options = {"meta": (None, object), "enforce_metadata": False, "transform_divisions": False}
+        return X.map_partitions(_packed, *others.values(), align_dataframes=False, **options).to_delayed()
+    parts, lengths = [_partitions(X)], _known_lengths(X)
+    for name, data in others.items():
+        if not dask.is_dask_collection(data) and np.ndim(data) == 0:
+            parts.append([data] * len(parts[0]))
+            continue
+        is_in_step = dask.is_dask_collection(data) and len(_partitions(data)) == len(parts[0])
+        if not is_in_step or (lengths and _known_lengths(data) not in (None, lengths)):
+            lengths = lengths or _lengths(X)
+            data = _cut_like(data, name, lengths)
+        parts.append(_partitions(data))
+    return [dask.delayed(_packed)(*each) for each in zip(*parts, strict=True)]
+
+
+def _no_rows_like(data: Any) -> Any:
+    if _is_frame(data):
+        return data._meta
+    if _is_array(data):
+        if any(map(math.isnan, data.shape[1:])):
+            raise ValueError("The number of columns of a Dask array must be known: call compute_chunk_sizes().")
+        return np.zeros((0, *data.shape[1:]))
+    if data is None or np.ndim(data) == 0:
+        return data
+    return data.head(0) if hasattr(data, "head") else np.asarray(data)[:0]
+
+
+class _Task:
+    """Work on one partition's rows. Dask leaves an object like this alone, where it would take a dataclass apart."""
+
+    def __init__(
+        self, make_rows: Callable[..., Rows], names: tuple[str, ...] | None, work: Callable[[Rows], Any]
+    ) -> None:
+        self.make_rows, self.names, self.work = make_rows, names, work
+
+    def __call__(self, parts: tuple[Any, ...], number: int) -> Any:
+        try:
+            rows = self.make_rows(*parts)
+            if rows.names != self.names:
+                raise ValueError(f"its columns are {rows.names}, but the collection's are {self.names}.")
+            return self.work(rows)
+        except ValueError as error:
+            raise ValueError(f"In partition {number}, counting rows from its first: {error}") from None
+
+
+def _run(task: _Task, parts: tuple[Any, ...], number: int) -> Any:
+    return task(parts, number)
+
+
+class DaskRows(PartedRows):
+    """`make_rows` makes `Rows` of one partition's X, and of its y and weights if there are any."""
+
+    description = "a Dask collection"
+
+    def __init__(self, make_rows: Callable[..., Rows], X: Any, *beside: Any) -> None:
+        if not (_is_array(X) or _is_frame(X)):
+            raise TypeError(f"X must be a Dask array or data frame, but it is a {type(X).__name__}.")
+        blank = make_rows(*map(_no_rows_like, (X, *beside)))
+        self.n_inputs, self.names, self.targets = blank.n_inputs, blank.names, blank.targets
+        self._make_rows, X = make_rows, _row_chunked(X)
+        others = zip(("y", "sample_weight"), beside, strict=False)
+        self._parts = _aligned(X, {name: _row_chunked(data) for name, data in others if data is not None})
+        self._lengths = _known_lengths(X)
+
+    @functools.cached_property
+    def n_rows(self) -> int:  # type: ignore[override]
+        return sum(self._lengths) if self._lengths else self._reduce_rows(lambda rows: rows.n_rows, int.__add__)
+
+    @property
+    def most_rows(self) -> int:
+        return sum(self._lengths) if self._lengths else sys.maxsize
+
+    def _map(self, work: Callable[[Rows], Any]) -> list[Any]:
+        task = dask.delayed(_Task(self._make_rows, self.names, work), traverse=False)
+        return [dask.delayed(_run, name="gramfit")(task, parts, k) for k, parts in enumerate(self._parts)]
+
+    def _reduce_rows(self, work: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        # The tree's shape is fixed, so the result does not depend on which worker finishes, or dies, first.
+        level, join = self._map(work), dask.delayed(functools.reduce, name="gramfit-merge")
+        while len(level) > 1:
+            level = [join(merge, level[first : first + _FAN_IN]) for first in range(0, len(level), _FAN_IN)]
+        return level[0].compute()
+
+    def blocks(self) -> Iterator[Block]:
+        """Brings the partitions here one at a time, for the few passes that cannot be merged."""
+        first_row = 0
+        for parts in self._parts:
+            rows = self._make_rows(*parts.compute())
+            for block in rows.blocks():
+                yield dataclasses.replace(block, first_row=first_row + block.first_row)
+            first_row += rows.n_rows
+
+    def reduce(self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        return self._reduce_rows(lambda rows: rows.reduce(work, merge), merge)
+
+    def tally(self, request: Request) -> Tally:
+        request = dataclasses.replace(request, n_threads=request.n_threads or 1)  # Dask runs a task on every core
+        tally = self._reduce_rows(lambda rows: rows.tally(request), Tally.followed_by)
+        # The workers' expansion holds copies of the caller's functions.
+        return Tally(tally.n_rows, [dataclasses.replace(sums, expansion=request.expansion) for sums in tally.folds])
+
+    def sum_residuals(
+        self, expansion: Expansion, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._reduce_rows(
+            lambda rows: rows.sum_residuals(expansion, frame, factors, with_products, n_threads or 1), added_pairs
+        )
+
+    def predict(
+        self,
+        solution: Solution,
+        n_threads: int | None,
+        posterior: Posterior | None = None,
+        scale: float = 1.0,
+        floor: float = 0.0,
+    ) -> Any:
+        """A Dask array: nothing is computed."""
+        height = len(solution.factors) + (posterior is not None)
+        parts = self._map(lambda rows: rows.predict(solution, n_threads or 1, posterior, scale, floor))
+        lengths = self._lengths or (math.nan,) * len(parts)
+        meta = np.empty((0, 0))
+        arrays = [da.from_delayed(part, (height, n), meta=meta) for part, n in zip(parts, lengths, strict=True)]
+        return da.concatenate(arrays, axis=1)

@@ -1,0 +1,245 @@
+"""SciPy's sparse matrices. Plain columns go to the sparse kernels; any other basis reads a few dense rows at a time."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._core.block import Block, Columns
+from .._core.expansion import Expansion
+from .._core.faults import overflow, raise_on_bad_value
+from .._core.pair import Pair
+from .._core.posterior import Posterior
+from .._core.solution import Solution
+from .._core.sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets, joined_ranges
+from .._core.tally import Request, Tally
+from .._kernels.sparse import apply_sparse_rows, sum_sparse_gram
+from .._kernels.tile import GAIN, SHIFT
+from .._threads import share, thread_count
+from .arrays import numbers
+from .rows import PartedRows, added_pairs
+
+_DENSE_CELLS = 2**21  # in one densified block
+_PIECE_ENTRIES = 2**19
+_GATHERED_CELLS = 2**24
+
+
+class _Piece(NamedTuple):
+    """Some rows that have weight, in the dtypes that the kernels are compiled for."""
+
+    pointers: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+    def matrix(self, n_columns: int) -> csr_array:
+        return csr_array((self.values, self.indices, self.pointers), shape=(len(self.weights), n_columns))
+
+
+def _as_matrix(columns: Columns | None, n_rows: int) -> np.ndarray:
+    result = np.empty((n_rows, 0 if columns is None else columns.n_columns))
+    for position in range(result.shape[1]):
+        assert columns is not None
+        result[:, position] = columns.column(position)
+    return result
+
+
+class SparseRows(PartedRows):
+    description = "a large sparse matrix"
+
+    def __init__(self, X: Any, outcomes: Columns | None, weights: Columns | None, targets: Targets) -> None:
+        if X.ndim != 2 or not X.shape[1]:
+            raise ValueError(f"X must be a 2D matrix with at least one column, but it has shape {X.shape}.")
+        rows = X.tocsr()
+        matrix = csr_array((numbers(rows.data, "X"), rows.indices, rows.indptr), shape=X.shape)
+        matrix.check_format(full_check=True)  # kernels trust the indices
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        self._matrix, self._outcomes, self._weights = matrix, outcomes, weights
+        (self.n_rows, self.n_inputs), self.names, self.targets = X.shape, None, targets
+
+    def _beside(self, rows: slice) -> list[Columns | None]:
+        return [None if part is None else part[rows] for part in (self._outcomes, self._weights)]
+
+    def _dense(self, start: int, stop: int) -> Block:
+        outcomes, weights = self._beside(slice(start, stop))
+        return Block(Columns(self._matrix[start:stop].toarray()), outcomes, weights, start)
+
+    def blocks(self) -> Iterator[Block]:
+        step = max(1, _DENSE_CELLS // self.n_inputs)
+        return (self._dense(start, min(start + step, self.n_rows)) for start in range(0, max(1, self.n_rows), step))
+
+    def whole_block(self) -> Block:
+        return next(self.blocks()) if self.n_rows * self.n_inputs <= _DENSE_CELLS else super().whole_block()
+
+    def may_gather(self, n_features: int) -> bool:
+        return self.n_rows * n_features <= _GATHERED_CELLS
+
+    def _runs(self) -> Iterator[tuple[int, int]]:
+        pointers = self._matrix.indptr
+        by_entries = np.searchsorted(pointers, np.arange(0, pointers[-1], _PIECE_ENTRIES))
+        return itertools.pairwise(
+            np.union1d(by_entries, [*range(0, self.n_rows, _PIECE_ENTRIES), self.n_rows]).tolist()
+        )
+
+    def _pieces(self, fold: int = 0, n_folds: int = 1, *, every_row: bool = False) -> Iterator[_Piece]:
+        for start, stop in self._runs():
+            pointers = self._matrix.indptr[start : stop + 1].astype(np.int64)
+            entries = slice(pointers[0], pointers[-1])
+            outcomes, weights = (None, None) if every_row else self._beside(slice(start, stop))
+            piece = _Piece(
+                pointers - pointers[0],
+                self._matrix.indices[entries].astype(np.int64),
+                self._matrix.data[entries].astype(np.float64),
+                _as_matrix(outcomes, stop - start),
+                np.ones(stop - start) if weights is None else weights.column(0).astype(np.float64),
+            )
+            if n_folds > 1 or not piece.weights.all():
+                kept = np.flatnonzero((piece.weights != 0) & (np.arange(start, stop) % n_folds == fold))
+                rows = piece.matrix(self.n_inputs)[kept]
+                indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+                piece = _Piece(*indices, rows.data, piece.targets[kept], piece.weights[kept])
+            if len(piece.weights):
+                yield piece
+
+    def raise_on_bad_value(self, expansion: Expansion) -> None:
+        if not expansion.is_plain:
+            return super().raise_on_bad_value(expansion)
+        matrix = self._matrix
+        outcomes, weights = (_as_matrix(part, self.n_rows) for part in self._beside(slice(0, self.n_rows)))
+        is_bad = ~np.isfinite(outcomes).all(axis=1) | ~(np.isfinite(weights) & (weights >= 0)).all(axis=1)
+        is_bad[np.searchsorted(matrix.indptr, np.flatnonzero(~np.isfinite(matrix.data)), "right") - 1] = True
+        for row in np.flatnonzero(is_bad & weights.all(axis=1))[:1].tolist():
+            raise_on_bad_value(self._dense(row, row + 1), expansion)
+
+    def tally(self, request: Request) -> Tally:
+        if not request.expansion.is_plain:
+            return super().tally(request)
+        folds = []
+        for fold in range(request.n_folds):
+            sums = self._sum_fold(request, fold)
+            if sums is None:
+                self.raise_on_bad_value(request.expansion)
+                return super().tally(request)  # the squares leave float64's range, and dense blocks can be scaled
+            folds.append(sums)
+        return Tally(self.n_rows, folds)
+
+    def _sum_fold(self, request: Request, fold: int) -> Sums | None:
+        """None if a value is bad, or too large or small to square."""
+        expansion, size = request.expansion, 1 + self.n_inputs
+        expansion.require_room_for_moments()
+        layout = expansion.layout(self.targets.count)
+        frame, upper = layout.raw_frame.copy(), np.zeros((layout.width, layout.width, 2))
+        shifts, count, log_weight, ranges = frame[SHIFT, size:], 0, 0.0, np.outer([np.inf, -np.inf], np.ones(size))
+        for piece in self._pieces(fold, request.n_folds):
+            if not (piece.weights > 0).all() or not _can_square(piece.values) or not _can_square(piece.targets):
+                return None
+            if not count:
+                shifts[:] = np.median(piece.targets[:: max(1, len(piece.targets) // 255)], axis=0)
+            _add_gram(piece, shifts, upper, request.n_threads)
+            count, log_weight = count + len(piece.weights), log_weight + float(np.log(piece.weights).sum())
+            if request.ranges:
+                ranges = joined_ranges(ranges, _ranges(piece.matrix(self.n_inputs)))
+        if not count:
+            return Sums.empty(expansion, self.targets)
+        parts = np.empty((2, layout.width, layout.width))
+        for part in range(2):
+            np.add(upper[:, :, part], upper[:, :, part].T, out=parts[part])
+            np.fill_diagonal(parts[part], upper[:, :, part].diagonal())
+        diagonal = parts[0].diagonal()
+        if not diagonal.max() < 1e290:
+            return None
+        # An entry is one long running sum, so its rounding grows with the root of the rows.
+        error = EXTENDED_ERROR * max(1.0, math.sqrt(count) / 16) if request.is_extended else FAST_ERROR
+        precision = layout.precision(self._dense(0, 1))
+        sums = Sums(
+            expansion, self.targets, frame, Pair(parts), count, log_weight, request.is_extended,
+            np.sqrt(diagonal * error), precision, ranges if request.ranges else None,
+        )  # fmt: skip
+        return sums if request.frame is None else sums.in_frame(request.frame)
+
+    def with_ranges(self, sums: Sums) -> Sums:
+        if not sums.expansion.is_plain or not sums.n_samples:
+            return super().with_ranges(sums)
+        parts = np.array([_ranges(piece.matrix(self.n_inputs)) for piece in self._pieces()])
+        return dataclasses.replace(sums, ranges=np.array([parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)]))
+
+    def sum_residuals(
+        self, expansion: Expansion, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not expansion.is_plain:
+            return super().sum_residuals(expansion, frame, factors, with_products, n_threads)
+        size, function = 1 + self.n_inputs, _Unframed(frame, factors)
+        total = np.zeros(len(factors)), np.zeros((len(factors), frame.shape[1] * with_products))
+        with np.errstate(all="ignore"):  # the caller looks for the cause
+            for piece in self._pieces():
+                residuals = function.of(piece)
+                weighted = residuals * np.where(piece.weights > 0, piece.weights, np.nan)
+                products = np.zeros_like(total[1])
+                if with_products:
+                    products[:, 0] = weighted.sum(axis=1)
+                    products[:, 1:size] = (
+                        weighted @ piece.matrix(self.n_inputs) - products[:, :1] * frame[SHIFT, 1:size]
+                    )
+                    products[:, size:] = weighted @ (piece.targets - frame[SHIFT, size:])
+                    products *= frame[GAIN]
+                total = added_pairs(total, ((weighted * residuals).sum(axis=1), products))
+        return total
+
+    def predict(
+        self,
+        solution: Solution,
+        n_threads: int | None,
+        posterior: Posterior | None = None,
+        scale: float = 1.0,
+        floor: float = 0.0,
+    ) -> np.ndarray:
+        if posterior is not None or not solution.expansion.is_plain or not self.n_rows:
+            return super().predict(solution, n_threads, posterior, scale, floor)
+        function = _Unframed(solution.frame, solution.factors)
+        out = np.concatenate([function.of(piece) for piece in self._pieces(every_row=True)], axis=1)
+        if not np.isfinite(out).all():
+            self.raise_on_bad_value(solution.expansion)
+            raise overflow("A prediction")
+        return out
+
+
+class _Unframed:
+    """`factors @ slots` in a frame, as a function of the raw columns. The shifts go into a double-double constant."""
+
+    def __init__(self, frame: np.ndarray, factors: np.ndarray) -> None:
+        self._slopes = np.ascontiguousarray(factors[:, 1:] * frame[GAIN, 1:])
+        shifted = Pair.of(self._slopes) @ frame[SHIFT, 1:, None]
+        self._constants = (Pair.of(factors[:, 0]) - shifted[:, 0]).packed()
+
+    def of(self, piece: _Piece) -> np.ndarray:
+        out = np.empty((len(self._slopes), len(piece.weights)))
+        apply_sparse_rows(*piece[:4], self._constants, self._slopes, out)
+        return out
+
+
+def _can_square(values: np.ndarray) -> bool:
+    largest = max(values.max(initial=0.0), -values.min(initial=0.0))
+    return bool(largest < 1e140) and not values[(values < 1e-120) & (values > -1e-120)].any()
+
+
+def _ranges(matrix: csr_array) -> np.ndarray:
+    return np.array([np.append(1.0, bound.toarray()) for bound in (matrix.min(axis=0), matrix.max(axis=0))])
+
+
+def _add_gram(piece: _Piece, shifts: np.ndarray, upper: np.ndarray, n_threads: int | None) -> None:
+    width = len(upper)
+    workers = min(thread_count(n_threads), width, 1 + len(piece.values) // 2**14)
+    # An entry is multiplied by those after it in its row, so early slots cost more.
+    sample = piece.indices[:: 1 + len(piece.indices) // 2**14] + 1
+    counts = np.bincount(sample, minlength=width) * (len(piece.indices) / max(1, len(sample)))
+    counts[0] = counts[width - len(shifts) :] = len(piece.weights)
+    work = np.cumsum(counts * np.cumsum(counts[::-1])[::-1])
+    strips = np.array([0, *np.searchsorted(work, work[-1] * np.arange(1, workers) / workers) + 1, width], np.int64)
+    share(lambda counter: sum_sparse_gram(counter, strips, *piece[:4], shifts, piece.weights, upper), workers)
