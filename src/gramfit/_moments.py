@@ -1,5 +1,6 @@
 """`Moments` and `accumulate`."""
 
+import os
 from typing import Any, overload
 
 import numpy as np
@@ -92,6 +93,18 @@ class Moments:
         """
         _checks.number("factor", factor, most=1)
         return Moments(self._sums.decayed(float(factor)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the moments to a file that `gramfit.load` reads, in this release and every later one.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced only once the new one is complete.
+        """
+        from ._storage import save
+
+        save(self, path)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self._sums.merged(other._sums)) if isinstance(other, Moments) else NotImplemented

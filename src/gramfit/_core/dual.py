@@ -146,10 +146,10 @@ class Dual:
             self._offset,
             self._offset + shift,
             self._free,
-            self._free_root,
-            self._coupling,
+            np.ascontiguousarray(self._free_root),
+            np.ascontiguousarray(self._coupling),
             self._inverse_roots,
-            self.spectrum.directions,
+            np.ascontiguousarray(self.spectrum.directions),
             1 / np.sqrt(self.spectrum.values**2 + alpha),
             1 / math.sqrt(alpha),
         )

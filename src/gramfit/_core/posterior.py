@@ -1,4 +1,7 @@
-"""The covariance of the coefficients at unit noise, held as a root: dense, or low-rank for wide data."""
+"""The covariance of the coefficients at unit noise, held as a root: dense, or low-rank for wide data.
+
+Matrices are row-major, as they are in a file: BLAS rounds other layouts differently.
+"""
 
 from dataclasses import dataclass
 
@@ -16,7 +19,7 @@ class DensePosterior:
 
     @staticmethod
     def of(frame_root: np.ndarray, root: np.ndarray) -> "DensePosterior":
-        return DensePosterior(passes.triangular_root(frame_root), root)
+        return DensePosterior(passes.triangular_root(frame_root), np.ascontiguousarray(root))
 
     @property
     def n_sources(self) -> int:

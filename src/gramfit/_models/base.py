@@ -1,6 +1,7 @@
 """`fit`, `partial_fit`, `fit_moments` and `predict`, written once. An estimator adds little more than its formula."""
 
 import dataclasses
+import os
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -157,6 +158,21 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         """
         solution = self._fitted.solution
         return solution.targets.shaped(self._query_rows(X).predict(solution, self.n_threads)).T
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that `gramfit.load` reads, in this release and every later one.
+
+        A file holds no code. A `Function` basis must therefore be a NumPy ufunc, and a `cv` or `random_state` that is
+        not a number is left out: the loaded model asks for it if it is fitted afresh.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced only once the new one is complete.
+        """
+        from .._storage import save
+
+        save(self, path)
 
     @property
     def moments_(self) -> Moments:

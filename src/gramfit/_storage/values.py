@@ -1,0 +1,193 @@
+"""The records of features, targets, moments, solutions and posteriors.
+
+Every key is spelled out, and belongs to the format: renaming a class or a field must not change a file.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._bases import MOST_DEGREE
+from .._core.expansion import MOST_FEATURES, Expansion
+from .._core.pair import Pair
+from .._core.posterior import DensePosterior, Posterior, WidePosterior
+from .._core.solution import Solution
+from .._core.sums import Sums, Targets
+from .._core.terms import Bumps, Indicators, Mapped, Monomials, Term
+from .fields import Fields
+
+Record = dict[str, Any]
+
+# A table, since getattr(np, name) would import the submodule of that name.
+_UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.ufunc) and each.nin == each.nout == 1}
+
+
+def ufunc_name(function: Any) -> str:
+    name = getattr(function, "__name__", None)
+    if not isinstance(name, str) or _UFUNCS.get(name) is not function:
+        raise ValueError(
+            f"Cannot save the basis Function({name or function!r}): a file holds no code, so the function must be one "
+            "of NumPy's own ufuncs, such as np.sqrt. Compute the column beforehand instead."
+        )
+    return name
+
+
+def read_ufunc(fields: Fields) -> np.ufunc:
+    fields.require("ufunc", fields.get("ufunc", str) in _UFUNCS, "the name of a NumPy ufunc of one argument")
+    return _UFUNCS[fields.get("ufunc")]
+
+
+def _term_record(term: Term) -> Record:
+    record: Record
+    if isinstance(term, Monomials):
+        record = {"type": "polynomial", "degree": term.degree, "interactions": term.interactions}
+    elif isinstance(term, Bumps):
+        record = {"type": "squared_exponential", "centers": np.array(term.centers), "length_scale": term.length_scale}
+    elif isinstance(term, Mapped):
+        record = {"type": "function", "ufunc": ufunc_name(term.function), "name": term.name}
+    else:
+        record = {"type": "categorical", "levels": term.levels, "drop_first": term.drops_first}
+    return record | {"columns": term.columns}
+
+
+def _read_term(fields: Fields, n_inputs: int) -> Term:
+    kind = fields.choice("type", ("polynomial", "squared_exponential", "function", "categorical"))
+    columns = fields.positions("columns", n_inputs)
+    fields.require("columns", columns, "at least one position")
+    if kind == "polynomial":
+        return Monomials(columns, fields.count("degree", 1, MOST_DEGREE), fields.get("interactions", bool))
+    if kind == "squared_exponential":
+        centers = fields.array("centers", None, len(columns))
+        fields.require("centers", len(centers), "at least one row")
+        fields.require("length_scale", fields.number("length_scale") > 0, "above 0")
+        return Bumps(columns, tuple(map(tuple, centers.tolist())), fields.number("length_scale"))
+    if kind == "function":
+        return Mapped(columns, read_ufunc(fields), fields.get("name", str))
+    levels = fields.get("levels", list)
+    fields.require("columns", len(columns) == 1, "one position")
+    fields.require("levels", all(isinstance(level, str | int | float) for level in levels), "text, numbers or booleans")
+    return Indicators((columns[0],), tuple(levels), fields.get("drop_first", bool))
+
+
+def expansion_record(expansion: Expansion) -> Record:
+    return {
+        "n_columns": expansion.n_inputs,
+        "column_names": expansion.input_names,
+        "terms": [_term_record(term) for term in expansion.terms],
+        "selected": expansion.selected,
+    }
+
+
+def read_expansion(fields: Fields) -> Expansion:
+    n_inputs = fields.count("n_columns", 1)
+    names = fields.names("column_names", n_inputs) if fields.has("column_names") else None
+    terms = tuple(_read_term(part, n_inputs) for part in fields.parts("terms"))
+    count = sum(term.size for term in terms)
+    fields.require("terms", terms and count <= MOST_FEATURES, f"some terms, of at most {MOST_FEATURES:,} features")
+    return Expansion(terms, n_inputs, names, fields.positions("selected", count) if fields.has("selected") else None)
+
+
+def _size(expansion: Expansion) -> int:
+    """The number of slots before the targets."""
+    return 1 + sum(term.size for term in expansion.terms)
+
+
+def targets_record(targets: Targets) -> Record:
+    return {"count": targets.count, "flat": targets.is_flat, "names": targets.names}
+
+
+def read_targets(fields: Fields) -> Targets:
+    count, is_flat = fields.count("count", 1), fields.get("flat", bool)
+    fields.require("count", count == 1 or not is_flat, "1 for a flat target")
+    return Targets(count, is_flat, fields.names("names", count) if fields.has("names") else None)
+
+
+def _frame_record(frame: np.ndarray) -> Record:
+    return {"shift": frame[0], "gain": frame[1]}
+
+
+def _read_frame(fields: Fields, width: int) -> np.ndarray:
+    return np.array([fields.array("shift", width), fields.array("gain", width)])
+
+
+def sums_record(sums: Sums) -> Record:
+    return _frame_record(sums.frame) | {
+        "n_samples": sums.n_samples,
+        "sum_log_weight": sums.log_weight,
+        "accuracy": "extended" if sums.is_extended else "fast",
+        "gram": sums.gram.parts,
+        "gram_error": sums.rounding,
+        "input_precision": sums.precision,
+        "ranges": sums.ranges,
+    }
+
+
+def read_sums(fields: Fields, expansion: Expansion, targets: Targets) -> Sums:
+    size = _size(expansion)
+    width = size + targets.count
+    return Sums(
+        expansion=expansion,
+        targets=targets,
+        frame=_read_frame(fields, width),
+        gram=Pair(fields.array("gram", 2, width, width)),
+        n_samples=fields.count("n_samples"),
+        log_weight=fields.number("sum_log_weight"),
+        is_extended=fields.choice("accuracy", ("fast", "extended")) == "extended",
+        rounding=fields.array("gram_error", width),
+        precision=fields.array("input_precision", width),
+        ranges=fields.array("ranges", 2, size) if fields.has("ranges") else None,
+    )
+
+
+def solution_record(solution: Solution) -> Record:
+    return _frame_record(solution.frame) | {"slot_coef": solution.factors, "coef": solution.coefficients}
+
+
+def read_solution(fields: Fields, expansion: Expansion, targets: Targets) -> Solution:
+    size = _size(expansion)
+    return Solution(
+        expansion=expansion,
+        targets=targets,
+        frame=_read_frame(fields, size),
+        factors=fields.array("slot_coef", targets.count, size),
+        coefficients=fields.array("coef", targets.count, 1 + expansion.n_features),
+    )
+
+
+def posterior_record(posterior: Posterior) -> Record:
+    if isinstance(posterior, DensePosterior):
+        # Without the rows of zeros, whose number follows the CPU's vector width.
+        upper = posterior.frame_root[: min(posterior.n_sources, posterior.frame_root.shape[1])]
+        return {"type": "dense", "slot_root": upper, "root": posterior.root}
+    return {
+        "type": "low_rank",
+        "slot_offset": posterior.offset,
+        "offset": posterior.centers,
+        "free": posterior.free.tolist(),
+        "free_root": posterior.free_root,
+        "coupling": posterior.coupling,
+        "prior_scale": posterior.inverse_roots,
+        "directions": posterior.directions,
+        "spreads": posterior.spreads,
+        "other_spread": posterior.other_spread,
+    }
+
+
+def read_posterior(fields: Fields, expansion: Expansion) -> Posterior:
+    count = 1 + expansion.n_features
+    if fields.choice("type", ("dense", "low_rank")) == "dense":
+        # Factoring a triangle again changes no bit of it, and pads it for this CPU.
+        return DensePosterior.of(fields.array("slot_root", None, _size(expansion)).T, fields.array("root", count, None))
+    free = fields.positions("free", count)
+    coupling, directions = fields.array("coupling", None, count), fields.array("directions", None, count)
+    return WidePosterior(
+        offset=fields.array("slot_offset", count),
+        centers=fields.array("offset", count),
+        free=np.array(free, np.intp),
+        free_root=fields.array("free_root", len(free), len(coupling)),
+        coupling=coupling,
+        inverse_roots=fields.array("prior_scale", count),
+        directions=directions,
+        spreads=fields.array("spreads", len(directions)),
+        other_spread=fields.number("other_spread"),
+    )
