@@ -34,7 +34,9 @@ def test_every_public_name_is_in_the_reference_with_its_parameters(name):
     thing = PUBLIC[name]
     assert thing.__doc__
     if thing is not gf.Moments and not (inspect.isclass(thing) and issubclass(thing, Exception)):
-        documented = {word for line in re.findall(r"^\s*([\w, ]+) : ", thing.__doc__, re.M) for word in line.split(", ")}
+        documented = {
+            word for line in re.findall(r"^\s*([\w, ]+) : ", thing.__doc__, re.M) for word in line.split(", ")
+        }
         assert set(inspect.signature(thing).parameters) <= documented
 
 

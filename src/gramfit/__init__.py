@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._bases import Categorical as Categorical
     from ._bases import Function as Function
     from ._bases import Linear as Linear
     from ._bases import Polynomial as Polynomial
@@ -16,11 +17,21 @@ if TYPE_CHECKING:
     from ._functions import lstsq as lstsq
     from ._functions import rmse as rmse
     from ._models.bayesian import BayesianRegression as BayesianRegression
+    from ._models.degree import select_degree as select_degree
     from ._models.descent import GradientDescentRegressor as GradientDescentRegressor
+    from ._models.groups import fit_groups as fit_groups
+    from ._models.lasso import ElasticNet as ElasticNet
+    from ._models.lasso import Lasso as Lasso
+    from ._models.lasso_cv import ElasticNetCV as ElasticNetCV
+    from ._models.lasso_cv import LassoCV as LassoCV
     from ._models.linear import LinearRegression as LinearRegression
     from ._models.ridge import Ridge as Ridge
+    from ._models.ridge_cv import RidgeCV as RidgeCV
+    from ._models.rolling import fit_rolling as fit_rolling
     from ._moments import Moments as Moments
     from ._moments import accumulate as accumulate
+    from ._scan import scan as scan
+    from ._storage import load as load
 
 __version__ = "0.1.0"
 

@@ -183,7 +183,8 @@ def predict(
     """Write `factors @ slots` to `out`, then `sqrt(floor + |root @ slots|²)`. True if all are finite."""
     data: Any = block.inputs.data
     if block.n_rows <= ROW_STEP and root is _NO_ROOT and block.order is None and layout.reads_whole(data):
-        return predict_small(data.ctypes.data, *data.strides, TYPE_CODES[data.dtype], frame, factors, out) == 0
+        stride, step = data.strides
+        return predict_small(data.ctypes.data, stride, step, TYPE_CODES[data.dtype], frame, factors, out) == 0
     row_work = layout.width * (READ + 2.0 * len(factors) + 0.5 * len(root))
     check, offset = 0.0, 0
     for plan, piece in layout.plans(block, frame):
