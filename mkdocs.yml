@@ -9,6 +9,7 @@ nav:
   - selection.md
   - many-fits.md
   - large-data.md
+  - files.md
   - command.md
   - plots.md
   - migrating.md

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import gramfit as gf
+from tests import exact
 
 MODELS = [gf.LinearRegression, gf.Ridge, gf.BayesianRegression, gf.GradientDescentRegressor]
 BASES = [gf.Linear(), gf.Polynomial(), gf.SquaredExponential(), gf.Function(np.tanh) + gf.Linear()]
@@ -167,3 +168,19 @@ def test_inputs_are_neither_written_to_nor_kept(make, rng):
     assert len(pickle.dumps(make().fit(X, y, w))) < 8000
     for array, copy in zip((X, y, w), copies, strict=True):
         assert_array_equal(array, copy)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("estimator", [gf.LinearRegression, gf.Ridge])
+def test_the_short_way_for_small_arrays_gives_a_whole_model(rng, estimator, fit_intercept):
+    X = rng.normal(size=(60, 3)) * [1, 1e-6, 1e3] + [1e4, 0, 5]
+    y = X @ [1, 1e6, 0] + rng.normal(size=60)
+    short = estimator(fit_intercept=fit_intercept).fit(X[:40], y[:40])
+    general = estimator(fit_intercept=fit_intercept).fit(X[:40], y[:40], np.ones(40))
+    assert vars(short).keys() == vars(general).keys()
+    np.testing.assert_allclose(short.predict(X), general.predict(X), rtol=1e-13)
+    if estimator is gf.LinearRegression:
+        np.testing.assert_allclose(short.summary().std_err, general.summary().std_err, rtol=1e-12)
+    penalty = np.array([0, 1, 1, 1])[1 - fit_intercept :] * (estimator is gf.Ridge)
+    expected = exact.least_squares(X, y, penalty=penalty, intercept=fit_intercept)
+    assert exact.digits(exact.coefficients(short.partial_fit(X[40:], y[40:]))[1 - fit_intercept :], expected) > 13

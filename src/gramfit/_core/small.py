@@ -1,5 +1,6 @@
 """The short way for small, plain and well-posed problems. Anything else is left to the general one."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +13,12 @@ from .expansion import Expansion
 from .pair import Pair
 from .solution import Solution
 from .sums import EXTENDED_ERROR, Sums, Targets
+from .terms import Monomials
 
 _MOST_CELLS = 2**15  # the rows are copied, into the second-level cache
 _MOST_WORK = 2**20  # rows × columns²
 _FLOAT64 = np.dtype(np.float64)
+_ONE_TARGET = Targets(1, is_flat=True)
 
 
 @dataclass(slots=True)
@@ -26,14 +29,19 @@ class SmallFit:
     answer: np.ndarray  # the factors in the frame, and the caller's coefficients
     rss: float  # with the penalty, if there is one
 
-    def sums(self, expansion: Expansion, targets: Targets) -> Sums:
+    def solution_and_sums(self) -> tuple[Solution, Sums]:
+        expansion, precision = _plain(len(self.gram[0]) - 2)
         rounding = np.sqrt(self.gram[0].diagonal() * EXTENDED_ERROR)
-        precision = np.full(len(rounding), 2.0**-52)
-        precision[0] = precision[-1] = 0.0
-        return Sums(expansion, targets, self.frame, Pair(self.gram), self.n_rows, 0.0, True, rounding, precision)
+        return (
+            Solution(expansion, _ONE_TARGET, self.frame[:, :-1].copy(), self.answer[:1], self.answer[1:]),
+            Sums(expansion, _ONE_TARGET, self.frame, Pair(self.gram), self.n_rows, 0.0, True, rounding, precision),
+        )
 
-    def solution(self, expansion: Expansion, targets: Targets) -> Solution:
-        return Solution(expansion, targets, self.frame[:, :-1].copy(), self.answer[:1], self.answer[1:])
+
+@functools.cache
+def _plain(n_columns: int) -> tuple[Expansion, np.ndarray]:
+    """The expansion of that many float64 columns, and its slots' precision."""
+    return Expansion((Monomials(tuple(range(n_columns))),), n_columns), np.array([0, *[2.0**-52] * n_columns, 0])
 
 
 def fit_small(X: Any, y: Any, fit_intercept: bool, alpha: float) -> SmallFit | None:
@@ -53,4 +61,4 @@ def fit_small(X: Any, y: Any, fit_intercept: bool, alpha: float) -> SmallFit | N
     first, answer = 1 - fit_intercept, np.zeros((2, width - 1))
     work, order = np.zeros((4, 2, width + 1, width + 1)), np.empty(width - 1 - first, np.int64)
     rss = solve_small(gram, frame, first, alpha, work, order, answer)
-    return None if math.isnan(rss) else SmallFit(n_rows, frame, gram, answer, rss)
+    return None if not 0 < rss < math.inf else SmallFit(n_rows, frame, gram, answer, rss)

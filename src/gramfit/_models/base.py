@@ -58,6 +58,10 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         """The model for far more features than rows, if it has a way without moments."""
         return None
 
+    def _fit_small(self, X: Any, y: Any) -> Fit | None:
+        """The model by the short way for small and plain arrays, if its options allow that."""
+        return None
+
     def _check_options(self) -> None:
         _checks.flag("fit_intercept", self.fit_intercept)
         _checks.integer("n_threads", self.n_threads, optional=True)
@@ -84,6 +88,9 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         self
             The fitted model.
         """
+        self._check_options()
+        if sample_weight is None and self.basis is None and self.accuracy != "fast" and (fit := self._fit_small(X, y)):
+            return self._adopt(fit)
         rows, expansion = self._start_fit(X, y, sample_weight)
         return self._finish(self._fit_rows(rows, expansion))
 

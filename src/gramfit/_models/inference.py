@@ -26,13 +26,12 @@ class InferringRegressor(MomentsRegressor):
     _has_intercept: bool
     _is_constrained: bool
 
+    def _options_for_inference(self) -> dict[str, bool]:
+        """Inference must describe the fit, even if set_params has changed the options since."""
+        return {"_has_intercept": bool(self.fit_intercept), "_is_constrained": bool(getattr(self, "positive", False))}
+
     def _finish(self, fit: Fit) -> Self:
-        # Inference must describe the fit, even if set_params has changed the options since.
-        options = {
-            "_has_intercept": bool(self.fit_intercept),
-            "_is_constrained": bool(getattr(self, "positive", False)),
-        }
-        return super()._finish(dataclasses.replace(fit, attributes=fit.attributes | options))
+        return super()._finish(dataclasses.replace(fit, attributes=fit.attributes | self._options_for_inference()))
 
     @property
     def condition_(self) -> float:

@@ -11,6 +11,7 @@ from .._core.dual import Dual
 from .._core.elastic import combined, non_negative
 from .._core.expansion import Expansion
 from .._core.prior import Prior
+from .._core.small import fit_small
 from .._core.solver import NormalEquations, Reread
 from .._core.sums import Sums, Targets
 from .._sources.rows import Rows
@@ -73,6 +74,13 @@ class LinearRegression(InferringRegressor):
         equations.improve(reread, residual=True, covariance=True)
         attributes = _attributes(sums.targets, equations.rank, sums.weight, equations.rss)
         return Fit(equations.solution(), sums, equations.quality(residual=True, covariance=True), attributes)
+
+    def _fit_small(self, X: Any, y: Any) -> Fit | None:
+        small = None if self.positive else fit_small(X, y, bool(self.fit_intercept), 0.0)
+        if small is None:
+            return None
+        attributes = {"rank_": X.shape[1], "noise_precision_": np.float64(len(y) / small.rss)}
+        return Fit(*small.solution_and_sums(), attributes=attributes | self._options_for_inference())
 
     def _solve_positive(self, sums: Sums) -> Fit:
         vertices = non_negative(sums, self.fit_intercept, _plain_prior(sums.expansion, sums.targets), 0.0)

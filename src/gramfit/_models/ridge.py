@@ -6,6 +6,7 @@ from .. import _checks
 from .._bases import Basis
 from .._core.elastic import combined, non_negative
 from .._core.expansion import Expansion
+from .._core.small import fit_small
 from .._core.solver import NormalEquations, Reread
 from .._core.sums import Sums
 from .._sources.rows import Rows
@@ -91,6 +92,12 @@ class Ridge(PenalizedRegressor):
         equations = NormalEquations(sums, self.fit_intercept, prior, self.alpha)
         equations.improve(reread)
         return Fit(equations.solution(), sums, equations.quality())
+
+    def _fit_small(self, X: Any, y: Any) -> Fit | None:
+        if self.positive or self.penalize_intercept or not self.scale is self.prior_mean is self.penalty_factor is None:
+            return None
+        small = fit_small(X, y, bool(self.fit_intercept), float(self.alpha))
+        return None if small is None else Fit(*small.solution_and_sums())
 
     def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
         if self.positive:
