@@ -75,7 +75,8 @@ def _draw(models: dict[str, Any], X: np.ndarray, y: np.ndarray, path: str) -> No
     plot.residuals(models["least squares"], X, y, ax=axes[1]).set_title("Least squares, held-out rows")
     plot.loss(models["descent"], ax=axes[2]).set(title="Gradient descent", xscale="symlog", xlim=(0, None))
     plot.path(models["lasso"], ax=axes[3]).set_title("Lasso")
-    for text, name in zip(figure.axes[-1].get_legend().get_texts(), load_diabetes().feature_names, strict=False):
+    legend: Any = figure.axes[-1].get_legend()
+    for text, name in zip(legend.get_texts(), load_diabetes().feature_names, strict=False):
         text.set_text(name)  # names come from data frames, and pandas may not be installed
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.rpartition(".")[2] if "." in path else "png")
