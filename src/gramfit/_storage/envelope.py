@@ -42,7 +42,7 @@ def write(path: str | os.PathLike[str], record: dict[str, Any]) -> None:
     text = json.dumps(encoded(record), allow_nan=False).encode("ascii")
     text += b" " * (-len(text) % 8)
     digest = hashlib.sha256()
-    parts = [_PREAMBLE.pack(MAGIC, VERSION, len(text), size), text, *(array.data for array in arrays)]
+    parts: list[Any] = [_PREAMBLE.pack(MAGIC, VERSION, len(text), size), text, *arrays]
     with replacing(path) as temporary, temporary.open("wb") as file:
         for part in parts:
             digest.update(part)

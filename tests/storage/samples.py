@@ -1,0 +1,61 @@
+"""What the files in tests/fixtures hold. `python -m tests.storage.samples` writes those that the current format lacks.
+
+A file, once written, is never written again: it stands for the files that users have kept.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gramfit as gf
+from gramfit._storage.envelope import VERSION
+
+FOLDER = Path(__file__).parents[1] / "fixtures"
+
+
+def scattered(n_rows, n_columns):
+    """Numbers in [-1, 1] that are the same on every machine and with every NumPy."""
+    k = np.arange(1, 1 + n_rows * n_columns).reshape(n_rows, n_columns)
+    return (k**3 % 10007 * k % 257 - 128) / 128
+
+
+_VALUES = scattered(48, 5)
+X, WEIGHTS = _VALUES[:, :3] + [0, 5, 0], 1.5 + _VALUES[:, 3]
+Y = 1 + X @ [2, -1, 0] + _VALUES[:, 4] / 4
+TARGETS = np.column_stack([Y, X[:, 2] - _VALUES[:, 4]])
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": X[:, 2], "city": ["Oslo", "Genève", "Lima"] * 16})
+WIDE = scattered(4, 1001)
+ALPHAS = [1.0, 0.1, 0.01]
+
+
+def every_basis():
+    return (
+        gf.Polynomial(2, columns=["a", "b"])
+        + gf.SquaredExponential([-0.5, 0.5], length_scale=0.4, columns="c")
+        + gf.Function(np.log, columns="b", name="ln")
+        + gf.Linear([2])
+        + gf.Categorical("city")
+    )
+
+
+SAMPLES = {
+    "moments": lambda: gf.accumulate(X, TARGETS, WEIGHTS, ranges=True, accuracy="fast"),
+    "linear": lambda: gf.LinearRegression().fit(X, Y, WEIGHTS),
+    "ridge": lambda: gf.Ridge(0.5, basis=every_basis()).fit(FRAME, pd.Series(Y, name="fare")),
+    "bayesian": lambda: gf.BayesianRegression(2.0, noise_precision=9.0).fit(X, Y),
+    "bayesian-wide": lambda: gf.BayesianRegression(2.0, noise_precision=9.0).fit(WIDE, Y[:4]),
+    "descent": lambda: gf.GradientDescentRegressor(0.05, max_iter=4, tol=0, scale=None).fit(X, Y),
+    "ridge-cv": lambda: gf.RidgeCV(tuple(ALPHAS), cv=3).fit(X, Y),
+    "lasso": lambda: gf.Lasso(0.05).fit(X, TARGETS),
+    "elastic-net": lambda: gf.ElasticNet(0.05, l1_ratio=0.3).fit(X, Y),
+    "lasso-cv": lambda: gf.LassoCV(np.array(ALPHAS), cv=3).fit(X, Y),
+    "elastic-net-cv": lambda: gf.ElasticNetCV([0.3, 0.9], alphas=ALPHAS, cv=3).fit(X, Y),
+}
+
+if __name__ == "__main__":
+    for name, make in SAMPLES.items():
+        path = FOLDER / f"v{VERSION}" / f"{name}.gramfit"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            make().save(path)

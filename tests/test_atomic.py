@@ -1,0 +1,61 @@
+import os
+import stat
+
+import pytest
+
+from gramfit._atomic import replacing
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+
+
+def write(path, text):
+    with replacing(path) as temporary:
+        temporary.write_text(text)
+
+
+def test_the_old_content_stays_until_the_end(tmp_path):
+    path = tmp_path / ("long" * 60)
+    path.write_text("old")
+    with replacing(str(path)) as temporary:
+        temporary.write_text("new")
+        assert (path.read_text(), temporary.parent) == ("old", tmp_path.resolve())
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["new"]
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+def test_a_failure_leaves_only_the_old_file(tmp_path, error):
+    (tmp_path / "out").write_text("old")
+    with pytest.raises(error), replacing(tmp_path / "out") as temporary:
+        temporary.write_text("half")
+        raise error
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@posix
+def test_permissions_are_those_of_an_ordinary_write(tmp_path):
+    (tmp_path / "plain").touch()
+    write(tmp_path / "out", "a")
+    assert (tmp_path / "out").stat().st_mode == (tmp_path / "plain").stat().st_mode
+    (tmp_path / "out").chmod(0o660)
+    write(tmp_path / "out", "b")
+    assert stat.S_IMODE((tmp_path / "out").stat().st_mode) == 0o660
+
+
+@posix
+def test_a_link_is_followed_and_a_pipe_is_refused(tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    write(tmp_path / "link", "a")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_text() == "a"
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="not a regular file"):
+        write(tmp_path / "pipe", "a")
+
+
+def test_errors_name_the_callers_path(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"Cannot write '.*out': the folder '.*absent' does not exist"):
+        write(tmp_path / "absent" / "out", "a")
+    with pytest.raises(IsADirectoryError, match="it is a folder"):
+        write(tmp_path, "a")
+    with pytest.raises(TypeError, match="path must be"):
+        write(None, "a")
