@@ -1,0 +1,43 @@
+"""Turn whatever `scan` is given into tables."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from .csv.options import CsvOptions
+from .paths import OTHER_FORMATS, files_of, format_suffix, is_parquet
+from .streams import stream_table
+from .tables import Table
+
+
+def _file_table(path: Path, wanted: Sequence[str], options: CsvOptions) -> Table:
+    if is_parquet(path):
+        from .parquet import ParquetTable
+
+        return ParquetTable(path)
+    if format_suffix(path) in OTHER_FORMATS:
+        raise ValueError(f"{path} is a {format_suffix(path)} file. Only Parquet and CSV files are read.")
+    from .csv.table import CsvTable
+
+    return CsvTable(path, wanted, options)
+
+
+def open_tables(source: Any, wanted: Sequence[str], options: CsvOptions) -> list[Table]:
+    """At least one table. `wanted` are names that a CSV file's header must have."""
+    if isinstance(source, str | os.PathLike):
+        source = [source]
+    if not isinstance(source, list | tuple | Iterator) or hasattr(source, "__arrow_c_stream__"):
+        return [stream_table(source)]
+    paths = []
+    for path in source:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(
+                f"A list to scan must hold paths; got {type(path).__name__}. Wrap record batches in "
+                "pyarrow.RecordBatchReader.from_batches."
+            )
+        paths.append(path)
+    tables = [table for file in files_of(paths) if (table := _file_table(file, wanted, options)).names]
+    if not tables:
+        raise ValueError(f"There are no rows and no header in {', '.join(map(str, paths[:3]))}.")
+    return tables

@@ -1,0 +1,36 @@
+"""Parquet files, through pyarrow."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .tables import Reading, Table, regrouped
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        self.path, self.label = path, str(path)
+        with self._opened() as file:
+            self.names, self.n_rows = file.schema_arrow.names, file.metadata.num_rows
+            self._text = {field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())}
+
+    @contextlib.contextmanager
+    def _opened(self, **options: Any) -> Iterator[pq.ParquetFile]:
+        with pa.OSFile(str(self.path)) as source:
+            try:
+                # Without a buffer size a whole column chunk is read at once, and one may be as long as the file.
+                yield pq.ParquetFile(
+                    source, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True, **options
+                )
+            except (pa.ArrowInvalid, OSError) as error:
+                raise ValueError(f"{self.label} cannot be read as Parquet: {error}") from None
+
+    def batches(self, reading: Reading) -> Iterator[list[pa.Array]]:
+        names = [self.names[position] for position in reading.columns]
+        with self._opened(read_dictionary=[name for name in names if name in self._text]) as file:
+            batches = file.iter_batches(reading.batch_rows, columns=names, use_threads=reading.n_threads > 1)
+            yield from regrouped((batch.select(names) for batch in batches), reading.batch_rows)

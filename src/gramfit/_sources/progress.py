@@ -1,0 +1,33 @@
+"""One line of progress on standard error, if that is a terminal."""
+
+import sys
+import time
+
+_QUIET_SECONDS = 0.25  # before the first line, and between lines
+
+
+class Progress:
+    """Counts rows, and wipes its line when the `with` block ends."""
+
+    def __init__(self, verb: str, n_rows: int | None, n_files: int, is_wanted: bool) -> None:
+        self._verb, self._n_rows, self._n_files = verb, n_rows, n_files
+        self._is_on = is_wanted and sys.stderr is not None and sys.stderr.isatty()
+        self._start = self._last = time.monotonic()
+        self._width = 0
+
+    def show(self, n_rows: int, file_number: int) -> None:
+        now = time.monotonic()
+        if not self._is_on or now - self._last < _QUIET_SECONDS:
+            return
+        share = f" ({n_rows / self._n_rows:.0%})" if self._n_rows else ""
+        files = f", file {file_number:,} of {self._n_files:,}" if self._n_files > 1 else ""
+        line = f"{self._verb}: {n_rows:,} rows{share}{files}, {now - self._start:.0f} s"
+        print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
+        self._last, self._width = now, max(self._width, len(line))
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._width:
+            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,81 @@
+"""Arrow streams, and the engines that can be asked for only some columns, and asked again."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from .tables import Reading, Table, regrouped
+
+Producer = Callable[[list[str], int], Iterable[pa.RecordBatch]]  # from column names and a hint of the batch size
+
+
+class StreamTable(Table):
+    def __init__(self, label: str, names: list[str], produce: Producer, *, is_repeatable: bool = True) -> None:
+        self.label, self.names, self._produce, self.is_repeatable = label, names, produce, is_repeatable
+
+    def batches(self, reading: Reading) -> Iterator[list[pa.Array]]:
+        names = [self.names[position] for position in reading.columns]
+        return regrouped(self._produce(names, reading.batch_rows), reading.batch_rows)
+
+
+def _is_a(source: Any, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
+
+
+def _of_dataset(dataset: Any) -> Table:
+    def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
+        # A scanner over the whole dataset reads ahead of a slower consumer without bound.
+        return dataset.to_batches(columns=names, batch_size=n_rows, batch_readahead=1, fragment_readahead=1)
+
+    return StreamTable("the dataset", dataset.schema.names, produce)
+
+
+def _of_lazy_frame(frame: Any) -> Table:
+    def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
+        picked = frame.select(
+            sys.modules["polars"].nth([columns.index(name) for name in names])
+        )  # names may be regexes
+        for part in picked.collect_batches(chunk_size=n_rows):
+            yield from part.to_arrow().to_batches()
+
+    columns = frame.collect_schema().names()
+    return StreamTable("the lazy frame", columns, produce)
+
+
+def _of_relation(relation: Any) -> Table:
+    def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
+        positions = ", ".join(f"#{relation.columns.index(name) + 1}" for name in names)
+        return relation.project(positions).to_arrow_reader(n_rows)
+
+    return StreamTable("the query", relation.columns, produce)
+
+
+def _of_reader(reader: pa.RecordBatchReader) -> Table:
+    def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
+        return (batch.select(names) for batch in reader)
+
+    return StreamTable("the stream", reader.schema.names, produce, is_repeatable=False)
+
+
+def stream_table(source: Any) -> Table:
+    if _is_a(source, "pyarrow.dataset", "Dataset"):
+        return _of_dataset(source)
+    if _is_a(source, "pyarrow.dataset", "Scanner"):
+        return _of_reader(source.to_reader())
+    if _is_a(source, "polars", "LazyFrame"):
+        return _of_lazy_frame(source)
+    if _is_a(source, "duckdb", "DuckDBPyRelation"):
+        return _of_relation(source)
+    if _is_a(source, "duckdb", "DuckDBPyConnection"):  # what `execute` returns
+        return _of_reader(source.to_arrow_reader())
+    if not hasattr(source, "__arrow_c_stream__"):
+        raise TypeError(
+            "scan reads a path, a list of paths, an Arrow stream, a dataset, a DuckDB query or a Polars lazy frame; "
+            f"got {type(source).__name__}. For arrays and Dask collections, use gramfit.accumulate."
+        )
+    if hasattr(source, "shape"):  # it is in memory
+        table = pa.table(source)
+        return StreamTable("the table", table.column_names, lambda names, n_rows: table.select(names).to_batches())
+    return _of_reader(source if isinstance(source, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(source))
