@@ -100,7 +100,7 @@ class Basis(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         expansion, rows = self._expansion, query_rows(X)
-        _checks.same_inputs(type(self).__name__, rows.names, rows.n_inputs, expansion.input_names, expansion.n_inputs)
+        _checks.same_inputs(type(self).__name__, rows, expansion)
         layout, start = expansion.layout(0), 0
         features = np.empty((expansion.n_features, rows.n_rows))
         for block in rows.blocks():

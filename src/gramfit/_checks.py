@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ._core.expansion import Expansion
 from ._errors import listing, warn
 from ._sources.arrays import numbers
+from ._sources.rows import Rows
 
 ACCURACIES = ("auto", "fast", "extended")
 SCALES = (None, "standard", "range")
@@ -78,10 +80,16 @@ def positions(name: str, keys: Any, labels: Sequence[str] | None, count: int) ->
     return result
 
 
-def same_inputs(
-    owner: str, names: tuple[str, ...] | None, count: int, seen: tuple[str, ...] | None, n_seen: int
-) -> None:
+def same_inputs(owner: str, rows: Rows, expansion: Expansion) -> None:
     """Require the columns that `owner` was fitted on, in the same order."""
+    names, count, seen, n_seen = rows.names, rows.n_inputs, expansion.input_names, expansion.n_inputs
+    if (names is None) != (seen is None):
+        # A frame that is only numbered has no names, but its labels still show a change of order.
+        numbering = tuple(map(str, range(count)))
+        if rows.is_numbered and seen is not None and all(map(str.isdigit, seen)):
+            names = numbering
+        elif names is not None and count == n_seen and set(names) == set(numbering) and names != numbering:
+            seen = numbering
     if names is not None and seen is not None and names != seen:
         problem = "Feature names must be in the same order as they were in fit.\n"
         if set(names) != set(seen):

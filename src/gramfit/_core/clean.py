@@ -6,7 +6,7 @@ import numpy as np
 
 from .block import Block
 from .expansion import Expansion
-from .faults import overflow, raise_on_bad_value
+from .faults import overflow, raise_on_bad_value, raise_on_only_nulls
 from .passes import slot_blocks
 
 
@@ -14,6 +14,7 @@ def clean_slots(
     block: Block, expansion: Expansion, n_targets: int, frame: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Some rows at a time: their slots `(width, rows)` in a buffer that is reused, weights and positions."""
+    raise_on_only_nulls(block, expansion)
     start = 0
     for slots, weights in slot_blocks(expansion.layout(n_targets), block, frame):
         weights = np.ones(slots.shape[1]) if weights is None else weights

@@ -80,6 +80,12 @@ def raise_on_bad_value(block: Block, expansion: Expansion) -> None:
             raise ValueError(fault[1].replace("{row}", str(row), 1))
 
 
+def raise_on_only_nulls(block: Block, expansion: Expansion) -> None:
+    """A categorical column without levels has no indicator in which a kernel would notice its nulls."""
+    if not all(term.levels for term in expansion.indicators):
+        raise_on_bad_value(block, expansion)
+
+
 def overflow(what: str) -> ValueError:
     return ValueError(f"{what} overflowed float64, though every input is finite. Rescale the largest columns.")
 

@@ -39,14 +39,19 @@ class Folds:
         return Folds(whole, [(train, test) for train, test in pairs if train.n_samples and test.n_samples])
 
 
+def within(part: Part, first: int, n_rows: int) -> Part:
+    """What a part has of the `n_rows` rows from `first`, counted from there."""
+    if isinstance(part, slice):
+        return slice(max(part.start - first, 0), max(part.stop - first, 0))
+    low, high = np.searchsorted(part, [first, first + n_rows])
+    return part[low:high] - first
+
+
 def pieces(block: Block, first: int, parts: Sequence[Part]) -> Iterator[Block]:
     """What each part has of a block that starts at row `first`."""
     for part in parts:
-        if isinstance(part, slice):
-            yield block[max(part.start - first, 0) : max(part.stop - first, 0)]
-        else:
-            low, high = np.searchsorted(part, [first, first + block.n_rows])
-            yield dataclasses.replace(block, order=part[low:high] - first)
+        own = within(part, first, block.n_rows)
+        yield block[own] if isinstance(own, slice) else dataclasses.replace(block, order=own)
 
 
 def blocks_of(blocks: Iterable[Block], part: Part) -> Iterator[Block]:

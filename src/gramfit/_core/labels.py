@@ -32,6 +32,10 @@ class Labels:
         return Labels(n_rows, lambda: (self.coding[0][rows], self.coding[1]), self.refusal)
 
 
+class Flags(np.ndarray):
+    """Booleans as floats, to have NaN for those that are missing. As levels they are still True and False."""
+
+
 def as_level(value: Any) -> Level | None:
     """A value as a level, or None if it is missing. Levels are the same if their text is: 4, 4.0 and "4" are one."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -44,7 +48,10 @@ def coding_of(column: np.ndarray | Labels) -> Coding:
     if isinstance(column, Labels):
         return column.coding
     values = np.unique(column)
-    return np.searchsorted(values, column), values.tolist()
+    found = values.tolist()
+    if isinstance(column, Flags):
+        found = [None if math.isnan(value) else bool(value) for value in found]
+    return np.searchsorted(np.asarray(values), np.asarray(column)), found
 
 
 def sorted_levels(levels: Iterable[Level]) -> tuple[Level, ...]:

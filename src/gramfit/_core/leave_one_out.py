@@ -1,7 +1,9 @@
 """Exact leave-one-out errors of ridge regression, from the sums and one more pass over the rows."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +50,29 @@ def _sum_plan(
     return partial.sum(axis=0)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _LeftOut:
+    """The squared errors of some rows, each left out in turn."""
+
+    n_rows: int
+    squares: np.ndarray
+    least_slack: float
+    tight: np.ndarray  # the rows with too little slack for the formula, which `squares` leaves out
+
+    @staticmethod
+    def of(sums: Sums, matrices: list[np.ndarray], n_threads: int | None, block: Block) -> "_LeftOut":
+        squares, slack, first = np.zeros(matrices[-1].shape[:2]), np.empty(block.n_rows), 0
+        matrices = [np.require(matrix, requirements="W") for matrix in matrices]  # a worker's may be read-only
+        for plan, piece in sums.layout.plans(block, sums.frame):
+            squares += _sum_plan(plan, sums.layout.n_slots, matrices, slack[first : first + piece.n_rows], n_threads)
+            first += piece.n_rows
+        return _LeftOut(block.n_rows, squares, slack.min(initial=np.inf), np.flatnonzero(slack < LEAST_SLACK))
+
+    def followed_by(self, other: "_LeftOut") -> "_LeftOut":
+        least, tight = min(self.least_slack, other.least_slack), np.append(self.tight, self.n_rows + other.tight)
+        return _LeftOut(self.n_rows + other.n_rows, self.squares + other.squares, least, tight)
+
+
 def _refit_without(
     rows: np.ndarray,
     blocks: Iterable[Block],
@@ -65,7 +90,7 @@ def _refit_without(
 
 def leave_one_out(
     blocks: Callable[[], Iterable[Block]],
-    n_rows: int,
+    reduce: Callable[[Callable[[Block], Any], Callable[[Any, Any], Any]], Any],
     sums: Sums,
     fit_intercept: bool,
     prior: Prior,
@@ -73,27 +98,23 @@ def leave_one_out(
     n_threads: int | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean squared error at each penalty, and its relative error from the sums' rounding."""
-    layout, slack = sums.layout, np.empty(n_rows)
+    layout = sums.layout
     prior = dataclasses.replace(prior, factor=prior.roots(sums) ** 2, scale=None)  # the same scales for every row
     errors, doubts = np.empty(len(alphas)), np.empty(len(alphas))
     for positions in bands(alphas):
         own = alphas[positions]
         band = RidgeBand(sums, fit_intercept, prior, own)
         matrices = [_in_panels(matrix) for matrix in (band.root, band.gains, band.residuals)]
-        squares, first = np.zeros(matrices[-1].shape[:2]), 0
-        for block in blocks():
-            for plan, piece in layout.plans(block, sums.frame):
-                squares += _sum_plan(plan, layout.n_slots, matrices, slack[first : first + piece.n_rows], n_threads)
-                first += piece.n_rows
+        found = reduce(functools.partial(_LeftOut.of, sums, matrices, n_threads), _LeftOut.followed_by)
         gains = sums.frame[GAIN, layout.size :, None]
-        total = (squares[:, : len(own)] / gains / gains).mean(axis=0)
+        total = (found.squares[:, : len(own)] / gains / gains).mean(axis=0)
 
-        least = slack.min()
+        least = found.least_slack
         if least < LEAST_SLACK:  # such a row decides a coefficient alone, so there are no more of them than features
 
             def path(train: Sums, own: np.ndarray = own) -> list:
                 return ridge_path(train, fit_intercept, prior, own)[0]
 
-            total += _refit_without(np.flatnonzero(slack < LEAST_SLACK), blocks(), n_rows, sums, path, n_threads)
+            total += _refit_without(found.tight, blocks(), found.n_rows, sums, path, n_threads)
         errors[positions], doubts[positions] = total / sums.weight, band.doubt / max(least, LEAST_SLACK)
     return errors, doubts

@@ -8,7 +8,7 @@ from .._kernels.tile import SHIFT
 from . import passes
 from .block import Block
 from .expansion import Expansion
-from .faults import overflow, raise_on_bad_value
+from .faults import overflow, raise_on_bad_value, raise_on_only_nulls
 from .frame import frame_around
 from .layout import Layout
 from .sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets
@@ -36,6 +36,7 @@ def sum_block(
     expansion.require_room_for_moments()
     if not block.n_rows:
         return Sums.empty(expansion, targets)
+    raise_on_only_nulls(block, expansion)
     layout = expansion.layout(targets.count)
     frame = passes.sample_frame(layout, block) if frame is None else frame
     for is_retry in (False, True):

@@ -74,7 +74,7 @@ class Mapped:
     def derive(self, column: np.ndarray | Labels) -> np.ndarray:
         if isinstance(column, Labels):
             raise column.refusal()
-        values = column.astype(np.float64)  # always a copy: the function may write to its argument
+        values = np.array(column, np.float64)  # always a copy: the function may write to its argument
         finite = np.isfinite(values)
         with np.errstate(all="ignore"):  # a NaN is reported later, with its row
             result = np.asarray(self.function(values))
@@ -95,8 +95,12 @@ class Indicators:
     """
 
     columns: tuple[int]
-    levels: tuple[Level, ...]
+    levels: tuple[Level, ...] = field(compare=False)
     drops_first: bool = False
+    _identity: str = field(init=False, repr=False)  # True and 1 are different levels, which Python finds equal
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_identity", repr(self.levels))
 
     @property
     def size(self) -> int:

@@ -1,6 +1,7 @@
 """`fit`, `partial_fit`, `fit_moments` and `predict`, written once. An estimator adds little more than its formula."""
 
 import dataclasses
+import functools
 import os
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -16,6 +17,7 @@ from .._core.dual import is_wide
 from .._core.expansion import Expansion, most_moment_features
 from .._core.faults import no_weight, overflow
 from .._core.posterior import Posterior
+from .._core.scores import Score
 from .._core.solution import Quality, Solution
 from .._core.solver import Reread
 from .._core.sums import Sums
@@ -166,6 +168,34 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         solution = self._fitted.solution
         return solution.targets.shaped(self._query_rows(X).predict(solution, self.n_threads)).T
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination R² of the predictions, as in scikit-learn.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n_samples, n_columns)
+            The same columns as in `fit`. A Dask collection is scored where its partitions are.
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            The observed targets. The scores of several are averaged.
+        sample_weight : array of shape (n_samples,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            R².
+        """
+        if not hasattr(X, "__dask_graph__"):
+            return super().score(X, y, sample_weight)
+        solution, rows = self._fitted.solution, training_rows(X, y, sample_weight)
+        self._require_same_inputs(rows)
+        if rows.targets.count != solution.targets.count:
+            raise ValueError(f"y has {rows.targets.count} column(s), but {solution.targets.count} were fitted.")
+        score = rows.reduce(functools.partial(Score.of, solution, self.n_threads or 1), Score.joined)
+        if not score.weight:
+            raise ValueError("There are no rows with weight to score.")
+        return score.r2
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that `gramfit.load` reads, in this release and every later one.
 
@@ -219,8 +249,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"{type(self).__name__} fits one target, but y has {count} columns.")
 
     def _require_same_inputs(self, rows: Rows) -> None:
-        seen = self._fitted.solution.expansion
-        _checks.same_inputs(type(self).__name__, rows.names, rows.n_inputs, seen.input_names, seen.n_inputs)
+        _checks.same_inputs(type(self).__name__, rows, self._fitted.solution.expansion)
 
     def _require_own_basis(self, expansion: Expansion, source: str) -> None:
         if self.basis is not None and not describes(self.basis, expansion):

@@ -8,9 +8,11 @@ import numpy as np
 
 from .. import _checks
 from .._bases import Basis
+from .._core.block import Block
 from .._core.evidence import Precisions, maximize_evidence
 from .._core.expansion import Expansion
 from .._core.posterior import DensePosterior, Posterior
+from .._core.scores import residuals_of
 from .._core.solver import NormalEquations, Reread
 from .._core.spectrum import Spectrum, spectrum_of
 from .._core.sums import Sums
@@ -190,11 +192,18 @@ class BayesianRegression(PenalizedRegressor):
         """
         rows = self._training_rows(X, y, None)
         self._require_same_inputs(rows)
-        if not rows.n_rows:
+        solution, posterior, n_threads = self._fitted.solution, self._posterior, self.n_threads
+        variance = 1 / self.noise_precision_
+
+        def misfit(block: Block) -> np.ndarray:
+            out = Rows(block, None).predict(solution, n_threads, posterior, variance**0.5, variance)
+            errors = residuals_of(solution, block, out[:1]) / out[1]
+            return np.array([0.5 * np.sum(errors**2) + np.log(out[1]).sum(), block.n_rows])
+
+        total, count = rows.reduce(misfit, lambda a, b: a + b)
+        if not count:
             raise ValueError("There are no rows to take the mean over.")
-        mean, std = self._mean_and_std(rows)
-        errors = (_checks.finite_array("y", y).ravel() - mean) / std
-        return float(-0.5 * np.mean(errors**2) - np.mean(np.log(std)) - 0.5 * math.log(2 * math.pi))
+        return float(-total / count - 0.5 * math.log(2 * math.pi))
 
     def sample_posterior(self, n: int, random_state: Any = None) -> np.ndarray:
         """Draw coefficients from the posterior.

@@ -60,7 +60,7 @@ class GroupFits:
             The predictions, which are NaN in groups that are not `ok`.
         """
         rows, expansion = query_rows(X), self._models.expansion
-        _checks.same_inputs("fit_groups", rows.names, rows.n_inputs, expansion.input_names, expansion.n_inputs)
+        _checks.same_inputs("fit_groups", rows, expansion)
         block = rows.whole_block()
         if not block.n_rows:
             return np.empty(0)

@@ -107,7 +107,7 @@ class RidgeCV(ValidatedRegressor):
 
     def _fit_splits(self, rows: Rows, expansion: Expansion, splits: Splits | None) -> Fit:
         insists_on_moments = self.accuracy == "extended" and expansion.n_features <= most_moment_features()
-        if is_wide(rows.n_rows, expansion) and not insists_on_moments:
+        if is_wide(rows.most_rows, expansion) and not insists_on_moments and rows.may_gather(expansion.n_features):
             return self._fit_wide(rows, expansion, splits)
         if splits is not None:
             return super()._fit_splits(rows, expansion, splits)
@@ -116,7 +116,7 @@ class RidgeCV(ValidatedRegressor):
             _require_two_rows(sums.n_samples)
             alphas, prior = self._grid(sums), self._prior(expansion, sums.targets)
             errors, doubt = leave_one_out(
-                rows.blocks, rows.n_rows, sums, self.fit_intercept, prior, alphas, self.n_threads
+                rows.blocks, rows.reduce, sums, self.fit_intercept, prior, alphas, self.n_threads
             )
             fit = self._fit_best(sums, reread, alphas, errors[:, None])
             return with_doubt(fit, errors[:, None], (doubt * errors)[:, None])

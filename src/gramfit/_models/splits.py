@@ -12,8 +12,9 @@ from .. import _checks
 from .._accuracy import _FREE_EXTENDED_WORK, Result
 from .._core.expansion import Expansion
 from .._core.faults import no_weight
-from .._core.folds import Folds, Part, sum_parts
+from .._core.folds import Folds, Part
 from .._core.solver import Reread
+from .._core.tally import Request
 from .._sources.rows import Rows
 
 
@@ -28,15 +29,7 @@ class Splits:
 
     def sum(self, rows: Rows, expansion: Expansion, is_extended: bool, ranges: bool, n_threads: int | None) -> Folds:
         parts = self.tests if self.trains is None else [slice(0, rows.n_rows), *self.trains, *self.tests]
-        sums = sum_parts(
-            rows.blocks(),
-            parts,
-            expansion,
-            rows.targets,
-            is_extended=is_extended,
-            with_ranges=ranges,
-            n_threads=n_threads,
-        )
+        sums = rows.sum_parts(Request(expansion, rows.targets, is_extended, n_threads, ranges=ranges), parts)
         count = len(self.tests)
         if self.trains is None:
             return usable(Folds.of_partition(sums))
@@ -58,12 +51,8 @@ def no_usable_split() -> ValueError:
 def _consecutive(count: int, rows: Rows) -> Splits:
     """`KFold`'s folds of the rows that have weight."""
     _checks.integer("cv", count, least=2)
-    weights = []
-    for block in rows.blocks():
-        if block.weights is None:
-            break
-        weights.append(block.weights.column(0))
-    present = None if all(each.all() for each in weights) else np.flatnonzero(np.concatenate(weights))
+    has_weight = rows.has_weight()
+    present = None if has_weight is None or has_weight.all() else np.flatnonzero(has_weight)
     n_samples = rows.n_rows if present is None else len(present)
     if not n_samples:
         raise no_weight()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.block import Block, Columns
+from .._core.block import Block, Columns, NamedColumns
 from .._core.sums import Targets
 from .arrays import matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
@@ -38,7 +38,9 @@ def _outcomes(y: Any, sample_weight: Any, n_rows: int) -> tuple[Columns, Columns
 
 
 def _in_memory(block: Block, targets: Targets) -> Rows:
-    return (ChunkedRows if has_chunks(block) else Rows)(block, block.inputs.names, targets)
+    rows = (ChunkedRows if has_chunks(block) else Rows)(block, block.inputs.names, targets)
+    rows.is_numbered = rows.names is None and isinstance(block.inputs, NamedColumns)
+    return rows
 
 
 def query_rows(X: Any) -> Rows:
@@ -49,7 +51,7 @@ def query_rows(X: Any) -> Rows:
         from .dask import DaskRows
 
         return DaskRows(query_rows, X)
-    if hasattr(X, "tocsr"):
+    if hasattr(type(X), "tocsr"):  # of the type, since a frame has an attribute for each column
         from .sparse import SparseRows
 
         return SparseRows(X, None, None, NO_TARGETS)
@@ -66,7 +68,7 @@ def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
         from .dask import DaskRows
 
         return DaskRows(training_rows, X, y, sample_weight)
-    if hasattr(X, "tocsr"):
+    if hasattr(type(X), "tocsr"):
         from .sparse import SparseRows
 
         return SparseRows(X, *_outcomes(y, sample_weight, X.shape[0]))

@@ -1,12 +1,13 @@
 """NumPy arrays, and whatever NumPy can turn into one."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .._core.block import Columns
-from .._core.labels import Coding, Labels
+from .._core.labels import Coding, Flags, Labels
 from .._kernels.read import TYPE_CODES
 
 
@@ -35,7 +36,7 @@ def numbers(values: Any, name: str, column: object = None) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         place = _place(np.argwhere(np.ma.getmaskarray(values))[0], column)
         raise ValueError(f"{name} has a masked entry at {place}. Drop those rows, or fill them and give them weight 0.")
-    if hasattr(values, "tocsr"):
+    if hasattr(type(values), "tocsr"):
         raise TypeError(f"{name} is sparse, but dense data is required. Convert it with .toarray().")
     try:
         array = np.asarray(values)
@@ -90,8 +91,14 @@ def text_refusal(values: Iterable[Any], name: str, column: object) -> ValueError
 
 def object_column(values: np.ndarray, name: str, column: object) -> np.ndarray | Labels:
     """Python objects as numbers, or as labels if they are not. That is an error only if numbers are needed."""
-    if any(isinstance(value, str | bytes) for value in values):
+    kinds = set(map(type, values))
+    if any(issubclass(kind, str | bytes) for kind in kinds):
         return Labels(len(values), lambda: _object_coding(values), lambda: text_refusal(values, name, column))
+    if kinds <= {bool, np.bool_, type(None)}:
+        return values.astype(np.float64).view(Flags)
+    if all(issubclass(kind, int | np.integer) for kind in kinds):
+        with contextlib.suppress(OverflowError):
+            return values.astype(np.int64)  # float64 would round long identifiers and times
     try:
         return numbers(values, name, column)
     except (TypeError, ValueError) as error:
@@ -101,12 +108,14 @@ def object_column(values: np.ndarray, name: str, column: object) -> np.ndarray |
 
 def matrix_columns(X: Any) -> Columns:
     try:
-        array = numbers(X, "X")
+        array = X if type(X) is np.ndarray and X.dtype.kind == "O" and X.ndim == 2 and X.size else numbers(X, "X")
     except ValueError:
-        array = np.asarray(X, dtype=object) if isinstance(X, list) else X
-        if type(array) is not np.ndarray or array.dtype.kind not in "OUST" or array.ndim != 2:
+        table = np.asarray(X, dtype=object) if isinstance(X, list) else X
+        if type(table) is not np.ndarray or table.dtype.kind not in "OUST" or table.ndim != 2:
             raise
-        return Columns([object_column(column, "X", k) for k, column in enumerate(array.astype(object).T)])
+        array = table.astype(object)
+    if array.dtype.kind == "O":
+        return Columns([object_column(column, "X", k) for k, column in enumerate(array.T)])
     if array.ndim != 2:
         raise ValueError(
             f"X must be a 2D array of rows by columns, but it has shape {array.shape}. "

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
 import math
+import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dask
@@ -13,8 +15,10 @@ import numpy as np
 
 from .._core.block import Block
 from .._core.expansion import Expansion
+from .._core.folds import Part, within
 from .._core.posterior import Posterior
 from .._core.solution import Solution
+from .._core.sums import Sums
 from .._core.tally import Request, Tally
 from .rows import PartedRows, Result, Rows, added_pairs
 
@@ -124,6 +128,23 @@ def _run(task: _Task, parts: tuple[Any, ...], number: int) -> Any:
     return task(parts, number)
 
 
+def _merged(level: list[Any], merge: Callable[[Result, Result], Result]) -> Result:
+    """The tree's shape is fixed, so the result does not depend on which worker finishes, or dies, first."""
+    join = dask.delayed(functools.reduce, name="gramfit-merge")
+    while len(level) > 1:
+        level = [join(merge, level[first : first + _FAN_IN]) for first in range(0, len(level), _FAN_IN)]
+    return level[0].compute()
+
+
+def _on_one_thread(request: Request) -> Request:
+    return dataclasses.replace(request, n_threads=request.n_threads or 1)  # Dask runs a task on every core
+
+
+def _own_expansion(request: Request, parts: list[Sums]) -> list[Sums]:
+    """The workers' expansion holds copies of the caller's functions."""
+    return [dataclasses.replace(sums, expansion=request.expansion) for sums in parts]
+
+
 class DaskRows(PartedRows):
     """`make_rows` makes `Rows` of one partition's X, and of its y and weights if there are any."""
 
@@ -134,29 +155,36 @@ class DaskRows(PartedRows):
             raise TypeError(f"X must be a Dask array or data frame, but it is a {type(X).__name__}.")
         blank = make_rows(*map(_no_rows_like, (X, *beside)))
         self.n_inputs, self.names, self.targets = blank.n_inputs, blank.names, blank.targets
+        self.is_numbered, self._is_weighted = blank.is_numbered, blank.has_weight() is not None
         self._make_rows, X = make_rows, _row_chunked(X)
         others = zip(("y", "sample_weight"), beside, strict=False)
         self._parts = _aligned(X, {name: _row_chunked(data) for name, data in others if data is not None})
         self._lengths = _known_lengths(X)
 
     @functools.cached_property
+    def _counted_lengths(self) -> tuple[int, ...]:
+        return self._lengths or self._reduce_rows(lambda rows: (rows.n_rows,), tuple.__add__)
+
+    @property
     def n_rows(self) -> int:  # type: ignore[override]
-        return sum(self._lengths) if self._lengths else self._reduce_rows(lambda rows: rows.n_rows, int.__add__)
+        return sum(self._counted_lengths)
 
     @property
     def most_rows(self) -> int:
         return sum(self._lengths) if self._lengths else sys.maxsize
 
-    def _map(self, work: Callable[[Rows], Any]) -> list[Any]:
-        task = dask.delayed(_Task(self._make_rows, self.names, work), traverse=False)
-        return [dask.delayed(_run, name="gramfit")(task, parts, k) for k, parts in enumerate(self._parts)]
+    def _task(self, work: Callable[[Rows], Any]) -> Any:
+        return dask.delayed(_Task(self._make_rows, self.names, work), traverse=False)
+
+    def _map(self, tasks: Sequence[Any]) -> list[Any]:
+        run = dask.delayed(_run, name="gramfit")
+        return [run(task, parts, k) for k, (task, parts) in enumerate(zip(tasks, self._parts, strict=True))]
+
+    def _map_one(self, work: Callable[[Rows], Any]) -> list[Any]:
+        return self._map([self._task(work)] * len(self._parts))
 
     def _reduce_rows(self, work: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        # The tree's shape is fixed, so the result does not depend on which worker finishes, or dies, first.
-        level, join = self._map(work), dask.delayed(functools.reduce, name="gramfit-merge")
-        while len(level) > 1:
-            level = [join(merge, level[first : first + _FAN_IN]) for first in range(0, len(level), _FAN_IN)]
-        return level[0].compute()
+        return _merged(self._map_one(work), merge)
 
     def blocks(self) -> Iterator[Block]:
         """Brings the partitions here one at a time, for the few passes that cannot be merged."""
@@ -171,10 +199,20 @@ class DaskRows(PartedRows):
         return self._reduce_rows(lambda rows: rows.reduce(work, merge), merge)
 
     def tally(self, request: Request) -> Tally:
-        request = dataclasses.replace(request, n_threads=request.n_threads or 1)  # Dask runs a task on every core
-        tally = self._reduce_rows(lambda rows: rows.tally(request), Tally.followed_by)
-        # The workers' expansion holds copies of the caller's functions.
-        return Tally(tally.n_rows, [dataclasses.replace(sums, expansion=request.expansion) for sums in tally.folds])
+        tally = self._reduce_rows(operator.methodcaller("tally", _on_one_thread(request)), Tally.followed_by)
+        return Tally(tally.n_rows, _own_expansion(request, tally.folds))
+
+    def sum_parts(self, request: Request, parts: Sequence[Part]) -> list[Sums]:
+        tasks = []
+        for first, stop in itertools.pairwise([0, *itertools.accumulate(self._counted_lengths)]):
+            own = [within(part, first, stop - first) for part in parts]
+            tasks.append(self._task(operator.methodcaller("sum_parts", _on_one_thread(request), own)))
+        return _own_expansion(request, _merged(self._map(tasks), lambda a, b: list(map(Sums.merged, a, b))))
+
+    def has_weight(self) -> np.ndarray | None:
+        if not self._is_weighted:
+            return None
+        return np.concatenate(dask.compute(*self._map_one(lambda rows: rows.has_weight())))
 
     def sum_residuals(
         self, expansion: Expansion, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
@@ -193,7 +231,7 @@ class DaskRows(PartedRows):
     ) -> Any:
         """A Dask array: nothing is computed."""
         height = len(solution.factors) + (posterior is not None)
-        parts = self._map(lambda rows: rows.predict(solution, n_threads or 1, posterior, scale, floor))
+        parts = self._map_one(lambda rows: rows.predict(solution, n_threads or 1, posterior, scale, floor))
         lengths = self._lengths or (math.nan,) * len(parts)
         meta = np.empty((0, 0))
         arrays = [da.from_delayed(part, (height, n), meta=meta) for part, n in zip(parts, lengths, strict=True)]

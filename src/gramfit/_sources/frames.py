@@ -1,13 +1,18 @@
 """Data frames, column by column, through narwhals."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from .._core.block import NamedColumns
-from .._core.labels import Coding, Labels
+from .._core.labels import Coding, Flags, Labels
 from .arrays import numbers, object_column, text_refusal
 from .chunks import Chunked
+
+
+def _is_record_batch(data: Any) -> bool:
+    return "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].RecordBatch)
 
 
 def is_frame(data: Any) -> bool:
@@ -15,7 +20,7 @@ def is_frame(data: Any) -> bool:
         return False
     import narwhals
 
-    return narwhals.dependencies.is_into_dataframe(data)
+    return narwhals.dependencies.is_into_dataframe(data) or _is_record_batch(data)
 
 
 def is_series(data: Any) -> bool:
@@ -45,9 +50,12 @@ def _coding(series: Any) -> Coding:
         return np.asarray(codes), values.tolist()
     if series.implementation.is_pyarrow():
         return arrow_coding(native)
-    text = series.cast(narwhals.String)
-    values = text.drop_nulls().unique().to_list()
-    codes = text.replace_strict(values, list(range(len(values))), return_dtype=narwhals.Int32)
+    if series.dtype in (narwhals.Categorical, narwhals.Enum):
+        series = series.cast(narwhals.String)
+    values = series.drop_nulls().unique().to_list()
+    if not values:
+        return np.full(len(series), -1), values
+    codes = series.replace_strict(values, list(range(len(values))), return_dtype=narwhals.Int32)
     return codes.fill_null(-1).to_numpy(), values
 
 
@@ -63,11 +71,11 @@ def _refusal(series: Any, name: str, label: str | None) -> Exception:
 def _chunks(series: Any) -> list[np.ndarray]:
     """The values as they lie in memory, with NaN for null. narwhals would join the chunks into a copy."""
     native = series.to_native()
-    if hasattr(native, "get_chunks"):
+    if hasattr(type(native), "get_chunks"):
         return [chunk.to_numpy() for chunk in native.get_chunks()]
     if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
         native = native.array.__arrow_array__()
-    if hasattr(native, "chunks"):
+    if hasattr(type(native), "chunks"):
         return [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks]
     return [series.to_numpy()]
 
@@ -85,9 +93,9 @@ def _column(series: Any, name: str, label: str | None) -> np.ndarray | Chunked |
         return object_column(np.where(series.is_null().to_numpy(), np.array(None), values), name, label)
     if not dtype.is_numeric() and dtype != narwhals.Boolean:
         return Labels(len(series), lambda: _coding(series), lambda: _refusal(series, name, label))
-    if dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128) or (
-        dtype == narwhals.Boolean and series.null_count()
-    ):
+    if dtype == narwhals.Boolean and series.null_count():
+        return np.concatenate(_chunks(series.cast(narwhals.Float64))).view(Flags)
+    if dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128):
         series = series.cast(narwhals.Float64)
     chunks = [numbers(chunk, name, label) for chunk in _chunks(series) if len(chunk)]
     return chunks[0] if len(chunks) == 1 else Chunked(chunks)
@@ -97,6 +105,8 @@ def frame_columns(data: Any, name: str) -> NamedColumns:
     """The columns of a frame or a series. Only X may have columns that are not numbers."""
     import narwhals
 
+    if _is_record_batch(data):
+        data = sys.modules["pyarrow"].table(data)
     frame = narwhals.from_native(data, eager_only=True, allow_series=True)
     names: tuple[str, ...] | None
     if isinstance(frame, narwhals.Series):

@@ -1,8 +1,7 @@
 """`Rows`: what models read. A new source overrides `blocks`, and any pass that it can do better."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -11,10 +10,11 @@ from .._core import passes
 from .._core.block import Block
 from .._core.expansion import Expansion
 from .._core.faults import overflow, raise_on_bad_value
+from .._core.folds import Part, sum_parts
 from .._core.posterior import Posterior
 from .._core.solution import Solution
-from .._core.summing import slot_ranges, sum_block
-from .._core.sums import Sums, Targets, joined_ranges
+from .._core.summing import sum_block
+from .._core.sums import Sums, Targets
 from .._core.tally import Request, Tally, block_levels, joined_levels, tally_block
 
 NO_TARGETS = Targets(0, False)
@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 
 class Rows:
     """Rows that can be read any number of times. This class itself holds one block in memory."""
+
+    is_numbered = False  # a frame without `names`, since its labels are 0, 1, 2 and so on
 
     def __init__(self, block: Block, names: tuple[str, ...] | None, targets: Targets = NO_TARGETS) -> None:
         self.block = block
@@ -47,6 +49,27 @@ class Rows:
         """One pass for the sums of each fold, with their ranges if asked."""
         return self.reduce(functools.partial(tally_block, request), Tally.followed_by)
 
+    def sum_parts(self, request: Request, parts: Sequence[Part]) -> list[Sums]:
+        """One pass for the sums of each of some sets of rows, with their ranges if asked."""
+        return sum_parts(
+            self.blocks(),
+            parts,
+            request.expansion,
+            request.targets,
+            is_extended=request.is_extended,
+            with_ranges=request.ranges,
+            n_threads=request.n_threads,
+        )
+
+    def has_weight(self) -> np.ndarray | None:
+        """Whether each row's weight is other than 0, or None if there are no weights."""
+        marks = []
+        for block in self.blocks():
+            if block.weights is None:
+                return None
+            marks.append(block.weights.column(0) != 0)
+        return np.concatenate(marks)
+
     def with_levels(self, expansion: Expansion) -> Expansion:
         """The expansion with these rows' levels added to its indicators."""
         columns = expansion.level_columns
@@ -68,11 +91,6 @@ class Rows:
         """One pass for the sums. Without a frame, each block chooses its own."""
         parts = (sum_block(block, expansion, self.targets, is_extended, n_threads, frame) for block in self.blocks())
         return functools.reduce(Sums.merged, parts)
-
-    def with_ranges(self, sums: Sums) -> Sums:
-        """One pass to add each feature's minimum and maximum to these rows' sums."""
-        ranges = self.reduce(functools.partial(_block_ranges, sums.expansion), joined_ranges)
-        return dataclasses.replace(sums, ranges=ranges)
 
     def sum_residuals(
         self, expansion: Expansion, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
@@ -127,10 +145,6 @@ class PartedRows(Rows):
         self, expansion: Expansion, is_extended: bool, n_threads: int | None, frame: np.ndarray | None = None
     ) -> Sums:
         return self.tally(Request(expansion, self.targets, is_extended, n_threads, frame)).total
-
-
-def _block_ranges(expansion: Expansion, block: Block) -> np.ndarray:
-    return slot_ranges(expansion.layout(0), block)
 
 
 def added_pairs(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

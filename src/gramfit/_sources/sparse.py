@@ -1,9 +1,9 @@
 """SciPy's sparse matrices. Plain columns go to the sparse kernels; any other basis reads a few dense rows at a time."""
 
-import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from .._core.block import Block, Columns
 from .._core.expansion import Expansion
 from .._core.faults import overflow, raise_on_bad_value
+from .._core.folds import Part
 from .._core.pair import Pair
 from .._core.posterior import Posterior
 from .._core.solution import Solution
@@ -21,7 +22,7 @@ from .._kernels.sparse import apply_sparse_rows, sum_sparse_gram
 from .._kernels.tile import GAIN, SHIFT
 from .._threads import share, thread_count
 from .arrays import numbers
-from .rows import PartedRows, added_pairs
+from .rows import NO_TARGETS, PartedRows, added_pairs
 
 _DENSE_CELLS = 2**21  # in one densified block
 _PIECE_ENTRIES = 2**19
@@ -29,7 +30,7 @@ _GATHERED_CELLS = 2**24
 
 
 class _Piece(NamedTuple):
-    """Some rows that have weight, in the dtypes that the kernels are compiled for."""
+    """Some rows that have weight, less their columns' offsets, in the dtypes that the kernels are compiled for."""
 
     pointers: np.ndarray
     indices: np.ndarray
@@ -61,10 +62,12 @@ class SparseRows(PartedRows):
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        self._matrix, self._outcomes, self._weights = matrix, outcomes, weights
         (self.n_rows, self.n_inputs), self.names, self.targets = X.shape, None, targets
+        self._matrix, self._outcomes, self._weights = matrix, outcomes, weights
+        if self.n_rows:
+            self._outcomes, self._weights = self._beside(slice(0, self.n_rows))  # joins any chunks
 
-    def _beside(self, rows: slice) -> list[Columns | None]:
+    def _beside(self, rows: Part) -> list[Columns | None]:
         return [None if part is None else part[rows] for part in (self._outcomes, self._weights)]
 
     def _dense(self, start: int, stop: int) -> Block:
@@ -81,6 +84,40 @@ class SparseRows(PartedRows):
     def may_gather(self, n_features: int) -> bool:
         return self.n_rows * n_features <= _GATHERED_CELLS
 
+    def has_weight(self) -> np.ndarray | None:
+        return None if self._weights is None else self._weights.column(0) != 0
+
+    @functools.cached_property
+    def _offsets(self) -> np.ndarray:
+        """For a column far from zero in every row, such as a time, one of its values. For any other, 0.
+
+        Such a column has no zeros to fill, and all its values are within a factor of 2, so subtracting is exact.
+        """
+        matrix, has_weight, offsets = self._matrix, self.has_weight(), np.zeros(self.n_inputs)
+        rows = np.arange(self.n_rows) if has_weight is None else np.flatnonzero(has_weight)
+        if len(rows):
+            first = slice(*matrix.indptr[rows[0] : rows[0] + 2])
+            offsets[matrix.indices[first]] = matrix.data[first]
+        offsets[~(np.abs(offsets) < (1e290 if matrix.dtype.kind == "f" else 2.0**62))] = 0.0
+        # A few rows rule out most columns, and usually all.
+        cuts = [0, *range(16, len(rows), max(1, _PIECE_ENTRIES * self.n_rows // max(1, matrix.nnz))), len(rows)]
+        for start, stop in itertools.pairwise(cuts):
+            if not offsets.any():
+                break
+            some = matrix[rows[start:stop]]
+            own = offsets[some.indices]
+            is_near = (np.abs(some.data) >= np.abs(own) / 2) & (np.abs(some.data) <= np.abs(own) * 2)
+            is_near &= (some.data > 0) == (own > 0)
+            offsets[np.bincount(some.indices[is_near], minlength=self.n_inputs) < stop - start] = 0.0
+        return offsets
+
+    def _values(self, entries: slice) -> np.ndarray:
+        values = self._matrix.data[entries]
+        if self._offsets.any():
+            wide = np.int64 if values.dtype.kind in "iu" else np.float64  # long integers are shifted, then rounded
+            values = values.astype(wide) - self._offsets.astype(wide)[self._matrix.indices[entries]]
+        return values.astype(np.float64)
+
     def _runs(self) -> Iterator[tuple[int, int]]:
         pointers = self._matrix.indptr
         by_entries = np.searchsorted(pointers, np.arange(0, pointers[-1], _PIECE_ENTRIES))
@@ -88,15 +125,15 @@ class SparseRows(PartedRows):
             np.union1d(by_entries, [*range(0, self.n_rows, _PIECE_ENTRIES), self.n_rows]).tolist()
         )
 
-    def _pieces(self, fold: int = 0, n_folds: int = 1, *, every_row: bool = False) -> Iterator[_Piece]:
+    def _pieces(self, fold: int = 0, n_folds: int = 1) -> Iterator[_Piece]:
         for start, stop in self._runs():
             pointers = self._matrix.indptr[start : stop + 1].astype(np.int64)
             entries = slice(pointers[0], pointers[-1])
-            outcomes, weights = (None, None) if every_row else self._beside(slice(start, stop))
+            outcomes, weights = self._beside(slice(start, stop))
             piece = _Piece(
                 pointers - pointers[0],
                 self._matrix.indices[entries].astype(np.int64),
-                self._matrix.data[entries].astype(np.float64),
+                self._values(entries),
                 _as_matrix(outcomes, stop - start),
                 np.ones(stop - start) if weights is None else weights.column(0).astype(np.float64),
             )
@@ -130,6 +167,16 @@ class SparseRows(PartedRows):
             folds.append(sums)
         return Tally(self.n_rows, folds)
 
+    def sum_parts(self, request: Request, parts: Sequence[Part]) -> list[Sums]:
+        if not request.expansion.is_plain:
+            return super().sum_parts(request, parts)
+        self.raise_on_bad_value(request.expansion)  # a part would name the row by its own count
+        return [self._subset(part).tally(request).total for part in parts]
+
+    def _subset(self, part: Part) -> "SparseRows":
+        outcomes, weights = self._beside(part)
+        return SparseRows(self._matrix[part], outcomes, weights, self.targets)
+
     def _sum_fold(self, request: Request, fold: int) -> Sums | None:
         """None if a value is bad, or too large or small to square."""
         expansion, size = request.expansion, 1 + self.n_inputs
@@ -148,6 +195,8 @@ class SparseRows(PartedRows):
                 ranges = joined_ranges(ranges, _ranges(piece.matrix(self.n_inputs)))
         if not count:
             return Sums.empty(expansion, self.targets)
+        frame[SHIFT, 1:size] = self._offsets
+        ranges[:, 1:] += self._offsets
         parts = np.empty((2, layout.width, layout.width))
         for part in range(2):
             np.add(upper[:, :, part], upper[:, :, part].T, out=parts[part])
@@ -164,18 +213,13 @@ class SparseRows(PartedRows):
         )  # fmt: skip
         return sums if request.frame is None else sums.in_frame(request.frame)
 
-    def with_ranges(self, sums: Sums) -> Sums:
-        if not sums.expansion.is_plain or not sums.n_samples:
-            return super().with_ranges(sums)
-        parts = np.array([_ranges(piece.matrix(self.n_inputs)) for piece in self._pieces()])
-        return dataclasses.replace(sums, ranges=np.array([parts[:, 0].min(axis=0), parts[:, 1].max(axis=0)]))
-
     def sum_residuals(
         self, expansion: Expansion, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
         if not expansion.is_plain:
             return super().sum_residuals(expansion, frame, factors, with_products, n_threads)
-        size, function = 1 + self.n_inputs, _Unframed(frame, factors)
+        size, function = 1 + self.n_inputs, _Unframed(frame, factors, self._offsets)
+        shifts = frame[SHIFT, 1:size] - self._offsets
         total = np.zeros(len(factors)), np.zeros((len(factors), frame.shape[1] * with_products))
         with np.errstate(all="ignore"):  # the caller looks for the cause
             for piece in self._pieces():
@@ -184,9 +228,7 @@ class SparseRows(PartedRows):
                 products = np.zeros_like(total[1])
                 if with_products:
                     products[:, 0] = weighted.sum(axis=1)
-                    products[:, 1:size] = (
-                        weighted @ piece.matrix(self.n_inputs) - products[:, :1] * frame[SHIFT, 1:size]
-                    )
+                    products[:, 1:size] = weighted @ piece.matrix(self.n_inputs) - products[:, :1] * shifts
                     products[:, size:] = weighted @ (piece.targets - frame[SHIFT, size:])
                     products *= frame[GAIN]
                 total = added_pairs(total, ((weighted * residuals).sum(axis=1), products))
@@ -202,8 +244,9 @@ class SparseRows(PartedRows):
     ) -> np.ndarray:
         if posterior is not None or not solution.expansion.is_plain or not self.n_rows:
             return super().predict(solution, n_threads, posterior, scale, floor)
-        function = _Unframed(solution.frame, solution.factors)
-        out = np.concatenate([function.of(piece) for piece in self._pieces(every_row=True)], axis=1)
+        rows = self if self._outcomes is None else SparseRows(self._matrix, None, None, NO_TARGETS)
+        function = _Unframed(solution.frame, solution.factors, rows._offsets)
+        out = np.concatenate([function.of(piece) for piece in rows._pieces()], axis=1)
         if not np.isfinite(out).all():
             self.raise_on_bad_value(solution.expansion)
             raise overflow("A prediction")
@@ -211,11 +254,12 @@ class SparseRows(PartedRows):
 
 
 class _Unframed:
-    """`factors @ slots` in a frame, as a function of the raw columns. The shifts go into a double-double constant."""
+    """`factors @ slots` in a frame, as a function of a piece's columns. The shifts go into a double-double constant."""
 
-    def __init__(self, frame: np.ndarray, factors: np.ndarray) -> None:
+    def __init__(self, frame: np.ndarray, factors: np.ndarray, offsets: np.ndarray) -> None:
         self._slopes = np.ascontiguousarray(factors[:, 1:] * frame[GAIN, 1:])
-        shifted = Pair.of(self._slopes) @ frame[SHIFT, 1:, None]
+        shifts = Pair.of(frame[SHIFT, 1:]) - np.pad(offsets, (0, frame.shape[1] - 1 - len(offsets)))
+        shifted = Pair.of(self._slopes) @ shifts[:, None]
         self._constants = (Pair.of(factors[:, 0]) - shifted[:, 0]).packed()
 
     def of(self, piece: _Piece) -> np.ndarray:
