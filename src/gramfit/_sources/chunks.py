@@ -1,6 +1,7 @@
 """Columns that lie in several pieces of memory, as Arrow's and Polars's may."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -42,9 +43,10 @@ class ChunkedRows(Rows):
     """A block for each run of rows that no column's chunks divide."""
 
     def blocks(self) -> Iterator[Block]:
+        bounds = np.unique(np.concatenate([column.bounds for column in _chunked_columns(self.block)])).tolist()
         cuts = [0]
-        for bound in np.unique(np.concatenate([column.bounds for column in _chunked_columns(self.block)])).tolist():
-            if bound - cuts[-1] >= _LEAST_ROWS or bound == self.n_rows:
+        for bound, following in itertools.pairwise([*bounds[1:], math.inf]):
+            if max(bound - cuts[-1], following - bound) >= _LEAST_ROWS:  # so a long run is never part of a copy
                 cuts.append(bound)
         return (self.block[start:stop] for start, stop in itertools.pairwise(cuts))
 
