@@ -10,7 +10,7 @@ from .. import _scan
 from .._bases import Basis, Categorical, Linear, Polynomial
 from .._core.sums import Targets
 from .._moments import Moments
-from .._sources.paths import format_suffix
+from .._sources.paths import DATA_SUFFIXES, format_suffix
 from .outputs import check_outputs
 from .report import Report
 
@@ -61,7 +61,7 @@ def run(options: argparse.Namespace) -> None:
     dialect = _scan.csv_options(options.decimal, options.encoding, options.na_values, options.skip_rows)
     tables = _scan.tables_of(options.files, taken + (options.features or []) + (options.categorical or []), dialect)
     check_outputs({"--save": options.save, "--plot": options.plot}, [table.label for table in tables])
-    if options.save is not None and format_suffix(Path(options.save)) in (".csv", ".tsv", ".parquet"):
+    if options.save is not None and format_suffix(Path(options.save)) in DATA_SUFFIXES:
         raise ValueError(f"--save writes a model, but {options.save} is named like data. Choose another name.")
     target, *weight = taken = _scan.spelled(taken, tables[0])
     inputs, basis = _inputs_and_basis(options, tables, taken)

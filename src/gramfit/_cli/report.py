@@ -35,19 +35,19 @@ def _plain(value: Any) -> Any:
 
 class Report:
     def __init__(self, kind: str, model: Any, target: str, n_dropped: int) -> None:
-        self._kind, self._model, self._target, self._n_dropped = kind, model, target, n_dropped
+        self._kind, self._target, self._n_dropped = kind, target, n_dropped
         self._names, self._n_samples = model.moments_.feature_names, model.moments_.n_samples
         has_residuals = kind == "ols" and self._n_samples > model.rank_ + 1
         self._summary = model.summary() if has_residuals else None
-        self._columns: dict[str, np.ndarray] = {}  # a value for the intercept and for each feature
+        self._columns = {"coef": np.append(model.intercept_, model.coef_)}  # the intercept, then the features
         self._figures: dict[str, Any] = {}
         if self._summary is not None:
-            self._columns = {name: getattr(self._summary, name) for name in ("std_err", "p_value")}
+            self._columns |= {name: getattr(self._summary, name) for name in ("std_err", "p_value")}
             self._figures = {name: getattr(self._summary, name) for name in ("r2", "adj_r2", "residual_std")}
         elif kind == "ols":
             self._figures = {"df_resid": 0}
         elif kind == "bayes":
-            self._columns = {"posterior_std": np.sqrt(model.covariance_.diagonal())}
+            self._columns["posterior_std"] = np.sqrt(model.covariance_.diagonal())
             names = "prior_precision", "noise_precision", "log_evidence"
             self._figures = {name: getattr(model, f"{name}_") for name in names}
         elif kind == "descent":
@@ -61,7 +61,7 @@ class Report:
         result = {"model": self._kind, "target": self._target, "n_samples": self._n_samples}
         result["n_dropped"] = self._n_dropped
         names = _distinct(self._names)
-        for column, values in {"coef": [self._model.intercept_, *self._model.coef_], **self._columns}.items():
+        for column, values in self._columns.items():
             result["intercept" if column == "coef" else f"intercept_{column}"] = _plain(values[0])
             result[column] = dict(zip(names, map(_plain, values[1:]), strict=True))
         return json.dumps(result | {name: _plain(value) for name, value in self._figures.items()}, indent=2)
@@ -69,9 +69,10 @@ class Report:
     def text(self) -> str:
         if self._summary is not None:
             return repr(self._summary)
-        columns = {"coef": [self._model.intercept_, *self._model.coef_], **self._columns}
         table = [["", "intercept", *map(printable, self._names)]]
-        table += [[name.replace("_", " "), *(f"{value:.6g}" for value in values)] for name, values in columns.items()]
+        table += [
+            [name.replace("_", " "), *(f"{value:.6g}" for value in values)] for name, values in self._columns.items()
+        ]
         widths = [max(map(len, column)) for column in table]
         header, *lines = (
             "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

@@ -12,6 +12,7 @@ CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}  # as pya
 COMPRESSIONS = (*CODECS, ".xz")
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".json", ".jsonl", ".feather", ".arrow", ".npy", ".npz")
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+DATA_SUFFIXES = (".csv", ".tsv", *PARQUET_SUFFIXES)
 
 
 def format_suffix(path: Path) -> str:
@@ -35,7 +36,7 @@ def _in_folder(folder: Path, ancestors: tuple[Path, ...] = ()) -> list[Path]:
 
 
 def _data_in(folder: Path) -> list[Path]:
-    is_data = {file: format_suffix(file) in (".csv", ".tsv") or is_parquet(file) for file in _in_folder(folder)}
+    is_data = {file: format_suffix(file) in DATA_SUFFIXES or is_parquet(file) for file in _in_folder(folder)}
     if others := [file.relative_to(folder) for file in is_data if not is_data[file]]:
         warn(f"Left out of {folder}, as neither Parquet nor .csv nor .tsv: {listing(others)}.", UserWarning)
     return [file for file in is_data if is_data[file]]

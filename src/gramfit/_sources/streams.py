@@ -26,8 +26,13 @@ def _is_a(source: Any, module: str, name: str) -> bool:
 
 def _of_dataset(dataset: Any) -> Table:
     def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
-        # A scanner over the whole dataset reads ahead of a slower consumer without bound.
-        return dataset.to_batches(columns=names, batch_size=n_rows, batch_readahead=1, fragment_readahead=1)
+        return dataset.to_batches(columns=names, batch_size=n_rows, batch_readahead=1, fragment_readahead=1, **options)
+
+    options = {}
+    if _is_a(getattr(dataset, "format", None), "pyarrow.dataset", "ParquetFileFormat"):
+        options["fragment_scan_options"] = sys.modules["pyarrow.dataset"].ParquetFragmentScanOptions(
+            pre_buffer=False,  # which would keep all of a file in memory
+        )
 
     return StreamTable("the dataset", dataset.schema.names, produce)
 

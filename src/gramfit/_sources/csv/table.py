@@ -7,6 +7,7 @@ import itertools
 import re
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,12 @@ from .header import Header, find_header, is_blank
 from .options import CsvOptions
 
 _MOST_ROWS_RECOUNTED = 2_000_000  # to name a line in a message: a few seconds
-_SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+_TEXT_BULK = 4  # a number takes about this many times the memory as text
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+}
 _SOURCE = """getvariable('path'), delim=getvariable('separator'), skip=getvariable('skip'), quote='"', header=false,
              comment='', hive_partitioning=false"""
 
@@ -59,13 +65,15 @@ class CsvTable(Table):
             None if is_labels else NumberColumn(self.names[position], self._options, self.place)
             for position, is_labels in reading.columns.items()
         ]
-        first_row, text = 0, self._text(reading)
-        with contextlib.closing(text):
-            for columns in regrouped(text if len(self.names) > 1 else _without_blank_end(text), reading.batch_rows):
-                yield [
-                    parser.parse(column, first_row) if parser else labels(column, self._options)
-                    for parser, column in zip(parsers, columns, strict=True)
-                ]
+
+        def parse(parser: NumberColumn | None, text: pa.Array) -> pa.Array:
+            return parser.parse(text, first_row) if parser else labels(text, self._options)
+
+        first_row = 0
+        with contextlib.closing(self._text(reading)) as text, ThreadPoolExecutor(reading.n_threads) as pool:
+            batches = text if len(self.names) > 1 else _without_blank_end(text)
+            for columns in regrouped(batches, reading.batch_rows // _TEXT_BULK):
+                yield list(pool.map(parse, parsers, columns))
                 first_row += len(columns[0])
         if self._is_first_reading:
             self._is_first_reading = False
@@ -102,10 +110,10 @@ class CsvTable(Table):
 
     def _tidy_copy(self, folder: Path) -> Path:
         """The same lines in UTF-8, with one kind of line end, and nothing on blank lines or in the title."""
-        path = folder / "rows.csv"
+        path, padding = folder / "rows.csv", f" \t\n\xa0{self._header.separator}"
         with self._options.open(self.path) as text, path.open("w", encoding="utf-8", newline="\n") as copy:
             copy.writelines("\n" for _ in itertools.islice(text, self._header.line))
-            copy.writelines("\n" if '"' not in line and is_blank(line) else line for line in text)
+            copy.writelines(line if line.strip(padding) else "\n" for line in text)
         return path
 
     def _query(self, path: Path, reading: Reading, offset: int) -> Iterator[pa.RecordBatch]:
@@ -115,6 +123,7 @@ class CsvTable(Table):
         query = f"""
             SELECT {", ".join(cells[position] for position in reading.columns)}
             FROM read_csv({_SOURCE}, escape=getvariable('escape'), auto_detect=false, strict_mode=true,
+                          buffer_size=8000000,
                           columns={{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}})
             WHERE {filled}
         """
@@ -125,9 +134,9 @@ class CsvTable(Table):
             connection.execute("SET VARIABLE separator = ?", [self._header.separator])
             connection.execute("SET VARIABLE skip = ?", [self._header.line])
             connection.execute("SET VARIABLE escape = ?", [self._escape(connection)])
-            batches = iter(connection.sql(query).to_arrow_reader(reading.batch_rows))
+            batches = iter(connection.sql(query).to_arrow_reader(reading.batch_rows // _TEXT_BULK))
             try:
-                first = next(batches, None)
+                first: Any = next(batches, None)
                 self._require_header(first, reading)
                 offset += 1
                 for batch in itertools.chain([first], batches):
