@@ -7,7 +7,7 @@ from benchmarks.compare import report
 from benchmarks.compare.race import Race, run
 from benchmarks.pages import DOCS, replace_section
 
-TOPICS = ("fits", "work", "growth", "sources", "many")
+TOPICS = ("fits", "work", "growth", "sources", "files", "many")
 
 
 def main() -> None:

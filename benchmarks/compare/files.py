@@ -1,0 +1,38 @@
+"""Scanning files, beside only decoding them and beside loading them whole. The largest takes 4 GB of disk."""
+
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from sklearn import linear_model
+
+import gramfit as gf
+from benchmarks.compare.fits import label
+from benchmarks.compare.race import Figure, Race, Target
+from benchmarks.suite.bench_files import decode, peak_bytes, write_rows
+
+DECODING = "only decoding"
+
+
+def _race(path, n_rows, targets=(), load=None):
+    def loaded():
+        frame = load(path)
+        return linear_model.LinearRegression().fit(frame.drop(columns="y"), frame["y"]).coef_
+
+    entrants = {"gramfit": lambda: gf.LinearRegression().fit_moments(gf.scan(path, target="y")).coef_}
+    entrants |= {"pandas and scikit-learn": loaded} if load else {}
+    name = f"scan {'CSV' if path.suffix == '.csv' else 'Parquet'}, {label(n_rows, 8)}"
+    return Race(name, entrants, targets, {DECODING: lambda: decode(path)})
+
+
+def races(scale):
+    few, many, text = (int(n_rows * scale) for n_rows in (5e6, 50e6, 2e6))
+    with tempfile.TemporaryDirectory() as folder:
+        path, peaks = Path(folder, "rows.parquet"), []
+        for n_rows, targets, load in (few, (), pd.read_parquet), (many, (Target(DECODING, within=1.3),), None):
+            yield _race(write_rows(path, n_rows), n_rows, targets, load)
+            peaks.append(peak_bytes(path) / 1e6)
+            yield Figure(f"peak memory of a process that scans Parquet, {label(n_rows, 8)}", peaks[-1], "MB", 600)
+        yield Figure("peak memory of a scan, over that for a tenth of the rows", peaks[1] / peaks[0], "×", 1.15)
+        path.unlink()
+        yield _race(write_rows(path.with_suffix(".csv"), text), text, load=pd.read_csv)
