@@ -86,4 +86,7 @@ def test_nist_from_a_ready_made_matrix(name, reference_data):
 @pytest.mark.parametrize("name", NIST_SETS)
 def test_nist_repeated_into_large_data(name, reference_data):
     problem = Problem(reference_data, name)
-    assert problem.digits(problem.fit(repeats=10_000).summary().coef, "coef") >= 11.5
+    found, expected = problem.fit(repeats=10_000).summary().coef, np.array(problem.certified["coef"], float)
+    spreads = np.r_[[1.0] * problem.has_intercept, problem.matrix.std(axis=0)]
+    assert np.abs((found - expected) * spreads).max() < 1e-11 * np.abs(expected * spreads).max()
+    assert problem.digits(found, "coef") >= 7  # a term that is a millionth of the largest has that much less
