@@ -211,9 +211,9 @@ def test_easy_data_is_summed_in_float64(hard, rng):
 
 
 def test_a_query_that_gives_other_rows_the_second_time_is_refused(hard):
-    connection = duckdb.connect().register("hard", pa.table(hard)).execute("CREATE SEQUENCE seen")
+    frame, counts = pl.DataFrame(hard), [10_000, 50_000]
     with pytest.raises(ValueError, match=r'50,000 rows and the next gave 10,000.*accuracy="extended"'):
-        gf.scan(connection.sql("FROM hard LIMIT (SELECT 90000 - 40000 * nextval('seen'))"), target="y")
+        gf.scan(pl.defer(lambda: frame.head(counts.pop()), schema=frame.schema), target="y")
 
 
 def test_a_stream_is_read_on_the_callers_thread_while_another_sums(data):

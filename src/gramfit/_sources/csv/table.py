@@ -33,8 +33,20 @@ _SOURCE = """getvariable('path'), delim=getvariable('separator'), skip=getvariab
              comment='', hive_partitioning=false"""
 
 
-class _Misaligned(Exception):
-    """DuckDB's first row is not the header: it counts the lines of some titles in another way."""
+class _Unreadable(Exception):
+    """DuckDB refuses the file, or starts at another line than the header's, as after a title with an open quote."""
+
+
+@contextlib.contextmanager
+def _connected(n_threads: int) -> Iterator[Any]:
+    try:
+        with duckdb.connect(config={**_SETTINGS, "threads": n_threads}) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            yield connection
+    except (duckdb.Error, RuntimeError, OSError, pa.ArrowInvalid) as error:  # the last two come through Arrow
+        if re.match(r"Query interrupted|INTERRUPT Error", str(error)):  # what DuckDB makes of Ctrl-C
+            raise KeyboardInterrupt from None
+        raise _Unreadable(str(error)) from None
 
 
 class CsvTable(Table):
@@ -90,7 +102,7 @@ class CsvTable(Table):
                     yield batch
                 self._check_archive()
                 return
-            except (duckdb.Error, OSError, _Misaligned) as error:
+            except _Unreadable as error:
                 line = re.search(r"Original Line: ?(.*)\n+Expected Number", str(error))
                 if line and not is_blank(line[1]) and "\r" not in line[1]:
                     raise self._refusal(error) from None
@@ -98,7 +110,7 @@ class CsvTable(Table):
         with tempfile.TemporaryDirectory(prefix="gramfit-") as folder:
             try:
                 yield from self._query(self._tidy_copy(Path(folder)), reading, done)
-            except (duckdb.Error, _Misaligned) as error:
+            except _Unreadable as error:
                 raise self._refusal(error) from None
 
     def _check_archive(self) -> None:
@@ -127,23 +139,19 @@ class CsvTable(Table):
                           columns={{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}})
             WHERE {filled}
         """
-        with duckdb.connect(config={**_SETTINGS, "threads": reading.n_threads}) as connection:
-            connection.execute("SET enable_progress_bar = false")
+        with _connected(reading.n_threads) as connection:
             # Variables, because a query with parameters is not streamed.
             connection.execute("SET VARIABLE path = ?", [glob.escape(str(path.absolute()))])
             connection.execute("SET VARIABLE separator = ?", [self._header.separator])
             connection.execute("SET VARIABLE skip = ?", [self._header.line])
             connection.execute("SET VARIABLE escape = ?", [self._escape(connection)])
             batches = iter(connection.sql(query).to_arrow_reader(reading.batch_rows // _TEXT_BULK))
-            try:
-                first: Any = next(batches, None)
-                self._require_header(first, reading)
-                offset += 1
-                for batch in itertools.chain([first], batches):
-                    yield batch.slice(min(offset, batch.num_rows))
-                    offset = max(0, offset - batch.num_rows)
-            except (OSError, pa.ArrowInvalid) as error:  # how DuckDB's errors come through Arrow
-                raise duckdb.InvalidInputException(str(error)) from None
+            first: Any = next(batches, None)
+            self._require_header(first, reading)
+            offset += 1  # the header
+            for batch in itertools.chain([first], batches):
+                yield batch.slice(min(offset, batch.num_rows))
+                offset = max(0, offset - batch.num_rows)
 
     def _escape(self, connection: Any) -> str:
         if self._header.has_backslashed_quotes:
@@ -155,7 +163,7 @@ class CsvTable(Table):
     def _require_header(self, batch: pa.RecordBatch | None, reading: Reading) -> None:
         found = [] if batch is None else [column[0].as_py() or "" for column in batch.columns]
         if [re.sub(r"\W", "", cell) for cell in found] != [re.sub(r"\W", "", self.names[k]) for k in reading.columns]:
-            raise _Misaligned(f"line {self._header.line + 1} was taken for the header, but it is not a whole row")
+            raise _Unreadable(f"line {self._header.line + 1} was taken for the header, but it is not a whole row")
 
     def _refusal(self, error: Exception) -> ValueError:
         text = str(error)
