@@ -141,6 +141,18 @@ def test_a_fit_is_one_read_and_predict_is_lazy(counted):
     assert_array_equal(frame.assign(mean=mean)["mean"].compute(), model.predict(table[list("abc")]))
 
 
+def test_parquet_files_of_which_few_columns_are_read(tmp_path, rng):
+    table = pd.DataFrame(rng.random((800, 12)), columns=list("abcdefghijky"))
+    dd.from_pandas(table, npartitions=16).to_parquet(tmp_path)
+    frame, names = dd.read_parquet(tmp_path), list("abcde")
+    expected = linear_model.Ridge().fit(table[names], table.y, table.k)
+    for X in frame[names], frame[names].values, frame[names].values.compute_chunk_sizes():
+        for y in frame.y, frame.y.values, dd.read_parquet(tmp_path, columns=["y"]).y:
+            assert_allclose(gf.Ridge().fit(X, y, frame.k).coef_, expected.coef_)
+    predicted = gf.Ridge().fit(frame[names], frame.y, frame.k).predict(frame[names])
+    assert_allclose(frame.assign(p=predicted).compute().p, expected.predict(table[names]))
+
+
 def test_what_a_partition_sends_does_not_grow_with_its_rows():
     sizes = [len(pickle.dumps(gf.accumulate(*arrays(n)[:2], accuracy="fast"))) for n in (1000, 60_000)]
     assert sizes[0] == sizes[1] < 3000

@@ -43,8 +43,8 @@ def _row_chunked(data: Any) -> Any:
 
 
 def _partitions(data: Any) -> list[Any]:
-    # Optimising a frame may fuse its partitions, and so put it out of step with the others.
-    return list(data.to_delayed().ravel() if _is_array(data) else data.to_delayed(optimize_graph=False))
+    parts = data.to_delayed()
+    return list(parts.ravel()) if _is_array(data) else parts
 
 
 def _known_lengths(data: Any) -> tuple[int, ...] | None:
@@ -158,7 +158,9 @@ class DaskRows(PartedRows):
         self.is_numbered, self._is_weighted = blank.is_numbered, blank.has_weight() is not None
         self._make_rows, X = make_rows, _row_chunked(X)
         others = zip(("y", "sample_weight"), beside, strict=False)
-        self._parts = _aligned(X, {name: _row_chunked(data) for name, data in others if data is not None})
+        # Tuning joins small files by how few of their columns are read, which puts X, y and predictions out of step.
+        with dask.config.set({"optimization.tune.active": False}):
+            self._parts = _aligned(X, {name: _row_chunked(data) for name, data in others if data is not None})
         self._lengths = _known_lengths(X)
 
     @functools.cached_property
