@@ -15,6 +15,7 @@ from tests.sources.uses import USES, arrays, assert_same_use, least_squares, the
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(source, "_PIECE_ENTRIES", 5000)
+    monkeypatch.setattr(source, "_SHARD_ENTRIES", 1500)
     monkeypatch.setattr(source, "_DENSE_CELLS", 9000)
 
 
@@ -105,6 +106,21 @@ def test_a_row_without_weight_may_hold_anything():
     expected = linear_model.Ridge().fit(X, y, w).coef_
     X[w == 0], y[w == 0] = np.nan, np.inf
     assert_allclose(gf.Ridge().fit(sparse.csr_array(X), y, w).coef_, expected)
+
+
+@pytest.mark.parametrize("accuracy", ["fast", "extended"])
+@pytest.mark.parametrize("shape", [(20_000, 12), (150, 700)])
+def test_the_sums_are_within_the_error_that_they_claim(shape, accuracy, rng, small_pieces):
+    """Values are integers of 30 bits, so Python's own give the exact Gram. Repeats are the worst case for rounding."""
+    X = rng.integers(2**29, 2**30, shape) * (rng.random(shape) < np.geomspace(0.9, 0.003, shape[1]))
+    X[:, 1] = (X[:, 1] > 0) * 715_827_883
+    y, w = rng.integers(-(2**30), 2**30, shape[0]), rng.integers(1, 9, shape[0])
+    sums = gf.accumulate(sparse.csr_array(X), y, w, accuracy=accuracy)._sums
+    picked = [*range(9), *range(-3, 0)]
+    slots = (np.column_stack([np.ones_like(y), X, y]) - sums.frame[0].astype(int))[:, picked].astype(object)
+    high, low = (np.vectorize(int, [object])(part[np.ix_(picked, picked)]) for part in sums.gram.parts)
+    error = np.abs((high + low - (slots.T * w) @ slots).astype(float))
+    assert (error <= np.outer(sums.rounding[picked], sums.rounding[picked])).all()
 
 
 def test_threads_change_no_bit(rng):

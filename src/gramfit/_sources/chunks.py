@@ -1,7 +1,7 @@
 """Columns that lie in several pieces of memory, as Arrow's and Polars's may."""
 
 import itertools
-import math
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -45,7 +45,7 @@ class ChunkedRows(Rows):
     def blocks(self) -> Iterator[Block]:
         bounds = np.unique(np.concatenate([column.bounds for column in _chunked_columns(self.block)])).tolist()
         cuts = [0]
-        for bound, following in itertools.pairwise([*bounds[1:], math.inf]):
+        for bound, following in itertools.pairwise([*bounds[1:], sys.maxsize]):
             if max(bound - cuts[-1], following - bound) >= _LEAST_ROWS:  # so a long run is never part of a copy
                 cuts.append(bound)
         return (self.block[start:stop] for start, stop in itertools.pairwise(cuts))

@@ -18,14 +18,15 @@ from .._core.posterior import Posterior
 from .._core.solution import Solution
 from .._core.sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets, joined_ranges
 from .._core.tally import Request, Tally
-from .._kernels.sparse import apply_sparse_rows, sum_sparse_gram
+from .._kernels.sparse import apply_sparse_rows, mirror, pack_sparse_rows, sum_sparse_gram
 from .._kernels.tile import GAIN, SHIFT
 from .._threads import share, thread_count
 from .arrays import numbers
 from .rows import NO_TARGETS, PartedRows, added_pairs
 
 _DENSE_CELLS = 2**21  # in one densified block
-_PIECE_ENTRIES = 2**19
+_PIECE_ENTRIES = 2**19  # packed, they stay in the last-level cache
+_SHARD_ENTRIES = 2**16
 _GATHERED_CELLS = 2**24
 
 
@@ -105,9 +106,7 @@ class SparseRows(PartedRows):
             if not offsets.any():
                 break
             some = matrix[rows[start:stop]]
-            own = offsets[some.indices]
-            is_near = (np.abs(some.data) >= np.abs(own) / 2) & (np.abs(some.data) <= np.abs(own) * 2)
-            is_near &= (some.data > 0) == (own > 0)
+            is_near = _is_near(some.data, offsets[some.indices])
             offsets[np.bincount(some.indices[is_near], minlength=self.n_inputs) < stop - start] = 0.0
         return offsets
 
@@ -116,14 +115,13 @@ class SparseRows(PartedRows):
         if self._offsets.any():
             wide = np.int64 if values.dtype.kind in "iu" else np.float64  # long integers are shifted, then rounded
             values = values.astype(wide) - self._offsets.astype(wide)[self._matrix.indices[entries]]
-        return values.astype(np.float64)
+        return np.require(values, np.float64, ["C", "W"])
 
     def _runs(self) -> Iterator[tuple[int, int]]:
         pointers = self._matrix.indptr
         by_entries = np.searchsorted(pointers, np.arange(0, pointers[-1], _PIECE_ENTRIES))
-        return itertools.pairwise(
-            np.union1d(by_entries, [*range(0, self.n_rows, _PIECE_ENTRIES), self.n_rows]).tolist()
-        )
+        by_rows = range(0, self.n_rows, 1 + _PIECE_ENTRIES // (2 + self.targets.count))
+        return itertools.pairwise(np.union1d(by_entries, [*by_rows, self.n_rows]).tolist())
 
     def _pieces(self, fold: int = 0, n_folds: int = 1) -> Iterator[_Piece]:
         for start, stop in self._runs():
@@ -132,7 +130,7 @@ class SparseRows(PartedRows):
             outcomes, weights = self._beside(slice(start, stop))
             piece = _Piece(
                 pointers - pointers[0],
-                self._matrix.indices[entries].astype(np.int64),
+                np.require(self._matrix.indices[entries], np.int32, ["C", "W"]),
                 self._values(entries),
                 _as_matrix(outcomes, stop - start),
                 np.ones(stop - start) if weights is None else weights.column(0).astype(np.float64),
@@ -140,7 +138,7 @@ class SparseRows(PartedRows):
             if n_folds > 1 or not piece.weights.all():
                 kept = np.flatnonzero((piece.weights != 0) & (np.arange(start, stop) % n_folds == fold))
                 rows = piece.matrix(self.n_inputs)[kept]
-                indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+                indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
                 piece = _Piece(*indices, rows.data, piece.targets[kept], piece.weights[kept])
             if len(piece.weights):
                 yield piece
@@ -158,9 +156,10 @@ class SparseRows(PartedRows):
     def tally(self, request: Request) -> Tally:
         if not request.expansion.is_plain:
             return super().tally(request)
-        folds = []
+        request.expansion.require_room_for_moments()
+        folds, shifts = [], self._target_shifts(request.is_extended)
         for fold in range(request.n_folds):
-            sums = self._sum_fold(request, fold)
+            sums = self._sum_fold(request, fold, shifts)
             if sums is None:
                 self.raise_on_bad_value(request.expansion)
                 return super().tally(request)  # the squares leave float64's range, and dense blocks can be scaled
@@ -177,38 +176,58 @@ class SparseRows(PartedRows):
         outcomes, weights = self._beside(part)
         return SparseRows(self._matrix[part], outcomes, weights, self.targets)
 
-    def _sum_fold(self, request: Request, fold: int) -> Sums | None:
+    def _target_shifts(self, is_extended: bool) -> np.ndarray:
+        """A middling value of each target; for the extended pass, only where subtracting it is exact."""
+        assert self._outcomes is not None
+        has_weight, shifts = self.has_weight(), np.zeros(self.targets.count)
+        for k in range(len(shifts)):
+            values = self._outcomes.column(k)
+            values = values if has_weight is None else values[has_weight]
+            if len(values):
+                sample = np.sort(values[:: 1 + len(values) // 255])
+                middle = float(sample[len(sample) // 2])
+                if math.isfinite(middle) and (not is_extended or _is_near(values, middle).all()):
+                    shifts[k] = middle
+        return shifts
+
+    def _underflows(self, diagonal: np.ndarray, shifts: np.ndarray, pieces: Iterator[_Piece]) -> bool:
+        """Whether a slot's sum of squares is next to nothing, though the slot is not all zeros."""
+        columns, targets = np.split(diagonal[1:] < 1e-240, [self.n_inputs])
+        return bool(columns.any() or targets.any()) and any(
+            piece.values[columns[piece.indices]].any() or (piece.targets != shifts)[:, targets].any()
+            for piece in pieces
+        )
+
+    def _sum_fold(self, request: Request, fold: int, shifts: np.ndarray) -> Sums | None:
         """None if a value is bad, or too large or small to square."""
         expansion, size = request.expansion, 1 + self.n_inputs
-        expansion.require_room_for_moments()
         layout = expansion.layout(self.targets.count)
-        frame, upper = layout.raw_frame.copy(), np.zeros((layout.width, layout.width, 2))
-        shifts, count, log_weight, ranges = frame[SHIFT, size:], 0, 0.0, np.outer([np.inf, -np.inf], np.ones(size))
+        gram, count, log_weight = np.zeros((2, layout.width, layout.width)), 0, 0.0
+        ranges = np.outer([np.inf, -np.inf], np.ones(size))
         for piece in self._pieces(fold, request.n_folds):
-            if not (piece.weights > 0).all() or not _can_square(piece.values) or not _can_square(piece.targets):
+            if not (piece.weights > 0).all():
                 return None
-            if not count:
-                shifts[:] = np.median(piece.targets[:: max(1, len(piece.targets) // 255)], axis=0)
-            _add_gram(piece, shifts, upper, request.n_threads)
-            count, log_weight = count + len(piece.weights), log_weight + float(np.log(piece.weights).sum())
+            with np.errstate(over="ignore"):
+                shifted = piece._replace(targets=piece.targets - shifts)
+            _add_gram(shifted, request.is_extended, gram, request.n_threads)
+            count += len(piece.weights)
+            log_weight += 0.0 if self._weights is None else float(np.log(piece.weights).sum())
             if request.ranges:
                 ranges = joined_ranges(ranges, _ranges(piece.matrix(self.n_inputs)))
         if not count:
             return Sums.empty(expansion, self.targets)
-        frame[SHIFT, 1:size] = self._offsets
-        ranges[:, 1:] += self._offsets
-        parts = np.empty((2, layout.width, layout.width))
-        for part in range(2):
-            np.add(upper[:, :, part], upper[:, :, part].T, out=parts[part])
-            np.fill_diagonal(parts[part], upper[:, :, part].diagonal())
-        diagonal = parts[0].diagonal()
-        if not diagonal.max() < 1e290:
+        diagonal = gram[0].diagonal()
+        if not diagonal.max() < 1e290 or self._underflows(diagonal, shifts, self._pieces(fold, request.n_folds)):
             return None
-        # An entry is one long running sum, so its rounding grows with the root of the rows.
-        error = EXTENDED_ERROR * max(1.0, math.sqrt(count) / 16) if request.is_extended else FAST_ERROR
+        share(lambda counter: mirror(counter, gram), min(thread_count(request.n_threads), 1 + size // 500))
+        frame = layout.raw_frame.copy()
+        frame[SHIFT, 1:size], frame[SHIFT, size:] = self._offsets, shifts
+        ranges[:, 1:] += self._offsets
+        # Running sums are longer than a dense pass's: in the extended pass, as long as the rows.
+        error = EXTENDED_ERROR * max(1.0, math.sqrt(count) / 16) if request.is_extended else 2 * FAST_ERROR
         precision = layout.precision(self._dense(0, 1))
         sums = Sums(
-            expansion, self.targets, frame, Pair(parts), count, log_weight, request.is_extended,
+            expansion, self.targets, frame, Pair(gram), count, log_weight, request.is_extended,
             np.sqrt(diagonal * error), precision, ranges if request.ranges else None,
         )  # fmt: skip
         return sums if request.frame is None else sums.in_frame(request.frame)
@@ -268,22 +287,28 @@ class _Unframed:
         return out
 
 
-def _can_square(values: np.ndarray) -> bool:
-    largest = max(values.max(initial=0.0), -values.min(initial=0.0))
-    return bool(largest < 1e140) and not values[(values < 1e-120) & (values > -1e-120)].any()
+def _is_near(values: np.ndarray, offsets: Any) -> np.ndarray:
+    """Within a factor of 2, where float64 subtracts exactly."""
+    with np.errstate(over="ignore"):
+        ends = np.float64(0.5) * offsets, np.float64(2) * offsets
+    return (values >= np.minimum(*ends)) & (values <= np.maximum(*ends))
 
 
 def _ranges(matrix: csr_array) -> np.ndarray:
     return np.array([np.append(1.0, bound.toarray()) for bound in (matrix.min(axis=0), matrix.max(axis=0))])
 
 
-def _add_gram(piece: _Piece, shifts: np.ndarray, upper: np.ndarray, n_threads: int | None) -> None:
-    width = len(upper)
-    workers = min(thread_count(n_threads), width, 1 + len(piece.values) // 2**14)
-    # An entry is multiplied by those after it in its row, so early slots cost more.
-    sample = piece.indices[:: 1 + len(piece.indices) // 2**14] + 1
-    counts = np.bincount(sample, minlength=width) * (len(piece.indices) / max(1, len(sample)))
-    counts[0] = counts[width - len(shifts) :] = len(piece.weights)
-    work = np.cumsum(counts * np.cumsum(counts[::-1])[::-1])
-    strips = np.array([0, *np.searchsorted(work, work[-1] * np.arange(1, workers) / workers) + 1, width], np.int64)
-    share(lambda counter: sum_sparse_gram(counter, strips, *piece[:4], shifts, piece.weights, upper), workers)
+def _add_gram(piece: _Piece, is_extended: bool, gram: np.ndarray, n_threads: int | None) -> None:
+    """Add to the upper triangle of the Gram of `[1, columns, targets]`."""
+    n_rows, width = len(piece.weights), gram.shape[1]
+    length = len(piece.values) + n_rows * (piece.targets.shape[1] + 2)
+    n_shards = 1 + length // _SHARD_ENTRIES
+    bounds, workers = np.arange(n_shards + 1) * n_rows // n_shards, min(thread_count(n_threads), 1 + length // 2**15)
+    packed = (
+        np.empty(length, np.uint32),
+        np.empty(length),
+        np.empty((length, 2), np.uint32),
+        np.zeros((n_shards, width + 2), np.int64),
+    )
+    share(lambda counter: pack_sparse_rows(counter, bounds, *piece, *packed), min(workers, n_shards))
+    share(lambda counter: sum_sparse_gram(counter, *packed, is_extended, np.zeros(width), gram), workers)
