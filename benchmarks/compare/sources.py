@@ -1,0 +1,70 @@
+"""Data frames against the same array, sparse matrices against scikit-learn, and Dask against dask-ml."""
+
+import importlib.util
+
+from sklearn import linear_model
+
+import gramfit as gf
+from benchmarks.compare.fits import label, ours, scaled
+from benchmarks.compare.limits import THREADS
+from benchmarks.compare.race import Figure, Race, Target
+from benchmarks.suite.bench_sources import FRAMES, frame_of, sparse_rows
+from benchmarks.suite.workloads import rows, theta_of
+
+
+def _frames(scale):
+    X, y = rows(*scaled((2_000_000, 8), scale))
+    for library in FRAMES:
+        if importlib.util.find_spec(library):
+            entrants = {"gramfit": ours(frame_of(library, X), y), "the array": ours(X, y)}
+            yield Race(f"{library} frame, {label(*X.shape)}", entrants, (Target("the array", within=1.3),))
+
+
+def _sparse(scale):
+    X, y = sparse_rows(*scaled((1_000_000, 2000 if scale >= 1 else 200), scale))
+    entrants = {
+        "gramfit": lambda: theta_of(gf.Ridge().fit(X, y)),
+        "scikit-learn": lambda: theta_of(linear_model.Ridge().fit(X, y)),  # iterates until about four digits are right
+        "scikit-learn to ten digits": lambda: theta_of(linear_model.Ridge(tol=1e-10).fit(X, y)),
+    }
+    targets = Target("scikit-learn", faster=1), Target("scikit-learn to ten digits", faster=1)
+    return Race(f"ridge, sparse {label(*X.shape)} at 0.5%", entrants, targets, tolerance=1e-2)
+
+
+def _dask_ml(X, y):
+    from dask_ml.linear_model import LinearRegression
+
+    # It always has a penalty, so make that vanish. Newton's method ends at once on squares, and is its fastest solver.
+    return lambda: theta_of(LinearRegression(C=1e12, solver="newton").fit(X, y))
+
+
+def _dask(scale):
+    import dask.array as da
+    from distributed import Client, LocalCluster, wait
+    from distributed.protocol import serialize_bytes
+
+    X, y = rows(*scaled((8_000_000, 8), scale))
+    step = len(X) // 8
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with LocalCluster(n_workers=THREADS, threads_per_worker=1, **loopback) as cluster, Client(cluster) as client:
+
+        def scattered(array):
+            parts = client.scatter([array[first : first + step] for first in range(0, 8 * step, step)])
+            return da.concatenate([da.from_delayed(part, (step, *array.shape[1:]), float) for part in parts]).persist()
+
+        inputs, target = scattered(X), scattered(y)
+        wait([inputs, target])
+        entrants = {"gramfit": ours(inputs, target)}
+        if importlib.util.find_spec("dask_ml"):
+            entrants["dask-ml"] = _dask_ml(inputs, target)
+        yield Race(f"Dask, {label(*X.shape)} in 8 partitions, {THREADS} workers", entrants, (Target("dask-ml"),))
+    sent = len(serialize_bytes(gf.accumulate(X[:step], y[:step])))
+    yield Figure(f"what a Dask partition of {label(step, 8)} sends", sent / 1e3, "kB")
+
+
+def races(scale):
+    yield from _frames(scale)
+    yield _sparse(scale)
+    if importlib.util.find_spec("distributed"):
+        yield from _dask(scale)
