@@ -24,7 +24,7 @@ class ParquetTable(Table):
             try:
                 # Without a buffer size a whole column chunk is read at once, and one may be as long as the file.
                 yield pq.ParquetFile(
-                    source, pre_buffer=False, buffer_size=2**20, page_checksum_verification=True, **options
+                    source, pre_buffer=False, buffer_size=2**16, page_checksum_verification=True, **options
                 )
             except (pa.ArrowInvalid, OSError) as error:
                 raise ValueError(f"{self.label} cannot be read as Parquet: {error}") from None
