@@ -1,5 +1,6 @@
 """`scan`: moments of files and streams that need not fit in memory."""
 
+import collections
 import importlib
 from collections.abc import Sequence
 from numbers import Real
@@ -9,6 +10,7 @@ from . import _checks
 from ._accuracy import lasting_folds
 from ._bases import Basis, columns_used, expansion_of
 from ._core.block import Block
+from ._core.expansion import Expansion
 from ._core.sums import Sums, Targets
 from ._core.tally import Request, Tally
 from ._errors import listing, warn
@@ -127,6 +129,17 @@ def _lasting_tally(request: Request, block: Block) -> Tally:
     return Tally(block.n_rows, folds)
 
 
+def _report_alike_levels(expansion: Expansion) -> None:
+    """Typed files often spell one level in two ways. Only the caller can tell, so they stay apart."""
+    for term in expansion.indicators:
+        spellings = collections.defaultdict(list)
+        for level in term.levels:
+            spellings[folded(str(level)).rstrip(".")].append(ascii(level))
+        if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
+            name = expansion.column_labels[term.columns[0]]
+            warn(f"Column {name!r} has levels that look alike, and each is kept: {listing(alike, 5)}.", UserWarning)
+
+
 def summed(
     rows: "ScannedRows", basis: Basis | None, accuracy: str, ranges: bool, n_folds: int, n_threads: int | None
 ) -> list[Sums]:
@@ -136,6 +149,7 @@ def summed(
         folds = rows.tally(request, _lasting_tally).folds
     else:
         folds = lasting_folds(rows, expansion, accuracy, n_threads, ranges, n_folds)
+    _report_alike_levels(folds[0].expansion)
     if rows.n_dropped:
         gaps = listing([f"{count:,} in {name!r}" for name, count in rows.gaps.most_common()])
         warn(f"Dropped {rows.n_dropped:,} of {rows.most_rows:,} rows for missing values: {gaps}.", UserWarning)

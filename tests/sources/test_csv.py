@@ -187,6 +187,13 @@ def test_levels_are_the_same_as_in_memory(scan):
         scan(content, **options)
 
 
+@pytest.mark.parametrize("other", ["CAFÉ", "cafe\u0301", "café."])
+def test_levels_that_look_alike_are_reported(other, scan):
+    with pytest.warns(UserWarning, match="'x' has levels that look alike"):
+        moments = scan(f"x,y\ncafé,1\n{other},2\nbar,3\n", basis=gf.Categorical("x"))
+    assert len(moments.feature_names) == 2
+
+
 WILD = {
     "winequality-red.csv": ("quality", {}, {"sep": ";"}, None),
     "auto-mpg.csv": ("MPG", {"na_values": "?"}, {"na_values": "?"}, "Dropped 6 of 398"),
