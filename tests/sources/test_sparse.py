@@ -147,6 +147,30 @@ def test_the_matrix_is_never_dense(model, rng):
     assert_allclose(model.coef_, linear_model.Ridge(tol=1e-12).fit(X, y).coef_, atol=1e-9)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_ridge_with_every_option_that_it_takes(fit_intercept, rng, monkeypatch):
+    monkeypatch.setattr(source, "_GATHERED_CELLS", 0)
+    X, y = rng.random((600, 1300)) * (rng.random((600, 1300)) < 0.02), 50 + rng.normal(size=(600, 2))
+    X[:, 5], w, factor, mean = 3 + rng.random(600), rng.integers(0, 3, 600), 0.5 + rng.random(1300), rng.random(1300)
+    X[1] = X[0]
+    model = gf.Ridge(0.3, penalty_factor=factor, prior_mean=mean, fit_intercept=fit_intercept)
+    assert not hasattr(model.fit(sparse.csr_array(X), y, w), "moments_")
+    peer = linear_model.Ridge(0.3, fit_intercept=fit_intercept, solver="svd")
+    peer.fit(X / factor**0.5, y - (X @ mean)[:, None], w)
+    assert_allclose(model.coef_, mean + peer.coef_ / factor**0.5, atol=1e-10)
+    assert_allclose(model.predict(sparse.csr_array(X)), X @ model.coef_.T + peer.intercept_, atol=1e-9)
+
+
+def test_ridge_on_more_columns_than_moments_could_hold(rng):
+    X, y = sparse.random_array((300, 200_000), density=0.001, rng=rng, format="csr"), rng.normal(size=300)
+    assert_allclose(gf.Ridge().fit(X, y).coef_, linear_model.Ridge(tol=1e-14).fit(X, y).coef_, atol=1e-12)
+    with pytest.warns(gf.AccuracyWarning):  # a repeated row with another target leaves the Gram nearly singular
+        gf.Ridge(1e-11).fit(X[[0, *range(299)]], y)
+    X.data[X.indptr[7]] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7"):
+        gf.Ridge().fit(X, y)
+
+
 def test_mini_batches_are_refused_on_a_large_matrix():
     with pytest.raises(ValueError, match=r"X is a large sparse matrix.*batch_size=None"):
         gf.GradientDescentRegressor(batch_size=9).fit(sparse.eye_array(90_000, 30), np.ones(90_000))

@@ -47,6 +47,10 @@ def as_level(value: Any) -> Level | None:
 def coding_of(column: np.ndarray | Labels) -> Coding:
     if isinstance(column, Labels):
         return column.coding
+    if column.dtype.kind in "iu" and len(column):
+        low, high = int(column.min()), int(column.max())
+        if high - low < min(len(column), 127):  # a few small codes need no sort
+            return column - low, list(range(low, high + 1))
     values = np.unique(column)
     found = values.tolist()
     if isinstance(column, Flags):

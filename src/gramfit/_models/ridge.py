@@ -4,8 +4,9 @@ from typing import Any
 
 from .. import _checks
 from .._bases import Basis
+from .._core.dual import is_wide
 from .._core.elastic import combined, non_negative
-from .._core.expansion import Expansion
+from .._core.expansion import Expansion, most_moment_features
 from .._core.small import fit_small
 from .._core.solver import NormalEquations, Reread
 from .._core.sums import Sums
@@ -98,6 +99,15 @@ class Ridge(PenalizedRegressor):
             return None
         small = fit_small(X, y, bool(self.fit_intercept), float(self.alpha))
         return None if small is None else Fit(*small.solution_and_sums())
+
+    def _fit_rows(self, rows: Rows, expansion: Expansion) -> Fit:
+        if is_wide(rows.most_rows, expansion) and not rows.may_gather(expansion.n_features) and not self.positive:
+            has_no_choice = expansion.n_features > most_moment_features()
+            if has_no_choice or self.accuracy != "extended":
+                found = rows.wide_ridge(expansion, self.fit_intercept, self._prior(expansion, rows.targets), self.alpha)
+                if found and (has_no_choice or self.accuracy == "fast" or found[1].meets_goal):
+                    return Fit(found[0], None, found[1])
+        return super()._fit_rows(rows, expansion)
 
     def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
         if self.positive:

@@ -12,7 +12,8 @@ from .._core.expansion import Expansion
 from .._core.faults import overflow, raise_on_bad_value
 from .._core.folds import Part, sum_parts
 from .._core.posterior import Posterior
-from .._core.solution import Solution
+from .._core.prior import Prior
+from .._core.solution import Quality, Solution
 from .._core.summing import sum_block
 from .._core.sums import Sums, Targets
 from .._core.tally import Request, Tally, block_levels, joined_levels, tally_block
@@ -80,6 +81,12 @@ class Rows:
     def may_gather(self, n_features: int) -> bool:
         """Whether a wide fit may copy all the rows' features into one dense matrix."""
         return True
+
+    def wide_ridge(
+        self, expansion: Expansion, fit_intercept: bool, prior: Prior, alpha: float
+    ) -> tuple[Solution, Quality] | None:
+        """Ridge on wide rows that may not be gathered, if the source has a way without moments."""
+        return None
 
     def whole_block(self) -> Block:
         """All the rows as one block, for work that reads them in any order. A source that cannot must say why."""

@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from .._core.block import Block, Columns
-from .._core.expansion import Expansion
-from .._core.faults import overflow, raise_on_bad_value
+from .._core.expansion import Expansion, most_moment_features
+from .._core.faults import no_weight, overflow, raise_on_bad_value
 from .._core.folds import Part
 from .._core.pair import Pair
 from .._core.posterior import Posterior
-from .._core.solution import Solution
+from .._core.prior import Prior
+from .._core.solution import Quality, Solution
+from .._core.sparse_dual import sparse_ridge
 from .._core.sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets, joined_ranges
 from .._core.tally import Request, Tally
 from .._kernels.sparse import apply_sparse_rows, mirror, pack_sparse_rows, sum_sparse_gram
@@ -84,6 +86,29 @@ class SparseRows(PartedRows):
 
     def may_gather(self, n_features: int) -> bool:
         return self.n_rows * n_features <= _GATHERED_CELLS
+
+    def wide_ridge(
+        self, expansion: Expansion, fit_intercept: bool, prior: Prior, alpha: float
+    ) -> tuple[Solution, Quality] | None:
+        is_simple = prior.scale is None and not prior.factor[0] and (alpha * prior.factor[1:] > 0).all()
+        if not (expansion.is_plain and is_simple) or self.n_rows > 2 * most_moment_features():
+            return None
+        self.raise_on_bad_value(expansion)
+        pieces = list(self._pieces())
+        if not pieces:
+            raise no_weight()
+        X = vstack([piece.matrix(self.n_inputs) for piece in pieces], format="csr")
+        offsets = self._offsets * fit_intercept  # without an intercept, nothing makes up for a shift
+        X.data += (self._offsets - offsets)[X.indices]
+        y = np.concatenate([piece.targets for piece in pieces]) - X @ prior.mean[1:]
+        weights = np.concatenate([piece.weights for piece in pieces])
+        found = sparse_ridge(X, y, weights, alpha * prior.factor[1:], fit_intercept)
+        if found is None:
+            return None
+        coefficients, frame = Pair.of(found[0] + prior.mean), expansion.layout(0).raw_frame.copy()
+        coefficients[0] = coefficients[0] - (Pair.of(offsets[None]) @ coefficients[1:])[0]
+        frame[SHIFT, 1:] = offsets
+        return Solution.from_coefficients(expansion, self.targets, frame, coefficients), Quality(found[1])
 
     def has_weight(self) -> np.ndarray | None:
         return None if self._weights is None else self._weights.column(0) != 0

@@ -1,0 +1,58 @@
+"""Ridge for a sparse matrix with far more columns than rows, from its rows-by-rows Gram. Nothing else is dense."""
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.sparse import csr_array, diags_array
+
+_BAND = 512  # rows of the Gram at a time: as a sparse product it would be larger than the dense one
+_MOST_STEPS = 8
+_EPSILON = 2.0**-52
+
+
+def sparse_ridge(
+    X: csr_array, y: np.ndarray, weights: np.ndarray, penalties: np.ndarray, fit_intercept: bool
+) -> tuple[np.ndarray, float] | None:
+    """Minimise `Σ w (y - ŷ)² + Σ penalties coef²`, where all are above 0 and y has a column per target.
+
+    Returns the coefficients `(1 + columns, targets)` and their relative error, or None if float64 cannot factor this.
+    """
+    roots, scales = np.sqrt(weights), 1 / np.sqrt(penalties)
+    rows = diags_array(roots) @ X @ diags_array(scales)
+    columns = rows.T.tocsr()
+    constant = roots / np.linalg.norm(roots) * fit_intercept
+
+    def centered(values: np.ndarray) -> np.ndarray:
+        return values - np.outer(constant, constant @ values)
+
+    gram = np.empty((len(y), len(y)))
+    bands = [slice(first, first + _BAND) for first in range(0, len(y), _BAND)]
+    for band in bands:
+        gram[band] = (rows[band] @ columns).toarray()
+    if not np.isfinite(gram.diagonal()).all():
+        return None
+    along = gram @ constant
+    along -= constant * (constant @ along / 2)
+    for band in bands:
+        gram[band] -= np.outer(constant[band], along) + np.outer(along[band], constant)
+    gram.flat[:: len(y) + 1] += 1.0
+    try:
+        factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    except LinAlgError:
+        return None
+
+    # The Gram squares the condition number. Residuals from the rows themselves win those digits back.
+    level = weights @ y / weights.sum() * fit_intercept
+    wanted, sizes = centered((y - level) * roots[:, None]), np.sqrt(columns.power(2).sum(axis=1))[:, None]
+    duals, scaled = np.zeros(y.shape), np.zeros((len(scales), y.shape[1]))
+    for _ in range(_MOST_STEPS):
+        step = centered(cho_solve(factor, wanted - centered(rows @ scaled) - duals, check_finite=False))
+        change = columns @ step
+        duals, scaled = duals + step, scaled + change
+        largest = np.abs(sizes * scaled).max(axis=0) + 1e-300
+        error = np.abs(sizes * change).max(axis=0) / largest
+        if error.max() < 64 * _EPSILON:
+            break
+    cancellation = _EPSILON * (sizes * (abs(columns) @ np.abs(duals))).max(axis=0) / largest
+    coef = scaled * scales[:, None]
+    intercept = level + weights @ (y - level - X @ coef) / weights.sum() * fit_intercept
+    return np.vstack([intercept, coef]), float(np.maximum(error, cancellation).max())
