@@ -62,7 +62,9 @@ def _time(seconds: float) -> str:
 def cells(item: Result | Figure) -> list[str]:
     if isinstance(item, Result):
         return item.cells()
-    verdict = "" if item.most == float("inf") else f"{'**missed:** ' * (item.value > item.most)}at most {item.most:g}"
+    verdict = (
+        "" if item.most == float("inf") else f"{'**missed:** ' * bool(item.value > item.most)}at most {item.most:g}"
+    )
     return [item.name, f"{item.value:,.{0 if item.value >= 100 else 2}f} {item.unit}", "", verdict]
 
 
