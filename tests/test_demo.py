@@ -39,7 +39,9 @@ def test_warm_calls_every_kernel_that_python_calls():
     unused = output.rpartition("unused:")[2].split()
     paths = [path for path in Path(gramfit.__file__).parent.rglob("*.py") if "_kernels" not in path.parts]
     imports = [
-        re.findall(r"_kernels\.\w+ import (.*)|\b(?:apply|cholesky|extended|gram|wide)\.(\w+)", path.read_text("utf-8"))
+        re.findall(
+            r"_kernels\.\w+ import (.*)|\b(?:apply|cholesky|extended|gram|narrow|wide)\.(\w+)", path.read_text("utf-8")
+        )
         for path in paths
     ]
     called = {name for found in imports for pair in found for name in ", ".join(pair).split(", ")}

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gramfit as gf
-from gramfit._kernels import gram
+from gramfit._kernels import narrow
 from gramfit._threads import thread_count
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and POSIX paths")
@@ -90,9 +90,8 @@ def test_an_install_with_nowhere_to_write_still_fits(tmp_path):
     package = shutil.copytree(Path(gf.__file__).parent, tmp_path / "gramfit", ignore=shutil.ignore_patterns("__py*"))
     (package / "_kernels" / "__pycache__").touch()  # a file in the folder's place stops even the superuser
     nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": "", "PYTHONPATH": str(tmp_path)}
-    code = (
-        "from gramfit._kernels.gram import sum_gram; print(fit().round()[-1], sum_gram.stats.cache_path, gf.__file__)"
-    )
+    code = "from gramfit._kernels.narrow import sum_narrow_gram as kernel\n"
+    code += "print(fit().round()[-1], kernel.stats.cache_path, gf.__file__)"
     assert run(code, **nowhere) == ["5.0", "None", str(package / "__init__.py")]
 
 
@@ -101,7 +100,7 @@ def test_no_layout_or_dtype_compiles_again(rng):
     X.flags.writeable = False
     for inputs in (X, np.asfortranarray(X, np.float32), (X * 100).astype(np.int16)[:, ::2]):
         gf.LinearRegression().fit(inputs, y, np.ones(20_000, np.uint8))
-    assert len(gram.sum_gram.signatures) == 1
+    assert len(narrow.sum_narrow_gram.signatures) == 1
 
 
 def test_the_layers_below_the_api_do_not_import_scikit_learn():

@@ -14,7 +14,35 @@ from gramfit._core.layout import layout_of
 from gramfit._core.terms import Bumps, Indicators, Monomials
 from tests.exact import fractions
 
-ROW_COUNTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 127, 128, 129, 255, 256, 257, 511, 512, 513, 1025]
+ROW_COUNTS = [
+    1,
+    2,
+    3,
+    4,
+    5,
+    7,
+    8,
+    9,
+    15,
+    16,
+    17,
+    31,
+    32,
+    33,
+    127,
+    128,
+    129,
+    255,
+    256,
+    257,
+    511,
+    512,
+    513,
+    991,
+    992,
+    993,
+    1025,
+]
 DTYPES = ["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1", "?"]
 LAYOUTS = {
     "C": np.ascontiguousarray,
@@ -61,7 +89,7 @@ def check_every_pass(X, y, weights, rng):
 
 @pytest.mark.parametrize("n_rows", ROW_COUNTS)
 def test_row_counts_around_every_boundary(n_rows, rng):
-    for n_columns, order, dtype in [(1, "C", "f8"), (3, "C", "f4"), (9, "C", "f8"), (9, "C", "f4"), (6, "F", "f8")]:
+    for n_columns, order, dtype in [(1, "C", "f8"), (3, "C", "f4"), (9, "C", "f8"), (9, "C", "f4"), (46, "F", "f8")]:
         X = np.asarray(rng.normal(3, 2, (n_rows, n_columns)), dtype, order)
         weights = rng.random(n_rows) * (np.arange(n_rows) % 5 != 1)
         check_every_pass(X, rng.normal(size=(n_rows, 1)), None, rng)
@@ -78,15 +106,16 @@ def test_every_dtype_and_layout(dtype, layout, rng):
         check_every_pass(LAYOUTS[layout](values[:, 1:]), values[:, :1], None, rng)
 
 
-@pytest.mark.parametrize("n_columns", [*range(1, 24), 31, 32, 33, 64, 129, 170, 330])
+@pytest.mark.parametrize("n_columns", [*range(1, 24), 31, 32, 33, 42, 43, 64, 129, 170, 330])
 def test_every_width(n_columns, rng):
     check_every_pass(rng.normal(size=(270, n_columns)), rng.normal(size=(270, 1)), None, rng)
 
 
-def test_rounds_and_strips_cover_everything_once(monkeypatch, rng):
+@pytest.mark.parametrize("n_columns", [23, 53, 260])
+def test_rounds_and_bands_cover_everything_once(n_columns, monkeypatch, rng):
     monkeypatch.setattr(passes, "_TASK_WORK", 2e5)
     monkeypatch.setattr(passes, "_CHUNK_WORK", 1e4)
-    check_every_pass(rng.normal(size=(9001, 23)), rng.normal(size=(9001, 1)), rng.random(9001), rng)
+    check_every_pass(rng.normal(size=(9001, n_columns)), rng.normal(size=(9001, 1)), rng.random(9001), rng)
 
 
 @pytest.mark.parametrize("shape", [(400_003, 1), (100_001, 9), (9_001, 70)])

@@ -28,7 +28,7 @@ def _calls() -> dict[str, Callable[[], object]]:
     thin = sparse.csr_array(wide * (wide > 2.5))
     return {
         "least squares": lambda: [LinearRegression(accuracy="fast").fit(X, y).predict(X[:n]) for n in (1, 1000)],
-        "small and wide fits": lambda: (lstsq(X, y), Ridge(accuracy="fast").fit(wide, y)),
+        "small and wide fits": lambda: (lstsq(X, y), [Ridge(accuracy="fast").fit(wide[:, :n], y) for n in (99, 300)]),
         "extended accuracy": lambda: BayesianRegression(basis=Polynomial(2), accuracy="extended").fit(X, y),
         "gradients": lambda: (gradient(X, y, np.ones(3)), gradient(X, y, np.ones(9), basis=Polynomial(2))),
         "bases": lambda: Polynomial(2).fit_transform(X),

@@ -6,9 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.read import TYPE_CODES
+from .._kernels.read import FLOAT32, FLOAT64, QUAD, TYPE_CODES
+from .._kernels.tile import CONTIGUOUS32, CONTIGUOUS64, COVERED, GATHERED, QUAD32, QUAD64
 from .._kernels.trace import LANES
 from .labels import Labels
+
+
+def _lone_reader(code: int, stride: int) -> int:
+    return (
+        CONTIGUOUS64 if (code, stride) == (FLOAT64, 8) else CONTIGUOUS32 if (code, stride) == (FLOAT32, 4) else GATHERED
+    )
+
+
+def _readers(code: int, stride: int, length: int) -> list[int]:
+    """For a run of columns that are neighbours in memory."""
+    if length < QUAD or code not in (FLOAT64, FLOAT32):
+        return [_lone_reader(code, stride)] * length
+    readers = [COVERED] * length
+    for first in (*range(0, length - QUAD, QUAD), length - QUAD):  # the last may overlap the one before
+        readers[first] = QUAD64 if code == FLOAT64 else QUAD32
+    return readers
 
 
 class Columns:
@@ -41,22 +58,16 @@ class Columns:
                 column = data[position]
                 if type(column) is Labels:
                     raise column.refusal()
-                table += (
-                    column.ctypes.data,
-                    column.strides[0],
-                    TYPE_CODES[column.dtype],
-                    0,
-                    1,
-                    column.strides[0] * LANES,
-                )
+                address, stride, code = column.ctypes.data, column.strides[0], TYPE_CODES[column.dtype]
+                table += address, stride, code, _lone_reader(code, stride), address, 0, stride * LANES
             return table
         address, (stride, step), code = data.ctypes.data, data.strides, TYPE_CODES[data.dtype]
         first = 0
         for k, position in enumerate(positions, 1):
             if k == len(positions) or positions[k] != position + 1 or step != data.itemsize:
                 start, length = address + positions[first] * step, k - first
-                for before in range(length):
-                    table += start + before * step, stride, code, before, length, stride * LANES // length
+                for before, reader in enumerate(_readers(code, stride, length)):
+                    table += start + before * step, stride, code, reader, start, before, stride * LANES // length
                 first = k
         return table
 

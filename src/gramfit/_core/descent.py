@@ -8,6 +8,7 @@ import numpy as np
 
 from .._errors import DivergenceError
 from .._kernels.descent import step_batches, step_full_batch
+from .._kernels.simd import ROW_STEP
 from . import passes
 from .block import Block
 from .objective import Objective
@@ -97,7 +98,7 @@ class Batches:
         else:
             state[1, slots] = slope
         self._random.shuffle(self._order)
-        tile = passes.new_tile(layout.n_slots, passes.streaming_height(layout, self.n_rows))
+        tile = passes.new_tile(layout.n_slots, ROW_STEP)
         mean_weight, per_call = self.objective.profile.weight / self.n_rows, max(1, _CALL_WORK // (16 * layout.width))
         done = 0
         for plan, piece in layout.plans(self._block, layout.raw_frame):

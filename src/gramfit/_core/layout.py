@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._kernels.tile import GAIN, SHIFT, SPARE_SLOTS, Plan
+from .._kernels.tile import FIELDS, GAIN, OFFSET, SHIFT, SPARE_SLOTS, Plan
 from .block import Block, Columns
 from .terms import Bumps, Indicators, Mapped, Monomials, Term
 
 _DERIVED_CELLS = 2**19  # Python derives columns for this many cells at a time
+_CELLS_AHEAD = 2**14  # prefetched but not yet read: a small share of a second-level cache
 _ALL_ROWS = np.zeros(0, np.int64)
 
 
@@ -46,7 +47,8 @@ class Layout:
                 self._input_slots += slots[: len(term.columns)]
                 if term.degree > 1:
                     slot_of = dict(zip(term.factors(), slots, strict=True))
-                    products += [(slot, slot_of[f[:-1]], slot_of[f[-1:]]) for f, slot in slot_of.items() if len(f) > 1]
+                    halves = [(slot, f[: len(f) // 2], f[len(f) // 2 :]) for f, slot in slot_of.items() if len(f) > 1]
+                    products += [(slot, slot_of[left], slot_of[right]) for slot, left, right in halves]
             elif isinstance(term, Bumps):
                 origin = term.centers[0]  # so that 64-bit integers are shifted before they are rounded
                 scratch = [self._scratch_slot(shift) for shift in origin]
@@ -75,10 +77,10 @@ class Layout:
         self._slots = np.array([*self._input_slots, *self._derived_slots, *targets, self.weight_slot], np.int64)
         self.framed = np.zeros(self.width, bool)
         self.framed[self._slots[self._slots < self.width]] = True
-        self._raw = np.zeros((2, self.n_slots))
+        self._raw = np.zeros((3, self.n_slots))
         self._raw[GAIN] = 1.0
         self._raw[SHIFT, self.width + SPARE_SLOTS : self.weight_slot + 1] = self._scratch_shifts
-        self.raw_frame = self._raw[:, : self.width].copy()  # the caller's own units
+        self.raw_frame = self._raw[:2, : self.width].copy()  # the caller's own units
 
     def reads_whole(self, data: object) -> bool:
         """Whether `data` is one array whose columns, in order, are the features."""
@@ -125,7 +127,8 @@ class Layout:
     def plans(self, block: Block, frame: np.ndarray) -> Iterator[tuple[Plan, Block]]:
         """The kernels' plan for each piece of a block. A plan holds raw addresses: use it before taking the next."""
         full_frame = self._raw.copy()
-        full_frame[:, : self.width] = frame
+        full_frame[:2, : self.width] = frame
+        full_frame[OFFSET] = -(full_frame[SHIFT] * full_frame[GAIN])
         if not self.derived:
             yield self._plan(block, None, full_frame), block
             return
@@ -143,13 +146,13 @@ class Layout:
             table += block.targets.describe()
         if block.weights is not None:
             table += block.weights.describe()
-        columns = np.array(table, np.int64).reshape(-1, 6)
+        columns = np.array(table, np.int64).reshape(-1, FIELDS)
         order = _ALL_ROWS if block.order is None else block.order
         weight_slot = 0 if block.weights is None else self.weight_slot
         slots = self._slots[: len(columns)]
         return Plan(
             columns, slots, frame, self.products, self._bumps, self._centers, self._indicators, order, self.width,
-            weight_slot,
+            weight_slot, max(64, min(512, _CELLS_AHEAD // max(1, len(columns)))),
         )  # fmt: skip
 
 

@@ -1,18 +1,34 @@
 """Apply coefficients to rows: predictions and their spread, and the fused per-sample loss and gradient."""
 
+import functools
+import operator
 from typing import Any
 
 import numba
 import numpy as np
 
-from .gram import flush
 from .jit import inner, kernel
-from .simd import ROW_STEP, UNROLL, lane_sum, load, multiply_add, next_task, splat, sqrt, store
-from .tile import Plan, fill_tile, padded, weight_tile
+from .partials import flush
+from .simd import (
+    ROW_STEP,
+    STRIP_PITCH,
+    UNROLL,
+    assume_equal,
+    item,
+    lane_sum,
+    load,
+    multiply_add,
+    next_task,
+    opaque,
+    splat,
+    sqrt,
+    store,
+)
+from .tile import Plan, fill_strip
 from .trace import LANES, traced
+from .weights import weight_tile
 
 ROOTS = 4 if LANES == 8 else 2  # rows of a covariance root that are applied together
-SLOTS = 4  # slots whose products with the residual are summed together
 
 
 @traced
@@ -21,24 +37,17 @@ def _zeros() -> Any:
 
 
 @traced
-def _add_multiple(sums: Any, tile: Any, slot: Any, row: Any, factor: Any) -> Any:
-    return [multiply_add(load(tile, slot, row + k * LANES), factor, total) for k, total in enumerate(sums)]
-
-
-@traced
-def _store_all(vectors: Any, array: Any, slot: Any, row: Any) -> None:
-    for k, vector in enumerate(vectors):
-        store(vector, array, slot, row + k * LANES)
+def _add_multiple(sums: Any, tile: Any, slot: Any, factor: Any) -> Any:
+    return [multiply_add(load(tile, slot, k * LANES), factor, total) for k, total in enumerate(sums)]
 
 
 @inner
-def _combine(tile: np.ndarray, rows: int, factors: np.ndarray, k: int) -> None:
-    """Put `factors[k] @ tile` in the tile's last slot. The constant comes last: it may dwarf the other terms."""
-    for row in range(0, rows, ROW_STEP):
-        sums = _zeros()
-        for slot in range(factors.shape[1] - 1, -1, -1):
-            sums = _add_multiple(sums, tile, slot, row, factors[k, slot])
-        _store_all(sums, tile, len(tile) - 1, row)
+def _combine(tile: np.ndarray, factors: np.ndarray, k: int) -> Any:
+    """The strip `factors[k] @ tile`. The constant comes last: it may dwarf the other terms."""
+    sums, slot = _zeros(), factors.shape[1] - 1
+    while slot >= 0:
+        sums, slot = _add_multiple(sums, tile, slot, item(factors, k, slot)), opaque(slot - 1)
+    return sums
 
 
 @traced
@@ -47,8 +56,8 @@ def _zero_projections() -> Any:
 
 
 @traced
-def _add_projections(sums: Any, tile: Any, slot: Any, row: Any, root: Any, first: Any) -> Any:
-    return [_add_multiple(totals, tile, slot, row, root[first + k, slot]) for k, totals in enumerate(sums)]
+def _add_projections(sums: Any, tile: Any, slot: Any, root: Any, first: Any) -> Any:
+    return [_add_multiple(totals, tile, slot, root[first + k, slot]) for k, totals in enumerate(sums)]
 
 
 @traced
@@ -63,20 +72,22 @@ def _roots_of(variances: Any, floor: Any) -> Any:
     return [sqrt(variance + floor) for variance in variances]
 
 
+@traced
+def _store_strip(vectors: Any, array: Any, line: Any, row: Any, checks: Any) -> Any:
+    for k, vector in enumerate(vectors):
+        store(vector, array, line, row + k * LANES)
+    return checks + functools.reduce(operator.add, [vector * 0.0 for vector in vectors])
+
+
 @inner
-def _copy_out(tile: np.ndarray, count: int, out: np.ndarray, k: int, start: int) -> float:
-    """Copy the tile's last slot to `out[k]`. Returns 0 if all of it is finite, else NaN."""
-    last, whole = len(tile) - 1, count & -LANES
-    checks = splat(0.0)
-    for row in range(0, whole, LANES):
-        vector = load(tile, last, row)
-        checks = multiply_add(vector, 0.0, checks)
-        store(vector, out, k, start + row)
-    check = lane_sum(checks)
-    for row in range(whole, count):
-        out[k, start + row] = tile[last, row]
-        check += 0.0 * tile[last, row]
-    return check
+def _write(vectors: Any, count: int, out: np.ndarray, k: int, start: int, tile: np.ndarray, checks: Any) -> Any:
+    """Write a strip's first `count` rows to `out[k]`. `checks` stay zero if all are finite."""
+    if count == ROW_STEP:
+        return _store_strip(vectors, out, k, start, checks)
+    checks = _store_strip(vectors, tile, len(tile) - 1, 0, checks)
+    for row in range(count):
+        out[k, start + row] = tile[len(tile) - 1, row]
+    return checks
 
 
 @kernel
@@ -95,46 +106,39 @@ def predict_rows(
 
     `root` is upper triangular, with a multiple of ROOTS rows. Returns NaN if any result is not finite.
     """
-    height, check = tile.shape[1] - LANES, 0.0
+    assume_equal(tile.shape[1], STRIP_PITCH)
+    checks = splat(0.0)
     while True:
         chunk = next_task(counter)
         if chunk >= len(bounds) - 1:
             break
-        for start in range(bounds[chunk], bounds[chunk + 1], height):
-            count = min(height, bounds[chunk + 1] - start)
-            fill_tile(plan, start, count, tile, numba.int64(8))
+        for start in range(bounds[chunk], bounds[chunk + 1], ROW_STEP):
+            count = min(ROW_STEP, bounds[chunk + 1] - start)
+            fill_strip(plan, start, count, tile, numba.int64(0), numba.int64(0))
             for k in range(len(factors)):
-                _combine(tile, padded(count), factors, k)
-                check += _copy_out(tile, count, out, k, offset + start)
+                checks = _write(_combine(tile, factors, k), count, out, k, offset + start, tile, checks)
             if len(root):
-                for row in range(0, padded(count), ROW_STEP):
-                    variances = _zeros()
-                    for first in range(0, len(root), ROOTS):
-                        projections = _zero_projections()
-                        for slot in range(first, root.shape[1]):
-                            projections = _add_projections(projections, tile, slot, row, root, first)
-                        variances = _add_squares(variances, projections)
-                    _store_all(_roots_of(variances, floor), tile, len(tile) - 1, row)
-                check += _copy_out(tile, count, out, len(factors), offset + start)
-    return check
+                variances = _zeros()
+                for first in range(0, len(root), ROOTS):
+                    projections = _zero_projections()
+                    for slot in range(first, root.shape[1]):
+                        projections = _add_projections(projections, tile, slot, root, first)
+                    variances = _add_squares(variances, projections)
+                checks = _write(_roots_of(variances, floor), count, out, len(factors), offset + start, tile, checks)
+    return lane_sum(checks)
 
 
 @traced
-def _zero_products() -> Any:
-    return [splat(0.0)] * (2 * SLOTS)
+def _dot(left: Any, right: Any) -> Any:
+    total = left[0] * right[0]
+    for a, b in zip(left[1:], right[1:], strict=True):
+        total = multiply_add(a, b, total)
+    return total
 
 
 @traced
-def _add_products(sums: Any, tile: Any, first: Any, residual: Any, row: Any) -> Any:
-    """Two vectors of rows at a time, for eight independent sums."""
-    rows = [row, row + LANES]
-    residuals = [load(tile, residual, at) for at in rows]
-    return [multiply_add(load(tile, first + k // 2, rows[k % 2]), residuals[k % 2], s) for k, s in enumerate(sums)]
-
-
-@traced
-def _paired(sums: Any) -> Any:
-    return [sums[k] + sums[k + 1] for k in range(0, len(sums), 2)] + [splat(0.0)] * (LANES - SLOTS)
+def _products(residuals: Any, tile: Any, first: Any) -> Any:
+    return [_dot([load(tile, first + slot, k * LANES) for k in range(UNROLL)], residuals) for slot in range(LANES)]
 
 
 @kernel
@@ -149,27 +153,21 @@ def sum_residuals(
 ) -> None:
     """For each residual `r = factors[k] @ row`, sum `w r²` and then `w r` times each of the first `slots` slots.
 
-    Each residual has an equal share of a chunk's partial sums, at least `slots + 1 + LANES` numbers.
+    Each residual has an equal share of a chunk's partial sums, at least `slots + 1 + LANES` numbers. The tile has at
+    least `slots + LANES` slots.
     """
-    height, residual, share = tile.shape[1] - LANES, len(tile) - 1, partial.shape[2] // len(factors)
+    assume_equal(tile.shape[1], STRIP_PITCH)
+    share = partial.shape[2] // len(factors)
     while True:
         chunk = next_task(counter)
         if chunk >= len(bounds) - 1:
             break
-        for start in range(bounds[chunk], bounds[chunk + 1], height):
-            count = min(height, bounds[chunk + 1] - start)
-            rows = padded(count)
-            fill_tile(plan, start, count, tile, numba.int64(8))
+        for start in range(bounds[chunk], bounds[chunk + 1], ROW_STEP):
+            fill_strip(plan, start, min(ROW_STEP, bounds[chunk + 1] - start), tile, numba.int64(0), numba.int64(0))
             if plan.weight_slot:
-                weight_tile(plan, rows, tile)
+                weight_tile(plan, numba.int64(ROW_STEP), tile)
             for k in range(len(factors)):
-                _combine(tile, rows, factors, k)
-                squares = splat(0.0)
-                for row in range(0, rows, LANES):
-                    squares = multiply_add(load(tile, residual, row), load(tile, residual, row), squares)
-                partial[chunk, 0, k * share] += lane_sum(squares)
-                for first in range(0, slots, SLOTS):
-                    sums = _zero_products()
-                    for row in range(0, rows, 2 * LANES):
-                        sums = _add_products(sums, tile, first, residual, row)
-                    flush(_paired(sums), partial, chunk, k * share + 1 + first)
+                residuals = _combine(tile, factors, k)
+                partial[chunk, 0, k * share] += lane_sum(_dot(residuals, residuals))
+                for first in range(0, slots, LANES):
+                    flush(_products(residuals, tile, first), partial, chunk, k * share + 1 + first)

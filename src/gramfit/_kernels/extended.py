@@ -11,7 +11,7 @@ import numpy as np
 from .exact import accumulate_product, add, multiply, two_sum
 from .jit import inner, kernel
 from .read import gather, looked_up, row_numbers
-from .simd import choose, load, next_task, reduce_lanes, splat, store
+from .simd import ROW_STEP, choose, load, next_task, reduce_lanes, splat, store
 from .tile import (
     ADDRESS,
     CODE,
@@ -22,9 +22,9 @@ from .tile import (
     clear_from,
     fill_unframed_features,
     padded,
-    tally_weights,
 )
 from .trace import LANES, traced
+from .weights import tally_tile
 
 PLANES = 4
 BLOCK = 2
@@ -61,7 +61,8 @@ def fill_extended_tile(plan: Plan, start: int, count: int, tile: np.ndarray) -> 
             slot = plan.slots[j]
             pair = gather(columns[j, ADDRESS], columns[j, STRIDE], columns[j, CODE], numbers)
             _store_pair(_framed(pair, plan.frame[SHIFT, slot], plan.frame[GAIN, slot]), tile, plane, slot, row)
-    fill_unframed_features(plan, rows, tile)
+    for row in range(0, rows, ROW_STEP):
+        fill_unframed_features(plan, tile, row)
     for k in range(len(products)):
         for row in range(0, rows, LANES):
             left, right = _load_pair(tile, plane, products[k, 1], row), _load_pair(tile, plane, products[k, 2], row)
@@ -99,30 +100,27 @@ def _flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
 
 @kernel
 def sum_extended_gram(
-    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, strips: np.ndarray, partial: np.ndarray
+    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, bands: np.ndarray, partial: np.ndarray
 ) -> None:
     """As `sum_gram`, but every block is square, the diagonal ones too."""
-    height, n_strips, plane = tile.shape[1] - LANES, len(strips) - 1, len(tile) // PLANES
+    height, n_bands, plane = tile.shape[1] - LANES, len(bands) - 1, len(tile) // PLANES
     weighted_slots = 2 * plane if plan.weight_slot else 0
     while True:
         task = next_task(counter)
-        if task >= (len(bounds) - 1) * n_strips:
+        if task >= (len(bounds) - 1) * n_bands:
             break
-        chunk, strip = task // n_strips, task % n_strips
+        chunk, band = task // n_bands, task % n_bands
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
             rows = padded(count)
             fill_extended_tile(plan, start, count, tile)
-            present, log_weight = float(count), 0.0
             if plan.weight_slot:
-                present, log_weight = tally_weights(tile, plan.weight_slot, rows)
                 for row in range(0, rows, LANES):
                     for slot in range(plan.width):
                         _weight_slot(tile, plane, slot, row, load(tile, plan.weight_slot, row))
-            if strips[strip] == 0:
-                partial[chunk, 0, -2] += present
-                partial[chunk, 0, -1] += log_weight
-            for j in range(strips[strip], strips[strip + 1]):
+            if bands[band] == 0:
+                tally_tile(plan, count, tile, partial, chunk)
+            for j in range(bands[band], bands[band + 1]):
                 for i in range(j + 1):
                     sums = _zero_block()
                     for row in range(0, rows, LANES):

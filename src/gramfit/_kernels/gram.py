@@ -2,7 +2,7 @@
 
 Layout contract. Slots are cut into panels of BLOCK. The block of panels `(i, j)`, `i <= j`, is number
 `j (j + 1) / 2 + i`, and takes PITCH numbers in a chunk's partial sums: entry `(a, b)` is at `a * BLOCK + b`, and a
-diagonal block lists only `a <= b`, row by row. The last TALLIES numbers are the row count and the sum of log weights.
+diagonal block lists only `a <= b`, row by row.
 """
 
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from .jit import inner, kernel
-from .simd import lane_sums, load, multiply_add, next_task, splat, store
-from .tile import Plan, fill_weighted_tile, padded, prefetch_step, share_of_rows
+from .partials import flush
+from .simd import load, multiply_add, next_task, opaque, prefetch, splat
+from .tile import Plan, fill_tile, padded, share_of_rows
 from .trace import LANES, traced
+from .weights import tally_tile, weight_tile
 
 BLOCK = 5 if LANES == 8 else 3  # BLOCK² sums and BLOCK + 1 operands fill 32 or 16 registers
 PITCH = -(-(BLOCK**2) // LANES) * LANES
-TALLIES = 2
 _PANELS_IN_CACHE = 160 // BLOCK  # of a tile wider than the second-level cache
 
 _SQUARE = [(a, b) for a in range(BLOCK) for b in range(BLOCK)]
@@ -50,77 +51,57 @@ def _add_triangle(sums: Any, tile: Any, first: Any, row: Any) -> Any:
 
 
 @traced
-def flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
-    """Add each vector's sum to its own number in the chunk's partial sums."""
-    for k, packed in enumerate(lane_sums(sums)):
-        store(load(partial, chunk, 0, offset + k * LANES) + packed, partial, chunk, 0, offset + k * LANES)
+def _prefetch_step(share: Any) -> Any:
+    prefetch(share[0])
+    return opaque(share[0] + share[1]), share[1]
 
 
 @inner
 def _add_tile(
-    plan: Plan,
-    tile: np.ndarray,
-    rows: int,
-    first: int,
-    stop: int,
-    following: int,
-    eighths: int,
-    partial: np.ndarray,
-    chunk: int,
+    plan: Plan, tile: np.ndarray, rows: int, first: int, stop: int, following: int, partial: np.ndarray, chunk: int
 ) -> None:
     """Add the blocks `(i, j)` with `first <= j < stop`, and meanwhile prefetch the rows from `following` on."""
     columns = plan.columns
     blocks = (stop * (stop + 1) - first * (first + 1)) // 2
     spacing = max(1, blocks // len(columns))  # spread the prefetches over the whole tile's arithmetic
-    twice = blocks < len(columns)
     column, wait = 0, 0
     idle = (columns[0, 0], 0)
     for low in range(0, stop, _PANELS_IN_CACHE):
         for j in range(max(low, first), stop):
             for i in range(low, min(low + _PANELS_IN_CACHE, j + 1)):
-                share, second_share = idle, idle
+                share = idle
                 wait -= 1
                 if wait <= 0 and column < len(columns):
-                    share, column, wait = (
-                        share_of_rows(columns, column, following, rows, eighths, 8),
-                        column + 1,
-                        spacing,
-                    )
-                    if twice and column < len(columns):
-                        second_share, column = share_of_rows(columns, column, following, rows, eighths, 8), column + 1
+                    share, column, wait = share_of_rows(columns, column, following, rows // LANES), column + 1, spacing
                 offset = (j * (j + 1) // 2 + i) * PITCH
                 if i == j:
                     triangle = _zero_triangle()
                     for row in range(0, rows, LANES):
-                        triangle = _add_triangle(triangle, tile, i * BLOCK, row)
-                        share, second_share = prefetch_step(share), prefetch_step(second_share)
+                        triangle, share = _add_triangle(triangle, tile, i * BLOCK, row), _prefetch_step(share)
                     flush(triangle, partial, chunk, offset)
                 else:
                     square = _zero_square()
                     for row in range(0, rows, LANES):
-                        square = _add_square(square, tile, i * BLOCK, j * BLOCK, row)
-                        share = prefetch_step(share)
+                        square, share = _add_square(square, tile, i * BLOCK, j * BLOCK, row), _prefetch_step(share)
                     flush(square, partial, chunk, offset)
 
 
 @kernel
 def sum_gram(
-    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, strips: np.ndarray, partial: np.ndarray
+    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, bands: np.ndarray, partial: np.ndarray
 ) -> None:
-    """Add the Gram of rows `bounds[c] .. bounds[c + 1]` to `partial[c]`. A task is one strip of panels of one chunk."""
-    height, n_strips = tile.shape[1] - LANES, len(strips) - 1
-    eighths = 2 if plan.width < 64 else 0  # of the prefetching, to match the copy's share of the time
+    """Add the Gram of rows `bounds[c] .. bounds[c + 1]` to `partial[c]`. A task is one band of panels of one chunk."""
+    height, n_bands = tile.shape[1] - LANES, len(bands) - 1
     while True:
         task = next_task(counter)
-        if task >= (len(bounds) - 1) * n_strips:
+        if task >= (len(bounds) - 1) * n_bands:
             break
-        chunk, strip = task // n_strips, task % n_strips
+        chunk, band = task // n_bands, task % n_bands
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
-            present, log_weight = fill_weighted_tile(plan, start, count, tile, eighths)
-            if strips[strip] == 0:
-                partial[chunk, 0, -2] += present
-                partial[chunk, 0, -1] += log_weight
-            _add_tile(
-                plan, tile, padded(count), strips[strip], strips[strip + 1], start + count, eighths, partial, chunk
-            )
+            fill_tile(plan, start, count, tile, len(plan.columns))
+            if plan.weight_slot:
+                weight_tile(plan, padded(count), tile)
+            if bands[band] == 0:
+                tally_tile(plan, count, tile, partial, chunk)
+            _add_tile(plan, tile, padded(count), bands[band], bands[band + 1], start + count, partial, chunk)

@@ -7,8 +7,9 @@ import numpy as np
 
 from .jit import inner, kernel
 from .simd import ROW_STEP, UNROLL, lane_sum, load, multiply_add, next_task, splat, store, where_less
-from .tile import Plan, fill_tile, padded, weight_tile
+from .tile import Plan, fill_tile, padded
 from .trace import LANES, traced
+from .weights import weight_tile
 
 PANEL = 4 if LANES == 8 else 2  # matrices have a multiple of this many rows
 LEAST_SLACK = 1e-8  # a row whose leverage is closer to 1 is left to the caller
@@ -66,7 +67,7 @@ def sum_left_out(
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
             rows = padded(count)
-            fill_tile(plan, start, count, tile, numba.int64(8))
+            fill_tile(plan, start, count, tile, numba.int64(0))
             if plan.weight_slot:
                 weight_tile(plan, rows, tile)
             _multiply(root, tile, rows, products)

@@ -1,9 +1,20 @@
 """Merge the chunks' partial sums, in a fixed order and in double-double, so that no thread count changes a bit."""
 
+from typing import Any
+
 import numpy as np
 
 from .exact import add
 from .jit import kernel
+from .simd import lane_sums, load, store
+from .trace import LANES, traced
+
+
+@traced
+def flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
+    """Add each vector's sum to its own number in the chunk's partial sums."""
+    for k, packed in enumerate(lane_sums(sums)):
+        store(load(partial, chunk, 0, offset + k * LANES) + packed, partial, chunk, 0, offset + k * LANES)
 
 
 @kernel

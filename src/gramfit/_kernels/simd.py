@@ -1,6 +1,5 @@
 """Portable vector instructions. LLVM lowers them to AVX-512, AVX2, NEON or SSE2."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +11,8 @@ from .trace import F64, I32, I64, LANES, VECTOR, Value, builder, element, indice
 
 INTEGER_VECTOR = ir.VectorType(I64, LANES)
 UNROLL = 4  # independent vectors in flight, where one chain would wait on its own latency
-ROW_STEP = UNROLL * LANES  # tiles are padded to a multiple of this many rows
+ROW_STEP = UNROLL * LANES  # a strip: tiles are padded to a multiple of this many rows
+STRIP_PITCH = ROW_STEP + LANES  # of a tile of one strip
 
 
 def _intrinsic(name: str, *operands: Any) -> Any:
@@ -30,6 +30,12 @@ def splat(scalar: Any) -> Any:
 
 
 @traced
+def item(array: Any, *index: Any) -> Any:
+    """`array[index]`, without Numba's test for a negative index."""
+    return array[index]
+
+
+@traced
 def load(array: Any, *index: Any) -> Any:
     """The vector that starts at `array[index]`."""
     return Value(builder().load(builder().bitcast(array.pointer(*index), VECTOR.as_pointer()), align=8))
@@ -40,14 +46,23 @@ def store(vector: Any, array: Any, *index: Any) -> None:
     builder().store(vector.raw, builder().bitcast(array.pointer(*index), VECTOR.as_pointer()), align=8)
 
 
-@traced
+def load_at(address: Any) -> Any:
+    return Value(builder().load(builder().inttoptr(address.raw, VECTOR.as_pointer()), align=8))
+
+
 def store_at(vector: Any, address: Any) -> None:
     builder().store(vector.raw, builder().inttoptr(address.raw, VECTOR.as_pointer()), align=8)
 
 
 @traced
+def assume_equal(integer: Any, constant: Any) -> None:
+    """Promise LLVM a value, such as an array's pitch, so that it folds it into addresses."""
+    builder().assume(builder().icmp_signed("==", *unify(integer, constant)))
+
+
+@traced
 def opaque(integer: Any) -> Any:
-    """The same integer, hidden from LLVM. It would give each address derived from it a counter, and then spill them."""
+    """The same integer, hidden from LLVM. It would unroll short loops, give each address a counter, and spill."""
     return Value(builder().asm(ir.FunctionType(I64, [I64]), "", "=r,0", [integer.raw], side_effect=False))
 
 
@@ -153,26 +168,6 @@ def split_exponent(positive: Any) -> Any:
     bits = reinterpret(positive, INTEGER_VECTOR)
     mantissa = reinterpret((bits & (2**52 - 1)) | (1023 << 52), VECTOR)
     return mantissa, reinterpret((bits >> 52) | (1075 << 52), VECTOR) - (2.0**52 + 1023)
-
-
-_LN2_HEAD, _LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # the head has 21 trailing zero bits
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-
-
-@traced
-def exp_negative(distance: Any) -> Any:
-    """`exp(-distance)` to an ulp for `distance >= 0`, and NaN where it is not finite.
-
-    Results under 1e-148 are zero, so that no product of two is subnormal: those take a hundred cycles each.
-    """
-    rounded = multiply_add(distance, -1 / math.log(2), _ROUNDER)
-    power = rounded - _ROUNDER
-    rest = multiply_add(power, -_LN2_TAIL, multiply_add(power, -_LN2_HEAD, -distance))
-    series = splat(1 / math.factorial(13))
-    for order in range(12, -1, -1):
-        series = multiply_add(series, rest, 1 / math.factorial(order))
-    bits = reinterpret(series, INTEGER_VECTOR) + (reinterpret(rounded, INTEGER_VECTOR) << 52)
-    return choose(distance, "<", 340.0, reinterpret(bits, VECTOR), distance * 0.0)
 
 
 def _prefetch(address: Any, locality: int) -> None:

@@ -31,7 +31,7 @@ class Reader(NamedTuple):
 def _refill(reader: Reader, start: int) -> None:
     plan, tile = reader.plan, reader.tile
     count, skipped = min(tile.shape[1] - LANES, reader.n_rows - start), splat(0.0)
-    fill_tile(plan, start, count, tile, numba.int64(8))
+    fill_tile(plan, start, count, tile, numba.int64(0))
     for row in range(0, padded(count), LANES):
         weight = load(tile, plan.weight_slot, row)  # without weights, the constant
         check = weight * 0.0

@@ -15,8 +15,9 @@ import numpy as np
 from .jit import inner, kernel
 from .read import QUAD, transposed64
 from .simd import load, multiply_add, next_task, prefetch, prefetch_near, splat, store
-from .tile import Plan, fill_weighted_tile, padded
+from .tile import Plan, fill_tile, padded
 from .trace import LANES, traced
+from .weights import tally_tile, weight_tile
 
 VECTORS = 3  # times LANES sums, with VECTORS + 1 operands: 28 of 32 registers, or all 16
 BLOCK = VECTORS * LANES
@@ -77,26 +78,27 @@ def sum_wide_gram(
     scratch: tuple[np.ndarray, np.ndarray],
     plan: Plan,
     bounds: np.ndarray,
-    strips: np.ndarray,
+    bands: np.ndarray,
     partial: np.ndarray,
 ) -> None:
     """As `sum_gram`. The scratch is a short tile with at least a whole number of panels, and room for packed rows."""
     tile, packed = scratch
-    height, depth, n_strips = tile.shape[1] - LANES, packed.shape[1], len(strips) - 1
+    height, depth, n_bands = tile.shape[1] - LANES, packed.shape[1], len(bands) - 1
     while True:
         task = next_task(counter)
-        if task >= (len(bounds) - 1) * n_strips:
+        if task >= (len(bounds) - 1) * n_bands:
             break
-        chunk, strip = task // n_strips, task % n_strips
+        chunk, band = task // n_bands, task % n_bands
         for first in range(bounds[chunk], bounds[chunk + 1], depth):
             rows = min(depth, bounds[chunk + 1] - first)
             for done in range(0, rows, height):
                 count = min(height, rows - done)
-                present, log_weight = fill_weighted_tile(plan, first + done, count, tile, numba.int64(8))
-                if strips[strip] == 0:
-                    partial[chunk, 0, -2] += present
-                    partial[chunk, 0, -1] += log_weight
-                for slot in range(0, strips[strip + 1] * BLOCK, LANES):
+                fill_tile(plan, first + done, count, tile, numba.int64(0))
+                if plan.weight_slot:
+                    weight_tile(plan, padded(count), tile)
+                if bands[band] == 0:
+                    tally_tile(plan, count, tile, partial, chunk)
+                for slot in range(0, bands[band + 1] * BLOCK, LANES):
                     for row in range(0, padded(count), QUAD):
                         _pack(tile, slot, row, packed, slot // BLOCK, done + row, slot % BLOCK)
-            _add_packed(packed, rows, strips[strip], strips[strip + 1], partial, chunk)
+            _add_packed(packed, rows, bands[band], bands[band + 1], partial, chunk)
