@@ -30,7 +30,7 @@ def test_weighted_unix_times(rng, n_rows):
         return np.average((fitted(x[test] - 1.7e9) - y[test]) ** 2, weights=w[test])
 
     expected = [np.mean([error(d, *split) for split in model_selection.KFold(5).split(x)]) for d in range(1, 13)]
-    np.testing.assert_allclose(gf.select_degree(x[:, None], y, w, max_degree=12).mse, expected, rtol=1e-6)
+    np.testing.assert_allclose(gf.select_degree(x[:, None], y, 12, sample_weight=w).mse, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("n_rows", [40, 5000])

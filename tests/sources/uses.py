@@ -45,7 +45,7 @@ USES = {
     "folds": lambda X, y, w, g: (
         gf.ElasticNetCV(alphas=5, scale="range").fit_moments(gf.accumulate(X, y, w, folds=7, ranges=True)).mse_path_
     ),
-    "select_degree": lambda X, y, w, g: gf.select_degree(X, y, w, max_degree=3).mse,
+    "select_degree": lambda X, y, w, g: gf.select_degree(X, y, 3, sample_weight=w).mse,
     "loss": lambda X, y, w, g: gf.loss(X, y, [1, 2, 3], 1, sample_weight=w),
     "gradient": lambda X, y, w, g: gf.gradient(X, y, [1, 2, 3], 1, sample_weight=w)[0],
     "lstsq": lambda X, y, w, g: gf.lstsq(X, y, 1.0)[0],

@@ -39,10 +39,10 @@ class DegreeSelection:
 def select_degree(
     X: Any,
     y: Any,
-    sample_weight: Any = None,
-    *,
     max_degree: int = 10,
+    *,
     cv: Any = 5,
+    sample_weight: Any = None,
     groups: Any = None,
     interactions: bool = True,
     fit_intercept: bool = True,
@@ -57,13 +57,13 @@ def select_degree(
         The inputs.
     y : array of shape (n_samples,) or (n_samples, n_targets)
         The targets. Errors are averaged over them.
-    sample_weight : array of shape (n_samples,), optional
-        How many times each row counts.
     max_degree : int, default=10
         The highest degree to try.
     cv : int, scikit-learn splitter or iterable of (train, test) positions, default=5
         An integer makes that many folds of consecutive rows, as `KFold` does. On sorted rows that tests extrapolation:
         pass `KFold(shuffle=True)` to test interpolation.
+    sample_weight : array of shape (n_samples,), optional
+        How many times each row counts.
     groups : array of shape (n_samples,), optional
         Labels for a splitter that needs them, such as `GroupKFold`.
     interactions : bool, default=True
