@@ -66,7 +66,9 @@ def test_mini_batches_at_a_fixed_rate_are_the_textbooks(batch_size, rng):
     model = Descent(0.01, max_iter=2, tol=0, batch_size=batch_size, scale=None, random_state=5).fit(X, y, w)
     design, theta, order, random = np.c_[np.ones(400), X], np.zeros(4), np.arange(400), np.random.default_rng(5)
     for epoch in (1, 2):
-        random.shuffle(order)
+        for place, draw in enumerate(random.random(400)):
+            other = int(draw * (place + 1))
+            order[[place, other]] = order[[other, place]]
         for rows in np.split(order, range(batch_size, 400, batch_size)):
             theta -= 0.01 * (w[rows] * (design[rows] @ theta - y[rows])) @ design[rows] / (len(rows) * w.mean())
         assert_allclose(history(model)[epoch], theta, atol=1e-14)
@@ -119,8 +121,19 @@ def test_divergence_names_the_largest_stable_rate():
     with pytest.raises(gf.DivergenceError, match=f"largest stable rate for these data is {stable:.6g}"):
         model.set_params(learning_rate=1.01 * stable).fit(X7, Y7)
     assert_array_equal(model.coef_, before)
-    with pytest.raises(gf.DivergenceError, match=r"is 0\.04"):  # 2 over the largest row's squared norm
-        Descent(0.095, batch_size=1, scale=None, random_state=0, max_iter=200, tol=0).fit(X7, Y7)
+
+
+def test_single_samples_at_an_unstable_rate_never_end_far_above_the_start():
+    messages = []
+    for seed in range(20):
+        try:
+            losses = Descent(0.09, batch_size=1, scale=None, random_state=seed).fit(X7, Y7).loss_history_
+        except gf.DivergenceError as error:
+            messages.append(str(error))
+        else:
+            assert losses[-1] <= 2 * losses[0]
+    assert messages
+    assert all("is 0.04." in message for message in messages)  # 2 over the largest row's squared norm
 
 
 def test_running_out_of_steps_warns():

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._errors import DivergenceError
-from .._kernels.descent import step_batches, step_full_batch
+from .._kernels.descent import shuffle, step_batches, step_full_batch
 from .._kernels.simd import ROW_STEP
 from . import passes
 from .block import Block
 from .objective import Objective
+from .schedule import new_tile
 
 _CALL_WORK = 2**27  # multiply-adds between returns to Python, which let Ctrl-C through
+_DRAWS = 2**14  # random numbers drawn at a time
 _PATIENCE = 10  # epochs without a better loss, after which a fixed rate has reached its noise floor
 
 
@@ -97,8 +99,9 @@ class Batches:
             state[0, slots], state[0, -1] = parameters, -1.0
         else:
             state[1, slots] = slope
-        self._random.shuffle(self._order)
-        tile = passes.new_tile(layout.n_slots, ROW_STEP)
+        for first in range(0, self.n_rows, _DRAWS):
+            shuffle(self._order, first, self._random.random(min(_DRAWS, self.n_rows - first)))
+        tile = new_tile(layout.n_slots, ROW_STEP)
         mean_weight, per_call = self.objective.profile.weight / self.n_rows, max(1, _CALL_WORK // (16 * layout.width))
         done = 0
         for plan, piece in layout.plans(self._block, layout.raw_frame):
@@ -129,12 +132,12 @@ def descend_at_rate(batches: Batches, start: np.ndarray, rate: float, epochs: in
     objective = batches.objective
     _require_stable(objective, rate)
     path, losses, has_converged = [start], [objective.evaluate(start)[0]], False
-    ceiling, best = 1e3 * max(losses[0], objective.evaluate(0 * start)[0]), 0
+    untrained, best = max(losses[0], objective.evaluate(0 * start)[0]), 0
     while len(path) <= epochs and not has_converged:
         with np.errstate(over="ignore", invalid="ignore"):
             path.append(batches.epoch(path[-1], rate))
             loss, slope = objective.evaluate(path[-1])
-        if not loss <= ceiling:
+        if not loss <= 1e3 * untrained:
             raise _divergence(rate, batches.stable_rate(batches.largest_row_norm()))
         best = len(losses) if loss < losses[best] else best
         if tol is None:
@@ -142,6 +145,9 @@ def descend_at_rate(batches: Batches, start: np.ndarray, rate: float, epochs: in
         else:
             has_converged = abs(loss - losses[-1]) < tol
         losses.append(loss)
+    # Just past the stable rate the loss lurches instead of exploding, and the run may stop far above where it began.
+    if losses[-1] > 2 * untrained and rate > (stable := batches.stable_rate(batches.largest_row_norm())):
+        raise _divergence(rate, stable)
     return Run(np.array(path), np.array(losses), rate, has_converged)
 
 

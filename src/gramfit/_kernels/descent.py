@@ -46,6 +46,15 @@ def step_full_batch(
 
 
 @kernel
+def shuffle(order: np.ndarray, first: int, draws: np.ndarray) -> None:
+    """Fisher-Yates swaps from `first` on. With the uniform draws made beforehand, the cache misses overlap."""
+    for k in range(len(draws)):
+        place = first + k
+        other = min(int(draws[k] * (place + 1)), place)
+        order[place], order[other] = order[other], order[place]
+
+
+@kernel
 def step_batches(
     tile: np.ndarray,
     plan: Plan,
