@@ -4,7 +4,7 @@ import dataclasses
 import warnings
 
 import numpy as np
-from sklearn import linear_model
+from sklearn import clone, linear_model
 
 import gramfit as gf
 from benchmarks.compare.fits import SHAPES, label, ours, scaled, scikit_learn
@@ -51,8 +51,9 @@ def _per_sample(X, y):
     yield Race(f"predict, {name}", entrants, (moved,), {"move": mover(X, written=len(X))}, {"move": 1.0})
 
 
-def _against_numpy(name, call, with_numpy, faster):
-    return Race(name, {"gramfit": call, "NumPy": with_numpy}, (Target("NumPy", faster=faster),))
+def _against_numpy(name, call, with_numpy, faster, in_one_pass=None):
+    entrants = {"gramfit": call, "NumPy": with_numpy} | ({'`accuracy="fast"`': in_one_pass} if in_one_pass else {})
+    return Race(name, entrants, (Target("NumPy", faster=faster),))
 
 
 def _bases(scale):
@@ -63,6 +64,7 @@ def _bases(scale):
         ours(X, y, basis=gf.Polynomial(9)),
         lambda: baselines.numpy_gram_fit(baselines.numpy_powers(x, 9), y),
         10,
+        ours(X, y, basis=gf.Polynomial(9), accuracy="fast"),
     )
 
     centers = np.linspace(-1, 1, 20)
@@ -73,7 +75,14 @@ def _bases(scale):
         return baselines.numpy_posterior(baselines.numpy_bumps(x, centers, 0.1), y, 1.0, 4.0)
 
     name, known = f"20 Gaussians, {label(*X.shape)}", posterior()
-    yield _against_numpy(f"Bayesian fit, {name}", lambda: theta_of(model.fit(X, y)), lambda: posterior()[0], 10)
+    hasty = clone(model).set_params(accuracy="fast")
+    yield _against_numpy(
+        f"Bayesian fit, {name}",
+        lambda: theta_of(model.fit(X, y)),
+        lambda: posterior()[0],
+        10,
+        lambda: theta_of(hasty.fit(X, y)),
+    )
     yield _against_numpy(
         f"predict with std, {name}",
         lambda: model.predict(X, return_std=True),

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gramfit as gf
-from gramfit._core import passes
+from gramfit._core import gram_pass, passes
 from tests import exact
 from tests.exact import coefficients
 
@@ -18,8 +18,8 @@ def fit(X, y, repeats, basis=None, **options):
 
 @pytest.fixture
 def passes_made(monkeypatch):
-    made, sum_gram, sum_residuals = [], passes.sum_gram, passes.sum_residuals
-    monkeypatch.setattr(passes, "sum_gram", lambda *a: made.append("extended" if a[3] else "fast") or sum_gram(*a))
+    made, sum_gram, sum_residuals = [], gram_pass.sum_gram, passes.sum_residuals
+    monkeypatch.setattr(gram_pass, "sum_gram", lambda *a: made.append("extended" if a[3] else "fast") or sum_gram(*a))
     monkeypatch.setattr(passes, "sum_residuals", lambda *a: made.append("residuals") or sum_residuals(*a))
     return made
 

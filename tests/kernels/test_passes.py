@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gramfit._core import passes
+from gramfit._core import gram_pass, passes, schedule
 from gramfit._core.block import Block, Columns
 from gramfit._core.layout import layout_of
 from gramfit._core.terms import Bumps, Indicators, Monomials
@@ -69,7 +69,7 @@ def check_every_pass(X, y, weights, rng):
     expected = slots.T @ (slots * w[:, None])
     close = {"rtol": 0, "atol": 1e-12 * np.abs(expected).max()}
     for is_extended in (False, True):
-        gram, count, log_weight = passes.sum_gram(layout, block, frame, is_extended, None)
+        gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, is_extended, None)
         assert_allclose(gram.rounded, expected, **close)
         assert count == np.count_nonzero(w)
         assert log_weight == pytest.approx(np.log(w[w > 0]).sum(), abs=1e-9)
@@ -113,8 +113,8 @@ def test_every_width(n_columns, rng):
 
 @pytest.mark.parametrize("n_columns", [23, 53, 260])
 def test_rounds_and_bands_cover_everything_once(n_columns, monkeypatch, rng):
-    monkeypatch.setattr(passes, "_TASK_WORK", 2e5)
-    monkeypatch.setattr(passes, "_CHUNK_WORK", 1e4)
+    monkeypatch.setattr(schedule, "_TASK_WORK", 2e5)
+    monkeypatch.setattr(schedule, "_CHUNK_WORK", 1e4)
     check_every_pass(rng.normal(size=(9001, n_columns)), rng.normal(size=(9001, 1)), rng.random(9001), rng)
 
 
@@ -124,7 +124,7 @@ def test_threads_change_no_bit(shape, rng):
     frame, factors = passes.sample_frame(layout, block), rng.normal(size=(1, layout.width))
 
     def everything(n_threads):
-        grams = [passes.sum_gram(layout, block, frame, extended, n_threads)[0].parts for extended in (False, True)]
+        grams = [gram_pass.sum_gram(layout, block, frame, extended, n_threads)[0].parts for extended in (False, True)]
         return [*grams, *passes.sum_residuals(layout, block, frame, factors, True, n_threads)]
 
     alone = everything(1)
@@ -144,7 +144,7 @@ def test_extended_sums_have_thirty_digits(rng):
     )
     slots = np.array([a**0, a, b, a * a, a * b, b * b, target])
     expected = (slots * fractions(weights)) @ slots.T
-    errors = (fractions(passes.sum_gram(layout, block, frame, True, None)[0].parts).sum(axis=0) - expected).astype(
+    errors = (fractions(gram_pass.sum_gram(layout, block, frame, True, None)[0].parts).sum(axis=0) - expected).astype(
         float
     )
     norms = np.sqrt(expected.diagonal().astype(float))
@@ -173,9 +173,9 @@ def test_a_memory_map_is_read_without_a_copy(dtype, tmp_path, rng):
     np.save(tmp_path / "X.npy", rng.integers(0, 1000, (500_000, 8)).astype(dtype))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     layout, block = plain(X, X[:, :1])
-    passes.sum_gram(layout, block[:10], layout.raw_frame, False, 2)
+    gram_pass.sum_gram(layout, block[:10], layout.raw_frame, False, 2)
     tracemalloc.start()
-    gram = passes.sum_gram(layout, block, layout.raw_frame, False, 2)[0]
+    gram = gram_pass.sum_gram(layout, block, layout.raw_frame, False, 2)[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 20

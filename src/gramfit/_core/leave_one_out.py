@@ -12,9 +12,9 @@ from .._kernels.tile import GAIN, Plan
 from .._threads import share, thread_count
 from .block import Block
 from .folds import Folds, held_out_errors, sum_parts
-from .passes import new_tile, tile_height
 from .prior import Prior
 from .ridge_path import RidgeBand, bands, ridge_path
+from .schedule import new_tile, tile_height
 from .sums import Sums
 
 _CHUNK_WORK = 2e7  # multiply-adds

@@ -19,8 +19,9 @@ from .block import Block, Columns
 from .clean import clean_slots
 from .expansion import Expansion
 from .layout import layout_of
-from .passes import new_tile, sample_frame, slot_blocks
+from .passes import sample_frame, slot_blocks
 from .program import Regression
+from .schedule import new_tile
 from .tasks import share_steps
 from .terms import Monomials
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._kernels.tile import SHIFT
-from . import passes
+from . import gram_pass, passes
 from .block import Block
 from .expansion import Expansion
 from .faults import overflow, raise_on_bad_value, raise_on_only_nulls
@@ -40,7 +40,7 @@ def sum_block(
     layout = expansion.layout(targets.count)
     frame = passes.sample_frame(layout, block) if frame is None else frame
     for is_retry in (False, True):
-        gram, count, log_weight = passes.sum_gram(layout, block, frame, is_extended, n_threads)
+        gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, is_extended, n_threads)
         diagonal = gram.rounded.diagonal()
         if diagonal.max() < 1e290 and math.isfinite(log_weight):
             break

@@ -155,7 +155,7 @@ class Sums:
             raise ValueError(f"These moments cannot be merged: {difference}.")
         if not self.n_samples or not other.n_samples:
             return other if other.n_samples else self
-        frame = common_frame([self, other])
+        frame = self.frame if np.array_equal(self.frame, other.frame) else common_frame([self, other])
         a, b = self.in_frame(frame), other.in_frame(frame)
         ranges = None if a.ranges is None or b.ranges is None else joined_ranges(a.ranges, b.ranges)
         return Sums(

@@ -36,7 +36,7 @@ def factorize(matrix: np.ndarray, floor: np.ndarray, upper: np.ndarray, order: n
     for k in range(size):
         order[k] = k
         scratch[0, k], scratch[1, k] = _entry(matrix, k, k)  # what is left of each diagonal
-    rank = 0
+    rank = numba.int64(0)
     while rank < stop:
         best, best_share = rank, -1.0
         for k in range(rank, stop if rank else 1):
