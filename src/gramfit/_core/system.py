@@ -116,6 +116,8 @@ class System:
     def _forms(self, slots: np.ndarray) -> Pair:
         """For each slot, the row that gives the caller's coefficient from u, times the target's gain."""
         layout = self.sums.layout
+        if not len(slots):
+            return Pair.zeros(0, layout.width)
         units = Pair.zeros(layout.width, len(slots))
         units.rounded[slots, np.arange(len(slots))] = 1.0
         return move_features(layout, layout.raw_frame, self.sums.frame, units).T.copy()
@@ -145,6 +147,8 @@ class System:
 
         mixed = np.flatnonzero((roots > 0) & is_mixed[slots])
         forms = self._forms(slots[mixed])
+        if not len(mixed):
+            return forms, roots[mixed]
         if prior.scale is not None and roots[0] > 0:
             forms[0, : layout.size] = sums.gram[0, : layout.size] / sums.gram[0, 0]
         forms[:, layout.size :] = forms[:, layout.size :] + means[mixed]
