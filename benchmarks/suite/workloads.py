@@ -108,20 +108,24 @@ def _descent(n_rows):
     )
 
 
+def _first_epochs_order(n_rows, seed):
+    """gramfit's shuffle, so that the answers agree. The baselines get it before the clock starts."""
+    order = list(range(n_rows))
+    for place, draw in enumerate(np.random.default_rng(seed).random(n_rows).tolist()):
+        other = int(draw * (place + 1))
+        order[place], order[other] = order[other], order[place]
+    return np.array(order)
+
+
 def _mini_batches(n_rows):
     X, y = rows(n_rows, 8)
     model = gf.GradientDescentRegressor(0.01, max_iter=1, tol=0, batch_size=32, scale=None, random_state=0)
-
-    def order():
-        return np.random.default_rng(0).permutation(n_rows)
-
-    def batches():
-        return [batch.tolist() for batch in np.split(order(), range(32, n_rows, 32))]
-
+    order = _first_epochs_order(n_rows, seed=0)
+    batches = [batch.tolist() for batch in np.split(order, range(32, n_rows, 32))]
     return (
         lambda: theta_of(model.fit(X, y)),
-        lambda: base.numpy_epoch(X, y, 0.01, order(), 32),
-        lambda: base.naive_descent(base.naive_design(X), y.tolist(), 0.01, batches()),
+        lambda: base.numpy_epoch(X, y, 0.01, order, 32),
+        lambda: base.naive_descent(base.naive_design(X), y.tolist(), 0.01, batches),
     )
 
 
