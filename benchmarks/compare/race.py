@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.suite.workloads import settle
+
 FASTEST_PEER = "fastest peer"
 LIMIT = "limit"
 
@@ -69,8 +71,8 @@ def run(race: Race, *, quick: bool = False) -> dict[str, float]:
     for round_number in range(0 if quick else _ROUNDS):
         for name, call in calls.items():
             if round_number % spacing[name] == 0 and best[name] < 20:
-                time.sleep(0.12)  # BLAS and OpenMP threads spin for a while after a call, which slows the next entrant
-                for _ in range(2 if best[name] < 0.05 else 1):  # and a core that slept needs a moment to wake
+                settle()
+                for _ in range(2 if best[name] < 0.05 else 1):  # a core that slept needs a moment to wake
                     best[name] = min(best[name], _seconds(call, max(1, int(0.005 / best[name]))))
     if race.limits:
         best[LIMIT] = max(best[name] * multiple for name, multiple in race.limits.items())

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from benchmarks.suite.workloads import IS_SMALL, WORKLOADS, assert_agree, calls
+from benchmarks.suite.workloads import IS_SMALL, WORKLOADS, assert_agree, calls, settle
 
 prepared = functools.lru_cache(maxsize=1)(calls)
 
@@ -22,4 +22,5 @@ prepared = functools.lru_cache(maxsize=1)(calls)
 def test_speed(benchmark, workload, n_rows, way):
     ways = prepared(workload, n_rows)
     benchmark.group = f"{workload}, size {n_rows:,}"
+    settle()
     assert_agree(benchmark(ways[way]), ways["numpy"]())

@@ -4,9 +4,14 @@ import timeit
 import tracemalloc
 
 from .startup import first_fit_seconds, seconds_beyond_imports
-from .workloads import IS_SMALL, WORKLOADS, assert_agree, calls
+from .workloads import IS_SMALL, WORKLOADS, assert_agree, calls, settle
 
 SIZES = [1000] if IS_SMALL else [1000, 100_000, 2_000_000]
+
+
+def _best_time(call):
+    settle()
+    return min(timeit.repeat(call, number=1, repeat=4))
 
 
 class _Work:
@@ -15,6 +20,7 @@ class _Work:
 
     def setup(self, workload, rows):
         self.calls = calls(workload, rows)
+        settle()
 
 
 class Gramfit(_Work):
@@ -23,9 +29,7 @@ class Gramfit(_Work):
 
     def track_time_over_numpy(self, workload, rows):
         """Both are timed in turn, so this stays comparable on a noisy machine."""
-        pairs = [
-            [min(timeit.repeat(self.calls[k], number=1, repeat=4)) for k in ("gramfit", "numpy")] for _ in range(3)
-        ]
+        pairs = [[_best_time(self.calls[way]) for way in ("gramfit", "numpy")] for _ in range(3)]
         ours, theirs = zip(*pairs, strict=True)
         return min(ours) / min(theirs)
 

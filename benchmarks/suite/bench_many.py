@@ -4,7 +4,7 @@ import numpy as np
 
 import gramfit as gf
 
-from .workloads import IS_SMALL, rows
+from .workloads import IS_SMALL, rows, settle
 
 _CALLS = {
     "ridge_k_fold": lambda X, y, keys: gf.RidgeCV(cv=5).fit(X, y),
@@ -26,6 +26,7 @@ class Many:
     def setup(self, workload, n_rows):
         self.data = *rows(n_rows, 4), np.random.default_rng(0).integers(0, n_rows // 50, n_rows)
         self.time_call(workload, n_rows)
+        settle()
 
     def time_call(self, workload, n_rows):
         _CALLS[workload](*self.data)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import gramfit as gf
 
-from .workloads import IS_SMALL, rows
+from .workloads import IS_SMALL, rows, settle
 
 FRAMES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
 
@@ -35,6 +35,7 @@ class _FitAndPredict:
     def prepare(self, model, X, y):
         self.model, self.X, self.y = model, X, y
         model.fit(X, y).predict(X)
+        settle()
 
     def time_fit(self, *params):
         self.model.fit(self.X, self.y)

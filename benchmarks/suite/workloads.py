@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 
 import numpy as np
 
@@ -10,6 +11,12 @@ import gramfit as gf
 from . import baselines as base
 
 IS_SMALL = bool(os.environ.get("GRAMFIT_BENCH_SMALL"))  # only check that everything runs
+
+
+def settle():
+    """BLAS and OpenMP threads spin for a while after a call, which can double the time of whatever runs next."""
+    if not IS_SMALL:
+        time.sleep(0.12)
 
 
 def rows(n_rows, n_columns, order="C"):
