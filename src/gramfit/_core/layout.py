@@ -12,7 +12,7 @@ from .block import Block, Columns
 from .terms import Bumps, Indicators, Mapped, Monomials, Term
 
 _DERIVED_CELLS = 2**19  # Python derives columns for this many cells at a time
-_CELLS_AHEAD = 2**14  # prefetched but not yet read: a small share of a second-level cache
+_CELLS_AHEAD = 2**13  # prefetched but not yet read: a small share of a second-level cache
 _ALL_ROWS = np.zeros(0, np.int64)
 
 
