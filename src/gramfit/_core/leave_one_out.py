@@ -9,12 +9,12 @@ import numpy as np
 
 from .._kernels.leverage import LEAST_SLACK, PANEL, sum_left_out
 from .._kernels.tile import GAIN, Plan
-from .._threads import share, thread_count
+from .._threads import thread_count
 from .block import Block
 from .folds import Folds, held_out_errors, sum_parts
 from .prior import Prior
 from .ridge_path import RidgeBand, bands, ridge_path
-from .schedule import new_tile, tile_height
+from .schedule import new_tile, on_tiles, rounds, tile_height
 from .sums import Sums
 
 _CHUNK_WORK = 2e7  # multiply-adds
@@ -36,17 +36,15 @@ def _sum_plan(
     step = height * max(1, int(_CHUNK_WORK / (height * sum(matrix.size for matrix in matrices))))
     bounds = np.append(np.arange(0, len(slack), step), len(slack))
     partial = np.zeros((len(bounds) - 1, *residuals.shape[:2]))
-    for first in range(0, len(partial), _CHUNKS_PER_ROUND):
+    workers = min(thread_count(n_threads), len(partial))
+    tiles = [(new_tile(n_slots, height), new_tile(2 * depth, height).reshape(2, depth, -1)) for _ in range(workers)]
 
-        def work(counter: np.ndarray, first: int = first) -> None:
-            chunks, scratch = (
-                bounds[first : first + _CHUNKS_PER_ROUND + 1],
-                new_tile(2 * depth, height).reshape(2, depth, -1),
-            )
-            tile = new_tile(n_slots, height)
-            sum_left_out(counter, tile, plan, chunks, root, gains, residuals, scratch, slack, partial[first:])
+    def work(counter: np.ndarray, own: tuple[np.ndarray, np.ndarray], chunks: np.ndarray, squares: np.ndarray) -> None:
+        tile, scratch = own
+        sum_left_out(counter, tile, plan, chunks, root, gains, residuals, scratch, slack, squares)
 
-        share(work, min(thread_count(n_threads), len(partial) - first))
+    for number, chunks in enumerate(rounds(bounds, _CHUNKS_PER_ROUND)):
+        on_tiles(work, tiles, chunks, partial[number * _CHUNKS_PER_ROUND :])
     return partial.sum(axis=0)
 
 

@@ -66,7 +66,7 @@ def chunks_per_round(bounds: np.ndarray, row_work: float, workers: int, chunk_by
     return min(len(bounds) - 1, workers * max(1, int(most)))
 
 
-def on_tiles(kernel: Callable[..., Any], tiles: list[np.ndarray], *arguments: Any) -> list[Any]:
+def on_tiles(kernel: Callable[..., Any], tiles: list[Any], *arguments: Any) -> list[Any]:
     free = iter(tiles)
     return share(lambda counter: kernel(counter, next(free), *arguments), len(tiles))
 
