@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gramfit as gf
-from gramfit._kernels import narrow
+from gramfit._kernels.gram import narrow
 from gramfit._threads import thread_count
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and POSIX paths")
@@ -88,9 +88,11 @@ def test_ctrl_c_ends_a_fit_that_would_take_hours():
 @posix_only
 def test_an_install_with_nowhere_to_write_still_fits(tmp_path):
     package = shutil.copytree(Path(gf.__file__).parent, tmp_path / "gramfit", ignore=shutil.ignore_patterns("__py*"))
-    (package / "_kernels" / "__pycache__").touch()  # a file in the folder's place stops even the superuser
+    [
+        (folder / "__pycache__").touch() for folder in (package / "_kernels").glob("*/")
+    ]  # a file in the folder's place stops even the superuser
     nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": "", "PYTHONPATH": str(tmp_path)}
-    code = "from gramfit._kernels.narrow import sum_narrow_gram as kernel\n"
+    code = "from gramfit._kernels.gram.narrow import sum_narrow_gram as kernel\n"
     code += "print(fit().round()[-1], kernel.stats.cache_path, gf.__file__)"
     assert run(code, **nowhere) == ["5.0", "None", str(package / "__init__.py")]
 

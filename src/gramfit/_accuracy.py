@@ -6,11 +6,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from ._core.expansion import Expansion
-from ._core.solution import Quality
-from ._core.solver import NormalEquations, Reread
-from ._core.sums import Sums, common_frame
-from ._core.tally import Request
+from ._core.basis.expansion import Expansion
+from ._core.passes.sums import Sums, common_frame
+from ._core.passes.tally import Request
+from ._core.solve.solution import Quality
+from ._core.solve.solver import NormalEquations, Reread
 from ._errors import AccuracyWarning, RankWarning, listing, warn
 from ._sources.rows import Rows
 

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
+from .._api.functions import rmse
 from .._atomic import replacing
-from .._functions import rmse
 from .._models.bayesian import BayesianRegression
 from .._models.descent import GradientDescentRegressor
 from .._models.lasso_cv import LassoCV

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import gramfit as gf
 
-from .. import _scan
-from .._bases import Basis, Categorical, Linear, Polynomial
-from .._core.sums import Targets
-from .._moments import Moments
-from .._sources.paths import DATA_SUFFIXES, format_suffix
+from .._api import scan as _scan
+from .._api.moments import Moments
+from .._bases.base import Basis, Categorical, Linear, Polynomial
+from .._core.passes.sums import Targets
+from .._sources.files.paths import DATA_SUFFIXES, format_suffix
 from .outputs import check_outputs
 from .report import Report
 
 if TYPE_CHECKING:
-    from .._sources.tables import Table
+    from .._sources.files.tables import Table
 
 N_FOLDS = 5
 _MODELS = {

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from .. import plot
 from .._atomic import replacing
-from .._core.labels import as_level
-from .._sources.pieces import Piece
+from .._core.data.labels import as_level
+from .._sources.files.pieces import Piece
 
 MOST_ROWS = 20_000
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _scan
-from .._core.block import Block
-from .._core.expansion import Expansion
-from .._core.terms import Indicators
+from .._api import scan as _scan
+from .._api.moments import Moments
+from .._core.basis.expansion import Expansion
+from .._core.basis.terms import Indicators
+from .._core.data.block import Block
 from .._errors import listing, warn
-from .._moments import Moments
 from .._sources.rows import NO_TARGETS, Rows
 from .._storage import load
 from .outputs import check_outputs
 
 if TYPE_CHECKING:
-    from .._sources.tables import Table
+    from .._sources.files.tables import Table
 
 
 def _by_position(expansion: Expansion, table: "Table") -> tuple[str, ...]:
@@ -35,8 +35,8 @@ def _by_position(expansion: Expansion, table: "Table") -> tuple[str, ...]:
 
 def run(options: argparse.Namespace) -> None:
     dialect = _scan.csv_options(options.decimal, options.encoding, options.na_values, options.skip_rows)
-    from .._sources.pieces import Roles
-    from .._sources.scanned import ScannedRows
+    from .._sources.files.pieces import Roles
+    from .._sources.files.scanned import ScannedRows
     from .writers import writer
 
     model = load(options.model)

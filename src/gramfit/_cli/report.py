@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._models.summary import printable
+from .._core.inference.summary import printable
 
 _TITLES = {
     "ols": "Least squares",

@@ -7,17 +7,17 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from .._bases import Polynomial
+from .._api.functions import gradient, lstsq
+from .._api.groups import fit_groups
+from .._api.rolling import fit_rolling
+from .._bases.base import Polynomial
 from .._errors import RankWarning
-from .._functions import gradient, lstsq
 from .._models.bayesian import BayesianRegression
 from .._models.descent import GradientDescentRegressor
-from .._models.groups import fit_groups
 from .._models.lasso_cv import LassoCV
 from .._models.linear import LinearRegression
 from .._models.ridge import Ridge
 from .._models.ridge_cv import RidgeCV
-from .._models.rolling import fit_rolling
 
 
 def _calls() -> dict[str, Callable[[], object]]:

@@ -13,7 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from .._atomic import replacing
-from .._sources.paths import CODECS, OTHER_FORMATS, PARQUET_SUFFIXES, format_suffix
+from .._sources.files.paths import CODECS, OTHER_FORMATS, PARQUET_SUFFIXES, format_suffix
 
 Write = Callable[[np.ndarray], object]  # takes a row for each column
 

@@ -10,19 +10,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from .. import _checks
 from .._accuracy import first_pass, lasting_sums, report, solve_accurately
-from .._bases import Basis, describes, expansion_of, fitted_basis
-from .._core.dual import is_wide
-from .._core.expansion import Expansion, most_moment_features
-from .._core.faults import no_weight, overflow
-from .._core.posterior import Posterior
-from .._core.scores import Score
-from .._core.solution import Quality, Solution
-from .._core.solver import Reread
-from .._core.sums import Sums
+from .._api import checks
+from .._api.moments import Moments
+from .._bases.base import Basis, describes, expansion_of, fitted_basis
+from .._core.basis.expansion import Expansion, most_moment_features
+from .._core.basis.faults import no_weight, overflow
+from .._core.passes.sums import Sums
+from .._core.solve.posterior import Posterior
+from .._core.solve.scores import Score
+from .._core.solve.solution import Quality, Solution
+from .._core.solve.solver import Reread
+from .._core.wide.dual import is_wide
 from .._errors import listing, warn
-from .._moments import Moments
 from .._sources import query_rows, training_rows
 from .._sources.rows import Rows
 
@@ -65,9 +65,9 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         return None
 
     def _check_options(self) -> None:
-        _checks.flag("fit_intercept", self.fit_intercept)
-        _checks.integer("n_threads", self.n_threads, optional=True)
-        _checks.choice("accuracy", self.accuracy, _checks.ACCURACIES)
+        checks.flag("fit_intercept", self.fit_intercept)
+        checks.integer("n_threads", self.n_threads, optional=True)
+        checks.choice("accuracy", self.accuracy, checks.ACCURACIES)
 
     @property
     def _needs_ranges(self) -> bool:
@@ -249,7 +249,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"{type(self).__name__} fits one target, but y has {count} columns.")
 
     def _require_same_inputs(self, rows: Rows) -> None:
-        _checks.same_inputs(type(self).__name__, rows, self._fitted.solution.expansion)
+        checks.same_inputs(type(self).__name__, rows, self._fitted.solution.expansion)
 
     def _require_own_basis(self, expansion: Expansion, source: str) -> None:
         if self.basis is not None and not describes(self.basis, expansion):

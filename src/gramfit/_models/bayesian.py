@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._bases import Basis
-from .._core.block import Block
-from .._core.evidence import Precisions, maximize_evidence
-from .._core.expansion import Expansion
-from .._core.posterior import DensePosterior, Posterior
-from .._core.scores import residuals_of
-from .._core.solver import NormalEquations, Reread
-from .._core.spectrum import Spectrum, spectrum_of
-from .._core.sums import Sums
+from .._api import checks
+from .._bases.base import Basis
+from .._core.basis.expansion import Expansion
+from .._core.data.block import Block
+from .._core.passes.sums import Sums
+from .._core.solve.evidence import Precisions, maximize_evidence
+from .._core.solve.posterior import DensePosterior, Posterior
+from .._core.solve.scores import residuals_of
+from .._core.solve.solver import NormalEquations, Reread
+from .._core.solve.spectrum import Spectrum, spectrum_of
 from .._sources.rows import Rows
 from .base import Fit
 from .penalized import PenalizedRegressor
@@ -94,8 +94,8 @@ class BayesianRegression(PenalizedRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _checks.number("prior_precision", self.prior_precision, positive=True, optional=True)
-        _checks.number("noise_precision", self.noise_precision, positive=True, optional=True)
+        checks.number("prior_precision", self.prior_precision, positive=True, optional=True)
+        checks.number("noise_precision", self.noise_precision, positive=True, optional=True)
 
     def _precisions(self, spectrum: Spectrum, weight: float, n_samples: int) -> Precisions:
         return maximize_evidence(spectrum, weight, n_samples, self.prior_precision, self.noise_precision)
@@ -170,8 +170,8 @@ class BayesianRegression(PenalizedRegressor):
         """
         from scipy.special import ndtri
 
-        _checks.choice("kind", kind, _checks.INTERVAL_KINDS)
-        multiple = -ndtri(_checks.tail_probability(level))
+        checks.choice("kind", kind, checks.INTERVAL_KINDS)
+        multiple = -ndtri(checks.tail_probability(level))
         mean, std = self._mean_and_std(self._query_rows(X), with_noise=kind == "observation")
         return mean - multiple * std, mean + multiple * std
 
@@ -220,8 +220,8 @@ class BayesianRegression(PenalizedRegressor):
         ndarray of shape (n, 1 + n_features)
             A draw per row, intercept first, as in `covariance_`.
         """
-        _checks.integer("n", n)
-        noise = _checks.random_source(random_state).standard_normal((n, self._posterior.n_sources))
+        checks.integer("n", n)
+        noise = checks.random_source(random_state).standard_normal((n, self._posterior.n_sources))
         return self._fit.solution.coefficients + self._posterior.deviations(noise.T).T / self.noise_precision_**0.5
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._bases import MOST_DEGREE, Polynomial, expansion_of
-from .._core.folds import Folds, held_out_errors, sub_block
-from .._core.solver import NormalEquations, Reread
-from .._kernels.tile import GAIN, SHIFT
+from .._api import checks
+from .._bases.base import MOST_DEGREE, Polynomial, expansion_of
+from .._core.selection.folds import Folds, held_out_errors, sub_block
+from .._core.solve.solver import NormalEquations, Reread
+from .._kernels.rows.tile import GAIN, SHIFT
 from .base import Fit
 from .linear import LinearRegression
 from .splits import choose_accurately, splits_of
@@ -80,7 +80,7 @@ def select_degree(
     DegreeSelection
         With `degree`, `mse` and `model`.
     """
-    _checks.integer("max_degree", max_degree, most=MOST_DEGREE)
+    checks.integer("max_degree", max_degree, most=MOST_DEGREE)
     bases = [Polynomial(degree, interactions=interactions) for degree in range(1, max_degree + 1)]
     model = LinearRegression(bases[-1], fit_intercept=fit_intercept, accuracy=accuracy, n_threads=n_threads)
     rows, highest = model._start_fit(X, y, sample_weight)

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .. import _checks
-from .._bases import Basis
-from .._core.descent import Batches, descend, descend_at_rate, descend_automatically
-from .._core.expansion import Expansion, most_moment_features
-from .._core.objective import Objective, Profile
-from .._core.solver import Reread
-from .._core.sums import Sums, Targets
+from .._api import checks
+from .._bases.base import Basis
+from .._core.basis.expansion import Expansion, most_moment_features
+from .._core.descent.objective import Objective, Profile
+from .._core.descent.steps import Batches, descend, descend_at_rate, descend_automatically
+from .._core.passes.sums import Sums, Targets
+from .._core.solve.solver import Reread
 from .._errors import warn
 from .._sources.rows import Rows
 from .base import Fit, MomentsRegressor
@@ -103,13 +103,13 @@ class GradientDescentRegressor(MomentsRegressor):
     def _check_options(self) -> None:
         super()._check_options()
         if isinstance(self.learning_rate, str):
-            _checks.choice("learning_rate, unless it is a number,", self.learning_rate, ("auto",))
+            checks.choice("learning_rate, unless it is a number,", self.learning_rate, ("auto",))
         else:
-            _checks.number("learning_rate", self.learning_rate, positive=True)
-        _checks.integer("max_iter", self.max_iter, optional=True)
-        _checks.number("tol", self.tol, optional=True)
-        _checks.integer("batch_size", self.batch_size, optional=True)
-        _checks.choice("scale", self.scale, _checks.SCALES)
+            checks.number("learning_rate", self.learning_rate, positive=True)
+        checks.integer("max_iter", self.max_iter, optional=True)
+        checks.number("tol", self.tol, optional=True)
+        checks.integer("batch_size", self.batch_size, optional=True)
+        checks.choice("scale", self.scale, checks.SCALES)
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, coef_init: Any = None, intercept_init: float = 0.0
@@ -171,8 +171,8 @@ class GradientDescentRegressor(MomentsRegressor):
 
     def _start(self, expansion: Expansion, coef: Any, intercept: Any) -> np.ndarray:
         count = expansion.n_features
-        coef = np.zeros(count) if coef is None else np.atleast_1d(_checks.finite_array("coef_init", coef))
-        intercept = _checks.finite_array("intercept_init", 0.0 if intercept is None else intercept)
+        coef = np.zeros(count) if coef is None else np.atleast_1d(checks.finite_array("coef_init", coef))
+        intercept = checks.finite_array("intercept_init", 0.0 if intercept is None else intercept)
         if coef.shape != (count,) or intercept.size != 1:
             raise ValueError(
                 f"coef_init must have {count} values, one per feature, and intercept_init one; "
@@ -193,7 +193,7 @@ class GradientDescentRegressor(MomentsRegressor):
             run = descend(objective, parameters, rate, self.max_iter or steps, tol)
         else:
             batches = Batches(
-                objective, rows.whole_block(), int(self.batch_size), _checks.random_source(self.random_state)
+                objective, rows.whole_block(), int(self.batch_size), checks.random_source(self.random_state)
             )
             epochs = self.max_iter or min(steps, 10_000)
             if rate is None:

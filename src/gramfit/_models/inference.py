@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import _checks
-from .._core import sandwich
-from .._core.posterior import DensePosterior
-from .._core.solver import NormalEquations
-from .._core.sums import Sums
+from .._api import checks
+from .._core.inference import sandwich
+from .._core.inference.summary import Summary
+from .._core.passes.sums import Sums
+from .._core.solve.posterior import DensePosterior
+from .._core.solve.solver import NormalEquations
 from .._errors import AccuracyWarning, warn
 from .base import Fit, MomentsRegressor
-from .summary import Summary
 
 _COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _WEIGHT_KINDS = ("precision", "frequency")
@@ -42,7 +42,7 @@ class InferringRegressor(MomentsRegressor):
 
     def _uncertainty(self, purpose: str, weights: str) -> tuple[NormalEquations, float, float, np.ndarray]:
         """The equations, the number of observations, the residual degrees of freedom and each target's RSS."""
-        _checks.choice("weights", weights, _WEIGHT_KINDS)
+        checks.choice("weights", weights, _WEIGHT_KINDS)
         sums = self._sums_for(purpose)
         if self._is_constrained:
             raise ValueError(f"{purpose} is not valid for coefficients that were held positive.")
@@ -80,8 +80,8 @@ class InferringRegressor(MomentsRegressor):
         """
         from scipy.special import stdtrit
 
-        _checks.choice("kind", kind, _checks.INTERVAL_KINDS)
-        tail, rows, solution = _checks.tail_probability(level), self._query_rows(X), self._fitted.solution
+        checks.choice("kind", kind, checks.INTERVAL_KINDS)
+        tail, rows, solution = checks.tail_probability(level), self._query_rows(X), self._fitted.solution
         equations, _, freedom, rss = self._uncertainty("predict_interval", weights)
         posterior = DensePosterior.of(*equations.covariance_roots())
         out = rows.predict(solution, self.n_threads, posterior, 1.0, float(kind == "observation"))
@@ -132,8 +132,8 @@ class InferringRegressor(MomentsRegressor):
         from scipy import special
 
         _check_covariance(cov, groups, lags, weights, has_rows=X is not None and y is not None)
-        tail, uses_t = _checks.tail_probability(level), cov == "classical" if use_t is None else use_t
-        _checks.flag("use_t", uses_t)
+        tail, uses_t = checks.tail_probability(level), cov == "classical" if use_t is None else use_t
+        checks.flag("use_t", uses_t)
         equations, count, freedom, all_rss = self._uncertainty("summary", weights)
         sums, solution, first = equations.sums, self._fitted.solution, int(self._has_intercept)
         position = _target_position(sums, target)
@@ -153,7 +153,7 @@ class InferringRegressor(MomentsRegressor):
                     raise ValueError("Clustered errors need at least two groups.")
                 middle, test_freedom = middle * n_clusters / (n_clusters - 1) * (count - 1) / freedom, n_clusters - 1
             elif lags is not None:
-                _checks.integer("lags", lags, least=0, most=rows.n_rows)
+                checks.integer("lags", lags, least=0, most=rows.n_rows)
                 middle = sandwich.newey_west(pieces, rank, int(lags))
             else:
                 middle = sandwich.independent_rows(pieces, rank, max(int(cov[2]) - 1, 0), weights == "frequency")
@@ -201,7 +201,7 @@ class InferringRegressor(MomentsRegressor):
 
 
 def _check_covariance(cov: str, groups: Any, lags: Any, weights: str, *, has_rows: bool) -> None:
-    _checks.choice("cov", cov, _COVARIANCES)
+    checks.choice("cov", cov, _COVARIANCES)
     for kind, name, value in (("cluster", "groups", groups), ("HAC", "lags", lags)):
         if (cov == kind) != (value is not None):
             raise ValueError(f"{name}= and cov={kind!r} go together; got cov={cov!r} with{'out' * (value is None)} it.")
@@ -216,7 +216,7 @@ def _check_covariance(cov: str, groups: Any, lags: Any, weights: str, *, has_row
 def _target_position(sums: Sums, target: int | str | None) -> int:
     if target is None and sums.targets.count > 1:
         raise ValueError(f"A summary is for one target, and the model has {sums.targets.count}: pick one with target=.")
-    return _checks.positions("target", [target or 0], sums.targets.names, sums.targets.count)[0]
+    return checks.positions("target", [target or 0], sums.targets.names, sums.targets.count)[0]
 
 
 def _cluster_codes(groups: Any, n_rows: int) -> np.ndarray:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .. import _checks
-from .._bases import Basis
-from .._core.elastic import Net, Path, combined, nets
-from .._core.solver import Reread
-from .._core.sums import Sums
+from .._api import checks
+from .._bases.base import Basis
+from .._core.passes.sums import Sums
+from .._core.solve.elastic import Net, Path, combined, nets
+from .._core.solve.solver import Reread
 from .._errors import warn
 from .base import Fit
 from .penalized import PenalizedRegressor
@@ -24,9 +24,9 @@ class NetRegressor(PenalizedRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _checks.flag("positive", self.positive)
-        _checks.integer("max_iter", self.max_iter)
-        _checks.number("tol", self.tol)
+        checks.flag("positive", self.positive)
+        checks.integer("max_iter", self.max_iter)
+        checks.number("tol", self.tol)
 
     def _nets(self, sums: Sums) -> list[Net]:
         return nets(sums, self.fit_intercept, self._prior(sums.expansion, sums.targets), self.positive)
@@ -117,8 +117,8 @@ class ElasticNet(NetRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _checks.number("alpha", self.alpha)
-        _checks.number("l1_ratio", self.l1_ratio, most=1)
+        checks.number("alpha", self.alpha)
+        checks.number("l1_ratio", self.l1_ratio, most=1)
 
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
         return self._fit_at(sums, self.alpha, self.l1_ratio)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._bases import Basis
-from .._core.elastic import Net
-from .._core.folds import Folds, held_out_errors
-from .._core.solver import Reread
+from .._api import checks
+from .._bases.base import Basis
+from .._core.selection.folds import Folds, held_out_errors
+from .._core.solve.elastic import Net
+from .._core.solve.solver import Reread
 from .base import Fit
 from .lasso import NetRegressor
 from .validated import ValidatedRegressor, given_penalties, with_doubt
@@ -100,12 +100,12 @@ class ElasticNetCV(ValidatedRegressor, NetRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _checks.number("eps", self.eps, positive=True, most=1)
+        checks.number("eps", self.eps, positive=True, most=1)
         if given_penalties(self.alphas) is None and not self._ratios().all():
             raise ValueError("With l1_ratio=0 no penalty zeroes the coefficients, so there is no grid: pass alphas.")
 
     def _ratios(self) -> np.ndarray:
-        ratios = np.atleast_1d(_checks.finite_array("l1_ratio", self.l1_ratio))
+        ratios = np.atleast_1d(checks.finite_array("l1_ratio", self.l1_ratio))
         if ratios.ndim != 1 or not len(ratios) or ratios.min() < 0 or ratios.max() > 1:
             raise ValueError(f"l1_ratio must be one or more numbers from 0 to 1; got {self.l1_ratio!r}.")
         return ratios

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._bases import Basis
-from .._core.dual import Dual
-from .._core.elastic import combined, non_negative
-from .._core.expansion import Expansion
-from .._core.prior import Prior
-from .._core.small import fit_small
-from .._core.solver import NormalEquations, Reread
-from .._core.sums import Sums, Targets
+from .._api import checks
+from .._bases.base import Basis
+from .._core.basis.expansion import Expansion
+from .._core.passes.sums import Sums, Targets
+from .._core.solve.elastic import combined, non_negative
+from .._core.solve.prior import Prior
+from .._core.solve.small import fit_small
+from .._core.solve.solver import NormalEquations, Reread
+from .._core.wide.dual import Dual
 from .._sources.rows import Rows
 from .base import Fit
 from .inference import InferringRegressor
@@ -65,7 +65,7 @@ class LinearRegression(InferringRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _checks.flag("positive", self.positive)
+        checks.flag("positive", self.positive)
 
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
         if self.positive:

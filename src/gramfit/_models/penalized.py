@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._core.dual import Dual
-from .._core.expansion import Expansion
-from .._core.prior import Prior
-from .._core.sums import Targets
+from .._api import checks
+from .._core.basis.expansion import Expansion
+from .._core.passes.sums import Targets
+from .._core.solve.prior import Prior
+from .._core.wide.dual import Dual
 from .._sources.rows import Rows
 from .base import MomentsRegressor
 
@@ -21,8 +21,8 @@ class PenalizedRegressor(MomentsRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _checks.flag("penalize_intercept", self.penalize_intercept)
-        _checks.choice("scale", self.scale, _checks.SCALES)
+        checks.flag("penalize_intercept", self.penalize_intercept)
+        checks.choice("scale", self.scale, checks.SCALES)
 
     def _prior(self, expansion: Expansion, targets: Targets) -> Prior:
         count = expansion.n_features
@@ -30,12 +30,12 @@ class PenalizedRegressor(MomentsRegressor):
         factor, mean = np.ones(1 + count), np.zeros((1 + count, targets.count))
         factor[0] = has_intercept
         if self.penalty_factor is not None:
-            given = _checks.finite_array("penalty_factor", self.penalty_factor)
+            given = checks.finite_array("penalty_factor", self.penalty_factor)
             if given.shape != (count,) or (given < 0).any():
                 raise ValueError(f"penalty_factor must be {count} numbers of at least 0, one per feature; got {given}.")
             factor[1:] = given
         if self.prior_mean is not None:
-            given = _checks.finite_array("prior_mean", self.prior_mean)
+            given = checks.finite_array("prior_mean", self.prior_mean)
             length = given.shape[-1] if given.ndim else count
             if given.shape[:-1] not in ((), (targets.count,)) or length not in (count, count + has_intercept):
                 also = f", or {count + 1} with the intercept first" if has_intercept else ""

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from .. import _checks
-from .._bases import Basis
-from .._core.dual import is_wide
-from .._core.elastic import combined, non_negative
-from .._core.expansion import Expansion, most_moment_features
-from .._core.small import fit_small
-from .._core.solver import NormalEquations, Reread
-from .._core.sums import Sums
+from .._api import checks
+from .._bases.base import Basis
+from .._core.basis.expansion import Expansion, most_moment_features
+from .._core.passes.sums import Sums
+from .._core.solve.elastic import combined, non_negative
+from .._core.solve.small import fit_small
+from .._core.solve.solver import NormalEquations, Reread
+from .._core.wide.dual import is_wide
 from .._sources.rows import Rows
 from .base import Fit
 from .penalized import PenalizedRegressor
@@ -80,8 +80,8 @@ class Ridge(PenalizedRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        _checks.number("alpha", self.alpha)
-        _checks.flag("positive", self.positive)
+        checks.number("alpha", self.alpha)
+        checks.flag("positive", self.positive)
 
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
         prior = self._prior(sums.expansion, sums.targets)

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from .._accuracy import solve_accurately
-from .._bases import Basis
-from .._core import wide_validation
-from .._core.dual import Dual, is_wide
-from .._core.expansion import Expansion, most_moment_features
-from .._core.folds import Folds, blocks_of, held_out_errors
-from .._core.leave_one_out import leave_one_out
-from .._core.ridge_path import default_penalties, ridge_path
-from .._core.solver import NormalEquations, Reread
-from .._core.sums import Sums, Targets
+from .._bases.base import Basis
+from .._core.basis.expansion import Expansion, most_moment_features
+from .._core.passes.sums import Sums, Targets
+from .._core.selection.folds import Folds, blocks_of, held_out_errors
+from .._core.selection.leave_one_out import leave_one_out
+from .._core.selection.ridge_path import default_penalties, ridge_path
+from .._core.solve.solver import NormalEquations, Reread
+from .._core.wide import validation as wide_validation
+from .._core.wide.dual import Dual, is_wide
 from .._sources.rows import Rows
 from .base import Fit
 from .splits import Splits, no_usable_split

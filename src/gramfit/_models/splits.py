@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
 from .._accuracy import _FREE_EXTENDED_WORK, Result
-from .._core.expansion import Expansion
-from .._core.faults import no_weight
-from .._core.folds import Folds, Part
-from .._core.solver import Reread
-from .._core.tally import Request
+from .._api import checks
+from .._core.basis.expansion import Expansion
+from .._core.basis.faults import no_weight
+from .._core.passes.tally import Request
+from .._core.selection.folds import Folds, Part
+from .._core.solve.solver import Reread
 from .._sources.rows import Rows
 
 
@@ -50,7 +50,7 @@ def no_usable_split() -> ValueError:
 
 def _consecutive(count: int, rows: Rows) -> Splits:
     """`KFold`'s folds of the rows that have weight."""
-    _checks.integer("cv", count, least=2)
+    checks.integer("cv", count, least=2)
     has_weight = rows.has_weight()
     present = None if has_weight is None or has_weight.all() else np.flatnonzero(has_weight)
     n_samples = rows.n_rows if present is None else len(present)

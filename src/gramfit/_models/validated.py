@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import _checks
-from .._core.expansion import Expansion
-from .._core.folds import ERROR_GOAL, Folds
-from .._core.solver import Reread
-from .._core.sums import Sums
-from .._moments import Moments
+from .._api import checks
+from .._api.moments import Moments
+from .._core.basis.expansion import Expansion
+from .._core.passes.sums import Sums
+from .._core.selection.folds import ERROR_GOAL, Folds
+from .._core.solve.solver import Reread
 from .._sources.rows import Rows
 from .base import Fit
 from .penalized import PenalizedRegressor
@@ -22,9 +22,9 @@ from .splits import Splits, choose_accurately, splits_of, usable
 def given_penalties(alphas: Any) -> np.ndarray | None:
     """The penalties as an array, or None if `alphas` is only a count."""
     if alphas is None or isinstance(alphas, Integral):
-        _checks.integer("alphas", alphas, optional=True)
+        checks.integer("alphas", alphas, optional=True)
         return None
-    given = np.atleast_1d(_checks.finite_array("alphas", alphas))
+    given = np.atleast_1d(checks.finite_array("alphas", alphas))
     if given.ndim != 1 or not len(given) or given.min() < 0:
         raise ValueError(f"alphas must be a count, or one or more numbers of at least 0; got {alphas!r}.")
     return given

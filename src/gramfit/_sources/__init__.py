@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.block import Block, Columns, NamedColumns
-from .._core.sums import Targets
+from .._core.data.block import Block, Columns, NamedColumns
+from .._core.passes.sums import Targets
 from .arrays import matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
 from .frames import frame_columns, is_frame, is_series

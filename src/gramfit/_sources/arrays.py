@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.block import Columns
-from .._core.labels import Coding, Flags, Labels
-from .._kernels.read import TYPE_CODES
+from .._core.data.block import Columns
+from .._core.data.labels import Coding, Flags, Labels
+from .._kernels.rows.read import TYPE_CODES
 
 
 def _place(index: Any, column: object = None) -> str:

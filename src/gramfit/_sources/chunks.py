@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.block import Block
+from .._core.data.block import Block
 from .rows import Rows
 
 _LEAST_ROWS = 2**14  # shorter chunks are joined: a copy then costs less than a merge of their sums

@@ -13,13 +13,13 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._core.block import Block
-from .._core.expansion import Expansion
-from .._core.folds import Part, within
-from .._core.posterior import Posterior
-from .._core.solution import Solution
-from .._core.sums import Sums
-from .._core.tally import Request, Tally
+from .._core.basis.expansion import Expansion
+from .._core.data.block import Block
+from .._core.passes.sums import Sums
+from .._core.passes.tally import Request, Tally
+from .._core.selection.folds import Part, within
+from .._core.solve.posterior import Posterior
+from .._core.solve.solution import Solution
 from .rows import PartedRows, Result, Rows, added_pairs
 
 _FAN_IN = 8

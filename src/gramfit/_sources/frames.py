@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.block import NamedColumns
-from .._core.labels import Coding, Flags, Labels
+from .._core.data.block import NamedColumns
+from .._core.data.labels import Coding, Flags, Labels
 from .arrays import numbers, object_column, text_refusal
 from .chunks import Chunked
 

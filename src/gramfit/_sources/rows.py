@@ -6,17 +6,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._core import passes
-from .._core.block import Block
-from .._core.expansion import Expansion
-from .._core.faults import overflow, raise_on_bad_value
-from .._core.folds import Part, sum_parts
-from .._core.posterior import Posterior
-from .._core.prior import Prior
-from .._core.solution import Quality, Solution
-from .._core.summing import sum_block
-from .._core.sums import Sums, Targets
-from .._core.tally import Request, Tally, block_levels, joined_levels, tally_block
+from .._core.basis.expansion import Expansion
+from .._core.basis.faults import overflow, raise_on_bad_value
+from .._core.data.block import Block
+from .._core.passes import streaming
+from .._core.passes.summing import sum_block
+from .._core.passes.sums import Sums, Targets
+from .._core.passes.tally import Request, Tally, block_levels, joined_levels, tally_block
+from .._core.selection.folds import Part, sum_parts
+from .._core.solve.posterior import Posterior
+from .._core.solve.prior import Prior
+from .._core.solve.solution import Quality, Solution
 
 NO_TARGETS = Targets(0, False)
 
@@ -105,7 +105,7 @@ class Rows:
         """One pass for `Σ w r²`, and `Σ w r slots` if asked, where `r = factors @ slots`. It may not be finite."""
         count = self.targets.count
         return self.reduce(
-            lambda block: passes.sum_residuals(
+            lambda block: streaming.sum_residuals(
                 expansion.layout(count), block, frame, factors, with_products, n_threads
             ),
             added_pairs,
@@ -127,7 +127,7 @@ class Rows:
         for block in self.blocks():
             out = np.empty((len(solution.factors) + (posterior is not None), block.n_rows))
             if posterior is None:
-                is_finite = passes.predict(layout, block, solution.frame, solution.factors, out, n_threads)
+                is_finite = streaming.predict(layout, block, solution.frame, solution.factors, out, n_threads)
             else:
                 is_finite = posterior.predict(solution, block, scale, floor, out, n_threads)
             if not is_finite:

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from .._core.block import Block, Columns
-from .._core.expansion import Expansion, most_moment_features
-from .._core.faults import no_weight, overflow, raise_on_bad_value
-from .._core.folds import Part
-from .._core.pair import Pair
-from .._core.posterior import Posterior
-from .._core.prior import Prior
-from .._core.solution import Quality, Solution
-from .._core.sparse_dual import sparse_ridge
-from .._core.sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets, joined_ranges
-from .._core.tally import Request, Tally
-from .._kernels.sparse import apply_sparse_rows, mirror, pack_sparse_rows, sum_sparse_gram
-from .._kernels.tile import GAIN, SHIFT
+from .._core.basis.expansion import Expansion, most_moment_features
+from .._core.basis.faults import no_weight, overflow, raise_on_bad_value
+from .._core.data.block import Block, Columns
+from .._core.data.pair import Pair
+from .._core.passes.sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets, joined_ranges
+from .._core.passes.tally import Request, Tally
+from .._core.selection.folds import Part
+from .._core.solve.posterior import Posterior
+from .._core.solve.prior import Prior
+from .._core.solve.solution import Quality, Solution
+from .._core.wide.sparse_dual import sparse_ridge
+from .._kernels.gram.sparse import apply_sparse_rows, mirror, pack_sparse_rows, sum_sparse_gram
+from .._kernels.rows.tile import GAIN, SHIFT
 from .._threads import share, thread_count
 from .arrays import numbers
 from .rows import NO_TARGETS, PartedRows, added_pairs

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from .. import __version__
-from .._moments import Moments
+from .._api.moments import Moments
 from . import envelope
 from .fields import Fields, Malformed
 from .models import model_record, read_model

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.expansion import Expansion
-from .._core.solution import Quality
-from .._core.sums import Targets
+from .._core.basis.expansion import Expansion
+from .._core.passes.sums import Targets
+from .._core.solve.solution import Quality
 from .._models.base import Fit, MomentsRegressor
 from .._models.bayesian import BayesianRegression
 from .._models.descent import GradientDescentRegressor

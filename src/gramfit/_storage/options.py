@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._bases import Basis, Categorical, Function, Linear, Polynomial, SquaredExponential, Sum
-from .._core.terms import Bumps
+from .._bases.base import Basis, Categorical, Function, Linear, Polynomial, SquaredExponential, Sum
+from .._core.basis.terms import Bumps
 from .fields import Fields, Malformed
 from .values import Record, expansion_record, read_expansion, read_ufunc, ufunc_name
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._bases import MOST_DEGREE
-from .._core.expansion import MOST_FEATURES, Expansion
-from .._core.pair import Pair
-from .._core.posterior import DensePosterior, Posterior, WidePosterior
-from .._core.solution import Solution
-from .._core.sums import Sums, Targets
-from .._core.terms import Bumps, Indicators, Mapped, Monomials, Term
+from .._bases.base import MOST_DEGREE
+from .._core.basis.expansion import MOST_FEATURES, Expansion
+from .._core.basis.terms import Bumps, Indicators, Mapped, Monomials, Term
+from .._core.data.pair import Pair
+from .._core.passes.sums import Sums, Targets
+from .._core.solve.posterior import DensePosterior, Posterior, WidePosterior
+from .._core.solve.solution import Solution
 from .fields import Fields
 
 Record = dict[str, Any]

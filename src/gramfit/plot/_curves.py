@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.animation import FuncAnimation
 
-from .. import _checks
-from .._bases import Basis, expansion_of
-from .._core.block import Block, Columns
-from .._core.clean import clean_slots
-from .._core.pair import Pair
-from .._core.posterior import DensePosterior
-from .._core.solution import Solution
+from .._api import checks
+from .._bases.base import Basis, expansion_of
+from .._core.data.block import Block, Columns
+from .._core.data.pair import Pair
+from .._core.passes.clean import clean_slots
+from .._core.solve.posterior import DensePosterior
+from .._core.solve.solution import Solution
 from .._sources import query_rows
 from .._sources.rows import Rows
 from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, points, text
@@ -27,12 +27,12 @@ class _Sweep:
     def __init__(self, rows: Rows, column: Any) -> None:
         if column is None and rows.n_inputs > 1:
             raise ValueError(f"X has {rows.n_inputs} columns: pick the one for the horizontal axis with column=.")
-        [position] = _checks.positions("column", [column or 0], rows.names, rows.n_inputs)
+        [position] = checks.positions("column", [column or 0], rows.names, rows.n_inputs)
         self.label = text(rows.names[position] if rows.names else f"x{position}" if rows.n_inputs > 1 else "x")
         blocks = [block.inputs for block in rows.blocks() if block.n_rows]
         if not blocks:
             raise ValueError("There are no rows to plot.")
-        self.x = np.concatenate([_checks.finite_array(f"Column {self.label}", b.column(position)) for b in blocks])
+        self.x = np.concatenate([checks.finite_array(f"Column {self.label}", b.column(position)) for b in blocks])
         self.grid = np.linspace(self.x.min(), self.x.max(), _GRID)
         columns = [self.grid if k == position else _typical(blocks[0].column(k)) for k in range(rows.n_inputs)]
         self.rows = Rows(Block(Columns(columns)), rows.names)
@@ -58,7 +58,7 @@ def _typical(column: Any) -> Any:
 def _target(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, str]:
     """The observed and predicted targets, and their label."""
     names = model._training_rows(X, y, None).targets.names or model._fitted.solution.targets.names
-    observed, predicted = _checks.finite_array("y", y).ravel(), np.asarray(model.predict(X)).ravel()
+    observed, predicted = checks.finite_array("y", y).ravel(), np.asarray(model.predict(X)).ravel()
     if len(observed) != len(predicted) or not len(observed):
         raise ValueError(f"y must be one target with at least one row; got shape {np.shape(y)}.")
     return observed, predicted, text(names[0] if names else "y")
@@ -69,7 +69,7 @@ def _draws(model: Any, sweep: _Sweep, count: int, random_state: Any) -> np.ndarr
     if not isinstance(posterior, DensePosterior):
         return sweep.curves_of(solution, model.sample_posterior(count, random_state))
     # In the frame: rounded coefficients of offset powers could not give these curves.
-    noise = _checks.random_source(random_state).standard_normal((count, len(posterior.frame_root)))
+    noise = checks.random_source(random_state).standard_normal((count, len(posterior.frame_root)))
     return sweep.curves(solution, solution.factors + noise @ posterior.frame_root / model.noise_precision_**0.5)
 
 
@@ -101,7 +101,7 @@ def fit(
         The axes.
     """
     state = fitted(model)
-    _checks.integer("draws", draws, least=0)
+    checks.integer("draws", draws, least=0)
     observed, predicted, label = _target(model, X, y)
     rows = model._query_rows(X)
     if draws and state.posterior is None:
@@ -193,7 +193,7 @@ def descent(
     observed, _, label = _target(model, X, y)
     if steps is None:
         steps = np.unique(np.rint(np.geomspace(1, model.n_iter_ + 1, 40 if animate else 8)).astype(int)) - 1
-    steps = _checks.positions("steps", steps, None, model.n_iter_ + 1)
+    steps = checks.positions("steps", steps, None, model.n_iter_ + 1)
     sweep = _Sweep(model._query_rows(X), column)
     curves = sweep.curves_of(solution, np.column_stack([model.intercept_history_[steps], model.coef_history_[steps]]))
     ax = axes(ax)

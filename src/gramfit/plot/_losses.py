@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
-from .._core.objective import Objective, Profile
+from .._api import checks
+from .._core.descent.objective import Objective, Profile
 from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, text
 
 _GRID = 121
@@ -69,11 +69,11 @@ def loss_surface(model: Any, parameters: Any = None, *, kind: str = "contour", a
         The axes.
     """
     solution = fitted(model).solution
-    _checks.choice("kind", kind, ("contour", "surface"))
+    checks.choice("kind", kind, ("contour", "surface"))
     sums, names = model._sums_for("loss_surface"), ["intercept", *solution.expansion.feature_names]
     if parameters is None:
         parameters = list(range(not model.fit_intercept, len(names)))[:2]
-    chosen = _checks.positions("parameters", parameters, names, len(names))
+    chosen = checks.positions("parameters", parameters, names, len(names))
     if len(chosen) > 2 or (kind == "surface" and len(chosen) < 2):
         raise ValueError(f"parameters must be one or two, and two for a surface; got {len(chosen)}.")
     if kind == "surface" and ax is not None and ax.name != "3d":

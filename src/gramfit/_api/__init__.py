@@ -1,0 +1,1 @@
+"""The public functions and values that need no scikit-learn."""

@@ -1,0 +1,175 @@
+"""`loss`, `gradient`, `rmse` and `lstsq`."""
+
+from typing import Any
+
+import numpy as np
+
+from .._bases.base import Basis, expansion_of
+from .._core.basis.faults import no_weight, overflow
+from .._core.solve.small import fit_small
+from .._models.ridge import Ridge
+from .._sources import training_rows
+from . import checks
+
+
+def _mean_residuals(
+    X: Any, y: Any, coef: Any, intercept: Any, weights: Any, basis: Basis | None, n_threads: int | None, slopes: bool
+) -> tuple[float, Any]:
+    """J, and if `slopes` its gradient as a row per target, intercept first."""
+    checks.integer("n_threads", n_threads, optional=True)
+    rows = training_rows(X, y, weights)
+    if not rows.n_rows:
+        raise ValueError("There are no rows to take the mean over.")
+    expansion, count = expansion_of(basis, rows), rows.targets.count
+    coef, intercept = checks.finite_array("coef", coef), checks.finite_array("intercept", intercept)
+    if np.atleast_2d(coef).shape != (count, expansion.n_features) or intercept.shape not in ((), (count,)):
+        raise ValueError(
+            f"coef must have {expansion.n_features} values, and intercept one, for each of the {count} target(s); "
+            f"got shapes {coef.shape} and {intercept.shape}."
+        )
+    layout = expansion.layout(count)
+    factors = np.zeros((count + (weights is not None), layout.width))
+    factors[:count, 0], factors[:count, expansion.slots[1:]] = intercept, coef
+    np.fill_diagonal(factors[:, layout.size :], -1.0)
+    factors[count:, 0] = 1.0  # a residual of 1 sums the weights
+    squares, products = rows.sum_residuals(expansion, layout.raw_frame, factors, slopes, n_threads)
+    if not (np.isfinite(squares).all() and np.isfinite(products).all()):
+        rows.raise_on_bad_value(expansion)
+        raise overflow("The loss")
+    total = rows.n_rows if weights is None else squares[-1]
+    if not total:
+        raise no_weight()
+    slope = rows.targets.shaped(products[:count, expansion.slots] / total) if slopes else None
+    return float(squares[:count].sum() / (2 * total)), slope
+
+
+def loss(
+    X: Any,
+    y: Any,
+    coef: Any,
+    intercept: Any = 0.0,
+    *,
+    sample_weight: Any = None,
+    basis: Basis | None = None,
+    n_threads: int | None = None,
+) -> float:
+    """The loss `J = Σ w (ŷ - y)² / (2 Σ w)`, in one pass and without temporaries.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n_samples, n_columns)
+        The inputs.
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+        The targets. The losses of several are added.
+    coef : array of shape (n_features,) or (n_targets, n_features)
+        The coefficients.
+    intercept : float or array of shape (n_targets,), default=0.0
+        The constant term.
+    sample_weight : array of shape (n_samples,), optional
+        How many times each row counts.
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Returns
+    -------
+    float
+        J.
+    """
+    return _mean_residuals(X, y, coef, intercept, sample_weight, basis, n_threads, slopes=False)[0]
+
+
+def gradient(
+    X: Any,
+    y: Any,
+    coef: Any,
+    intercept: Any = 0.0,
+    *,
+    sample_weight: Any = None,
+    basis: Basis | None = None,
+    n_threads: int | None = None,
+) -> tuple[np.ndarray, Any]:
+    """The gradient of `loss`, accumulated per sample in one pass.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n_samples, n_columns)
+        The inputs.
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+        The targets.
+    coef : array of shape (n_features,) or (n_targets, n_features)
+        The coefficients.
+    intercept : float or array of shape (n_targets,), default=0.0
+        The constant term.
+    sample_weight : array of shape (n_samples,), optional
+        How many times each row counts.
+    basis : basis, optional
+        The features to make of the columns. By default the columns themselves.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+
+    Returns
+    -------
+    d_coef : ndarray of shape (n_features,) or (n_targets, n_features)
+        dJ/dcoef.
+    d_intercept : float or ndarray of shape (n_targets,)
+        dJ/dintercept.
+    """
+    slope = _mean_residuals(X, y, coef, intercept, sample_weight, basis, n_threads, slopes=True)[1]
+    return slope[..., 1:], slope[:, 0] if slope.ndim == 2 else float(slope[0])
+
+
+def rmse(y: Any, predicted: Any) -> float:
+    """The root mean squared error.
+
+    Parameters
+    ----------
+    y, predicted : array of shape (n_samples,) or (n_samples, n_targets)
+        The observed and predicted values. A single column matches a flat vector; nothing is broadcast.
+
+    Returns
+    -------
+    float
+        The root of the mean over all entries.
+    """
+    errors, other = checks.finite_array("y", y), checks.finite_array("predicted", predicted)
+    shapes = [array.shape[:1] if array.shape[1:] == (1,) else array.shape for array in (errors, other)]
+    if shapes[0] != shapes[1] or not errors.size:
+        raise ValueError(f"y and predicted must have the same, non-empty shape; got {errors.shape} and {other.shape}.")
+    errors -= other.reshape(errors.shape)
+    largest = float(np.abs(errors).max())
+    return largest and largest * float(np.sqrt(np.mean((errors / largest) ** 2)))
+
+
+def lstsq(
+    X: Any, y: Any, alpha: float = 0.0, *, fit_intercept: bool = True, sample_weight: Any = None
+) -> tuple[np.ndarray, Any]:
+    """Least squares or ridge with the least overhead, and the same accuracy and warnings as the estimators.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n_samples, n_columns)
+        The inputs.
+    y : array of shape (n_samples,) or (n_samples, n_targets)
+        The targets.
+    alpha : float, default=0.0
+        The ridge penalty.
+    fit_intercept : bool, default=True
+        Whether the model has a constant term.
+    sample_weight : array of shape (n_samples,), optional
+        How many times each row counts.
+
+    Returns
+    -------
+    coef : ndarray of shape (n_columns,) or (n_targets, n_columns)
+        The coefficients.
+    intercept : float or ndarray of shape (n_targets,)
+        The constant term.
+    """
+    if sample_weight is None and type(fit_intercept) is bool and type(alpha) in (float, int) and alpha >= 0:
+        small = fit_small(X, y, fit_intercept, float(alpha))
+        if small is not None:
+            return small.answer[1, 1:], float(small.answer[1, 0])
+    model = Ridge(alpha, fit_intercept=fit_intercept).fit(X, y, sample_weight)
+    return model.coef_, model.intercept_

@@ -1,0 +1,1 @@
+"""Bases: scikit-learn transformers that, passed as `basis=`, are expanded in cache instead."""

@@ -1,0 +1,175 @@
+"""`Expansion`: a basis bound to its inputs, as plain data. It compares equal whatever frame it is used in."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from ..._errors import listing
+from ..data.labels import Level, sorted_levels
+from .layout import Layout, layout_of
+from .terms import Bumps, Indicators, Monomials, Term, same_term
+
+MOST_FEATURES = 1_000_000
+
+
+@cache
+def memory_bytes() -> int:
+    """The machine's memory, taken as 16 GiB where the system does not say."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34
+
+
+def most_moment_features() -> int:
+    """A fit holds up to four double-double matrices of features by features."""
+    return math.isqrt(memory_bytes() // 64)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """Terms over `n_inputs` columns. `selected` picks and orders the features that the caller sees; None is all.
+
+    Features that are not selected are still summed, since a frame may mix them into those that are.
+    """
+
+    terms: tuple[Term, ...]
+    n_inputs: int
+    input_names: tuple[str, ...] | None = None
+    selected: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        self.require_at_most(MOST_FEATURES, "for any use")
+
+    @staticmethod
+    def of(terms: tuple[Term, ...], n_inputs: int, input_names: tuple[str, ...] | None) -> "Expansion":
+        """All the terms' features, apart from dropped levels."""
+        return Expansion(terms, n_inputs, input_names, _undropped(terms))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Expansion, (self.terms, self.n_inputs, self.input_names, self.selected)  # without the cached tables
+
+    def require_at_most(self, limit: int, reason: str) -> None:
+        count = sum(term.size for term in self.terms)
+        if count > limit:
+            remedy = "Use fewer columns, a lower degree or interactions=False."
+            largest = max(self.terms, key=lambda term: term.size)
+            if isinstance(largest, Indicators):
+                remedy = f"Column {self.column_labels[largest.columns[0]]!r} alone has {largest.size:,} levels."
+            raise ValueError(f"The basis has {count:,} features, and the limit is {limit:,} {reason}. {remedy}")
+
+    def require_room_for_moments(self) -> None:
+        self.require_at_most(most_moment_features(), "for moments in this machine's memory")
+
+    def layout(self, n_targets: int) -> Layout:
+        return layout_of(self.terms, n_targets) if n_targets else self._feature_layout
+
+    @cached_property
+    def _feature_layout(self) -> Layout:
+        return layout_of(self.terms, 0)
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """The slots of the constant and of the caller's features, in the caller's order."""
+        features = range(sum(term.size for term in self.terms)) if self.selected is None else self.selected
+        return np.array([-1, *features]) + 1
+
+    @property
+    def n_features(self) -> int:
+        return len(self.slots) - 1
+
+    @property
+    def column_labels(self) -> tuple[str, ...]:
+        return self.input_names or tuple(f"x{k}" for k in range(self.n_inputs))
+
+    @cached_property
+    def slot_names(self) -> list[str]:
+        labels = self.column_labels
+        return ["intercept", *(name for term in self.terms for name in term.names(labels))]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.slot_names[slot] for slot in self.slots[1:]]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the features are simply the inputs."""
+        return self.selected is None and self.terms == (Monomials(tuple(range(self.n_inputs))),)
+
+    def narrowed(self, features: list[int]) -> "Expansion":
+        """Only these of the caller's features. Plain inputs are narrowed with them; other bases keep their inputs."""
+        if not self.is_plain:
+            return dataclasses.replace(self, selected=tuple(int(self.slots[1 + k]) - 1 for k in features))
+        names = self.input_names and tuple(self.input_names[k] for k in features)
+        return Expansion((Monomials(tuple(range(len(features)))),), len(features), names)
+
+    @property
+    def indicators(self) -> list[Indicators]:
+        return [term for term in self.terms if isinstance(term, Indicators)]
+
+    @property
+    def level_columns(self) -> list[int]:
+        return [term.columns[0] for term in self.indicators]
+
+    def with_levels(self, levels: Sequence[tuple[Level, ...]]) -> "Expansion":
+        """With more levels: some for each of the `indicators`. Features that the caller picked stay as they are."""
+        more = iter(levels)
+        terms = tuple(
+            dataclasses.replace(term, levels=sorted_levels(term.levels + next(more)))
+            if isinstance(term, Indicators)
+            else term
+            for term in self.terms
+        )
+        if terms == self.terms:
+            return self
+        wider = Expansion.of(terms, self.n_inputs, self.input_names)
+        if self.selected == _undropped(self.terms):
+            return wider
+        return dataclasses.replace(wider, selected=tuple((self.places_in(wider)[self.slots[1:]] - 1).tolist()))
+
+    def with_levels_of(self, other: "Expansion") -> "Expansion":
+        """With the other's levels too, if it has indicators of the same columns."""
+        if self.level_columns != other.level_columns:
+            return self
+        return self.with_levels([term.levels for term in other.indicators])
+
+    def places_in(self, wider: "Expansion") -> np.ndarray:
+        """Where the constant and each feature's slot lie in an expansion that has more levels."""
+        places: list[np.ndarray] = [np.zeros(1)]
+        first = 1
+        for own, term in zip(self.terms, wider.terms, strict=True):
+            if isinstance(own, Indicators) and isinstance(term, Indicators):
+                places.append(first + np.array(term.positions(own.levels)))
+            else:
+                places.append(first + np.arange(term.size))
+            first += term.size
+        return np.concatenate(places).astype(np.intp)
+
+    def difference(self, other: "Expansion") -> str | None:
+        """How two expansions differ, for a message, or None if they do not."""
+        if self == other:
+            return None
+        if self.n_inputs != other.n_inputs or self.input_names != other.input_names:
+            return f"their columns differ: {listing(self.column_labels)} against {listing(other.column_labels)}"
+        if self.feature_names != other.feature_names:
+            return f"their features differ: {listing(self.feature_names)} against {listing(other.feature_names)}"
+        is_alike = len(self.terms) == len(other.terms) and all(map(same_term, self.terms, other.terms))
+        if is_alike and self.selected == other.selected:
+            return None
+        if any(a != b and isinstance(a, Bumps) for a, b in zip(self.terms, other.terms, strict=False)):
+            return (
+                "their SquaredExponential centres or length scales differ. Centres learned from data depend on the "
+                "rows: pass the same centers and length_scale explicitly"
+            )
+        return "their features have the same names, but come from different functions or bases"
+
+
+def _undropped(terms: tuple[Term, ...]) -> tuple[int, ...] | None:
+    dropped, first = set(), 0
+    for term in terms:
+        if isinstance(term, Indicators) and term.drops_first and term.levels:
+            dropped.add(first)
+        first += term.size
+    return tuple(k for k in range(first) if k not in dropped) if dropped else None

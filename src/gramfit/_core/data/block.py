@@ -1,0 +1,128 @@
+"""A block of rows that lies in memory, described so that kernels can read it in place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.codegen.trace import LANES
+from ..._kernels.rows.read import FLOAT32, FLOAT64, QUAD, TYPE_CODES
+from ..._kernels.rows.tile import CONTIGUOUS32, CONTIGUOUS64, COVERED, GATHERED, QUAD32, QUAD64
+from .labels import Labels
+
+
+def _lone_reader(code: int, stride: int) -> int:
+    return (
+        CONTIGUOUS64 if (code, stride) == (FLOAT64, 8) else CONTIGUOUS32 if (code, stride) == (FLOAT32, 4) else GATHERED
+    )
+
+
+def _readers(code: int, stride: int, length: int) -> list[int]:
+    """For a run of columns that are neighbours in memory."""
+    if length < QUAD or code not in (FLOAT64, FLOAT32):
+        return [_lone_reader(code, stride)] * length
+    readers = [COVERED] * length
+    for first in (*range(0, length - QUAD, QUAD), length - QUAD):  # the last may overlap the one before
+        readers[first] = QUAD64 if code == FLOAT64 else QUAD32
+    return readers
+
+
+class Columns:
+    """Columns of equal length: one 2-D array, or a list of 1-D arrays with a dtype each.
+
+    Kernels read arrays whose dtype is in TYPE_CODES. A listed column may be `Labels`, if only indicators use it.
+    """
+
+    __slots__ = ("data", "n_columns", "n_rows")
+
+    names: tuple[str, ...] | None = None
+
+    def __init__(self, data: np.ndarray | Sequence[Any]) -> None:
+        self.data = data
+        self.n_rows, self.n_columns = data.shape if isinstance(data, np.ndarray) else (len(data[0]), len(data))
+
+    def column(self, position: int) -> Any:
+        return self.data[:, position] if isinstance(self.data, np.ndarray) else self.data[position]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Columns":
+        return Columns(self.data[rows] if isinstance(self.data, np.ndarray) else [part[rows] for part in self.data])
+
+    def describe(self, positions: Sequence[int] | None = None) -> list[int]:
+        """The flattened rows of `Plan.columns` for these columns. They are valid for as long as the arrays live."""
+        data = self.data
+        positions = range(self.n_columns) if positions is None else positions
+        table: list[int] = []
+        if not isinstance(data, np.ndarray):
+            for position in positions:
+                column = data[position]
+                if type(column) is Labels:
+                    raise column.refusal()
+                address, stride, code = column.ctypes.data, column.strides[0], TYPE_CODES[column.dtype]
+                table += address, stride, code, _lone_reader(code, stride), address, 0, stride * LANES
+            return table
+        address, (stride, step), code = data.ctypes.data, data.strides, TYPE_CODES[data.dtype]
+        first = 0
+        for k, position in enumerate(positions, 1):
+            if k == len(positions) or positions[k] != position + 1 or step != data.itemsize:
+                start, length = address + positions[first] * step, k - first
+                for before, reader in enumerate(_readers(code, stride, length)):
+                    table += start + before * step, stride, code, reader, start, before, stride * LANES // length
+                first = k
+        return table
+
+    def precision(self, position: int) -> float:
+        """The relative spacing of the numbers that a column can hold: 0 for integers."""
+        dtype = self.data.dtype if isinstance(self.data, np.ndarray) else self.data[position].dtype
+        return 0.0 if dtype.kind != "f" else 2.0**-52 if dtype.itemsize == 8 else 2.0**-23
+
+
+class NamedColumns(Columns):
+    """Targets or weights whose names messages can use."""
+
+    __slots__ = ("names",)
+
+    def __init__(self, data: Sequence[Any], names: tuple[str, ...] | None) -> None:
+        super().__init__(data)
+        self.names = names
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Columns:
+        return NamedColumns([part[rows] for part in self.data], self.names)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Rows in memory: what every source produces and every pass reads."""
+
+    inputs: Columns
+    targets: Columns | None = None
+    weights: Columns | None = None
+    first_row: int = 0  # its position in the whole data, for messages
+    order: np.ndarray | None = None  # int64: read only these rows, in this order
+
+    @property
+    def n_rows(self) -> int:
+        return self.inputs.n_rows if self.order is None else len(self.order)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        if self.order is not None:
+            return Block(self.inputs, self.targets, self.weights, self.first_row, self.order[rows])
+        targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
+        return Block(self.inputs[rows], targets, weights, self.first_row + (rows.start or 0))
+
+    def gathered(self) -> "Block":
+        """The same rows without an `order`: a copy, if there was one."""
+        if self.order is None:
+            return self
+        targets, weights = (None if part is None else part[self.order] for part in (self.targets, self.weights))
+        return Block(self.inputs[self.order], targets, weights, self.first_row)
+
+    def sample(self, size: int) -> "Block":
+        """About `size` evenly spaced rows that have weight."""
+        rows = self.order
+        if self.weights is not None:
+            weights = self.weights.column(0)
+            rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] != 0]
+        count = self.n_rows if rows is None else len(rows)
+        picked = np.linspace(0, count - 1, min(size, count)).astype(np.int64)
+        return Block(self.inputs, self.targets, self.weights, 0, picked if rows is None else rows[picked]).gathered()

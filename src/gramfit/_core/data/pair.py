@@ -1,0 +1,102 @@
+"""`Pair`: an array of double-double numbers, with NumPy's operators."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.solve.pairs import ADD, DIVIDE, MULTIPLY, add_matrix_product, elementwise
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pair:
+    """`parts[0] + parts[1]`, unrounded: about 32 digits. Operators broadcast, and take plain arrays on the right."""
+
+    parts: np.ndarray
+
+    __array_ufunc__ = None  # `array * pair` must fail, not loop over objects
+
+    @staticmethod
+    def of(value: Any) -> "Pair":
+        if isinstance(value, Pair):
+            return value
+        parts = np.zeros((2, *np.shape(value)))
+        parts[0] = value
+        return Pair(parts)
+
+    @staticmethod
+    def zeros(*shape: int) -> "Pair":
+        return Pair(np.zeros((2, *shape)))
+
+    @staticmethod
+    def join(pairs: list[Any], axis: int) -> "Pair":
+        return Pair(np.concatenate([Pair.of(pair).parts for pair in pairs], axis=axis + 1))
+
+    @property
+    def rounded(self) -> np.ndarray:
+        """The nearest float64 values, as a view."""
+        return self.parts[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.parts.shape[1:]
+
+    @property
+    def T(self) -> "Pair":
+        return Pair(self.parts.swapaxes(1, 2))
+
+    def packed(self) -> np.ndarray:
+        """The parts as kernels take them. Any other layout, or a read-only array, would be compiled separately."""
+        flags = self.parts.flags
+        return self.parts if flags.c_contiguous and flags.writeable else self.parts.copy()
+
+    def copy(self) -> "Pair":
+        return Pair(self.parts.copy())
+
+    def __getitem__(self, index: Any) -> "Pair":
+        return Pair(self.parts[(slice(None), *index) if isinstance(index, tuple) else (slice(None), index)])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        for part, source in zip(self.parts, Pair.of(value).parts, strict=True):
+            part[index] = source
+
+    def _elementwise(self, operation: int, other: Any) -> "Pair":
+        other = Pair.of(other)
+        shape = self.shape if self.shape == other.shape else np.broadcast_shapes(self.shape, other.shape)
+        out = np.empty((2, *shape))
+        elementwise(operation, self._flattened(shape), other._flattened(shape), out.reshape(2, -1))
+        return Pair(out)
+
+    def _flattened(self, shape: tuple[int, ...]) -> np.ndarray:
+        if self.shape == shape:
+            return self.packed().reshape(2, -1)
+        out = np.empty((2, *shape))
+        out[0], out[1] = self.parts
+        return out.reshape(2, -1)
+
+    def __neg__(self) -> "Pair":
+        return Pair(-self.parts)
+
+    def __add__(self, other: Any) -> "Pair":
+        return self._elementwise(ADD, other)
+
+    def __sub__(self, other: Any) -> "Pair":
+        return self._elementwise(ADD, -Pair.of(other))
+
+    def __mul__(self, other: Any) -> "Pair":
+        return self._elementwise(MULTIPLY, other)
+
+    def __truediv__(self, other: Any) -> "Pair":
+        return self._elementwise(DIVIDE, other)
+
+    def __matmul__(self, other: Any) -> "Pair":
+        """The product of two matrices. It is fastest with the sparser or shorter one on the left."""
+        other = Pair.of(other)
+        if self.shape[1] != other.shape[0]:
+            raise ValueError(f"cannot multiply {self.shape} by {other.shape}")
+        out = Pair.zeros(self.shape[0], other.shape[1])
+        add_matrix_product(self.packed(), other.packed(), out.parts)
+        return out
+
+    def column_sums(self) -> "Pair":
+        return (Pair.of(np.ones((1, self.shape[0]))) @ self)[0]

@@ -1,0 +1,32 @@
+"""Share numbered tasks among threads, from Python."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from ..._threads import share
+
+
+def share_steps(work: Callable[[Iterator[int]], Iterable[object]], n_tasks: int, workers: int) -> None:
+    """Each thread runs through `work(tasks)`, and all draw from the same tasks. Ctrl-C stops each at its next step."""
+    numbers, is_stopped = itertools.count(), threading.Event()
+
+    def run(counter: np.ndarray) -> None:
+        try:
+            for _ in work(itertools.takewhile(n_tasks.__gt__, numbers)):
+                if is_stopped.is_set():
+                    return
+        except BaseException:
+            is_stopped.set()
+            raise
+
+    try:
+        share(run, min(workers, n_tasks))
+    finally:
+        is_stopped.set()
+
+
+def each_task(task: Callable[[int], object], n_tasks: int, workers: int) -> None:
+    share_steps(lambda tasks: map(task, tasks), n_tasks, workers)

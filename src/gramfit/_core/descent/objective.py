@@ -1,0 +1,170 @@
+"""The loss of gradient descent as a function of the scaled parameters, from the sums or from the rows."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._kernels.rows.tile import SHIFT
+from ..basis.expansion import Expansion
+from ..basis.faults import no_weight, overflow
+from ..basis.frame import move_coefficients, move_features
+from ..data.block import Block
+from ..data.pair import Pair
+from ..passes.clean import clean_slots
+from ..passes.sums import Sums, Targets
+from ..solve.prior import scales_from
+from ..solve.solution import Solution
+from ..solve.solver import Reread
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Each slot's mean, standard deviation and range in the caller's units, and a frame to read the rows in."""
+
+    frame: np.ndarray
+    weight: float
+    mean: np.ndarray
+    std: np.ndarray
+    ranges: np.ndarray | None
+
+    @staticmethod
+    def of_sums(sums: Sums) -> "Profile":
+        return Profile(sums.frame, sums.weight, sums.mean.rounded, sums.std, sums.ranges)
+
+    @staticmethod
+    def of_rows(blocks: Iterable[Block], expansion: Expansion) -> "Profile":
+        """One pass whose cost is linear in the features."""
+        layout = expansion.layout(1)
+        weight, precision, mean, squares = 0.0, 2.0**-52, np.zeros(layout.width), np.zeros(layout.width)
+        low, high = np.full(layout.width, np.inf), np.full(layout.width, -np.inf)
+        for block in blocks:
+            precision = np.maximum(precision, layout.precision(block))
+            for slots, weights, _ in clean_slots(block, expansion, 1, layout.raw_frame):
+                own_weight = weights.sum()
+                own_mean = slots @ weights / own_weight
+                share, gap = own_weight / (weight + own_weight), own_mean - mean
+                squares += (slots - own_mean[:, None]) ** 2 @ weights + gap**2 * weight * share
+                weight, mean = weight + own_weight, mean + gap * share
+                low, high = np.minimum(low, slots.min(axis=1)), np.maximum(high, slots.max(axis=1))
+        if not weight:
+            raise no_weight()
+        frame = layout.raw_frame.copy()
+        frame[SHIFT, layout.framed] = mean[layout.framed]
+        std = np.sqrt(squares / weight)
+        return Profile(
+            frame, weight, mean, np.where(high - low > precision * abs(mean), std, 0.0), np.array([low, high])
+        )
+
+
+class Objective:
+    """J as a function of `[intercept, coefficients]` of the features `(feature - offset) * multiplier`.
+
+    A parameter that cannot move (no intercept, or a constant feature once centred) has a multiplier of 0.
+    """
+
+    def __init__(
+        self, expansion: Expansion, profile: Profile, scale: str | None, fit_intercept: bool, source: Sums | Reread
+    ) -> None:
+        self.expansion, self.profile, self._source = expansion, profile, source
+        self.layout, slots = expansion.layout(1), expansion.slots
+        mean, std = profile.mean[slots], profile.std[slots]
+        is_centered = scale is not None and fit_intercept
+        self.offset = mean.copy() if is_centered else np.zeros(len(slots))
+        self.multiplier = 1 / scales_from(scale, std, None if profile.ranges is None else profile.ranges[:, slots])
+        if scale is not None and not fit_intercept:
+            self.multiplier[1:] = 1 / np.where(std > 0, 1 / self.multiplier, np.where(mean != 0, abs(mean), 1.0))[1:]
+        if is_centered:
+            self.multiplier[std == 0] = 0.0
+        self.offset[0], self.multiplier[0] = 0.0, fit_intercept
+        self._means, self._stds = (mean - self.offset) * self.multiplier, std * self.multiplier
+
+    @property
+    def has_sums(self) -> bool:
+        return isinstance(self._source, Sums)
+
+    @property
+    def trace(self) -> float:
+        """The mean squared norm of a scaled row."""
+        return float(self._means @ self._means + self._stds @ self._stds)
+
+    def parameters(self, coefficients: np.ndarray) -> np.ndarray:
+        """The parameters that give the caller's `[intercept, coefficients]`."""
+        result = np.divide(coefficients, self.multiplier, out=np.zeros(len(coefficients)), where=self.multiplier > 0)
+        result[0] += self.offset @ coefficients
+        return result
+
+    def coefficients(self, path: np.ndarray) -> np.ndarray:
+        """The caller's `[intercept, coefficients]` for each row of parameters."""
+        result = path * self.multiplier
+        result[:, 0] -= result @ self.offset
+        return result
+
+    def _exact_coefficients(self, parameters: np.ndarray) -> Pair:
+        result = Pair.of(parameters[:, None]) * self.multiplier[:, None]
+        result[:1] = result[:1] - Pair.of(self.offset[None]) @ result
+        return result
+
+    def solution(self, parameters: np.ndarray, targets: Targets) -> Solution:
+        coefficients = self._exact_coefficients(parameters)
+        return Solution.from_coefficients(self.expansion, targets, self.profile.frame, coefficients)
+
+    def _scaled(self, products: Pair) -> Pair:
+        """Sums of the frame's slots times something, as means of the scaled features times it."""
+        raw = move_features(self.layout, self.profile.frame, self.layout.raw_frame, products)[self.expansion.slots]
+        return (raw - Pair.of(self.offset[:, None]) @ raw[:1]) * (self.multiplier / self.profile.weight)[:, None]
+
+    def evaluate(self, parameters: np.ndarray, target_factor: float = -1.0) -> tuple[float, np.ndarray]:
+        """J and its gradient."""
+        raw = Pair.zeros(self.layout.width, 1)
+        raw[self.expansion.slots], raw[-1] = self._exact_coefficients(parameters), target_factor
+        residual = move_coefficients(self.layout, self.layout.raw_frame, self.profile.frame, raw)
+        if isinstance(self._source, Sums):
+            products = (residual.T @ self._source.gram).T
+            square = (residual.T @ products).rounded[0, 0]
+        else:
+            (square,), row = self._source(residual.rounded.T)
+            products = Pair.of(row.T)
+        return float(np.maximum(square, 0.0)) / (2 * self.profile.weight), self._scaled(products).rounded[:, 0].copy()
+
+    @cached_property
+    def curvature(self) -> np.ndarray:
+        assert isinstance(self._source, Sums)
+        return np.ascontiguousarray(self._scaled(self._scaled(self._source.gram).T).rounded) * self.profile.weight
+
+    @cached_property
+    def curvature_range(self) -> tuple[float, float]:
+        """The smallest curvature that is not rounding (0 if it is unknown), and the largest."""
+        if not self.trace:
+            return 1.0, 1.0
+        if not math.isfinite(self.trace):
+            raise overflow("The curvature of the loss")
+        if self.has_sums:
+            values = np.linalg.eigvalsh(self.curvature)
+            return float(values[values > 1e-13 * values[-1]][0]), float(values[-1])
+        return 0.0, _largest_eigenvalue(lambda vector: self.evaluate(vector, 0.0)[1], len(self.offset))
+
+    def flatness(self, parameters: np.ndarray, closeness: float) -> np.ndarray:
+        """The two rows a, b of the test `|slope - a × slope[0]| <= b`, which does not depend on units.
+
+        It says that the residual's mean, and its correlation with each feature, is under `closeness` or is rounding.
+        """
+        mean_y, std_y = self.profile.mean[-1], self.profile.std[-1]
+        sizes, centers = np.hypot(self._means, self._stds), np.zeros(len(parameters))
+        spreads = sizes
+        if self.multiplier[0]:
+            centers[1:], spreads = self._means[1:], np.append(1.0, self._stds[1:])
+        else:
+            std_y = math.hypot(mean_y, std_y)
+        rounding = 2.0**-51 * (sizes @ np.abs(parameters))
+        return np.array([centers, spreads * (closeness * (std_y or abs(mean_y)) + rounding) + sizes * rounding / 4])
+
+
+def _largest_eigenvalue(multiply: Callable[[np.ndarray], np.ndarray], size: int) -> float:
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    operator = LinearOperator((size, size), matvec=lambda vector: multiply(vector.ravel()), dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(size)
+    return float(eigsh(operator, k=1, which="LA", v0=start, tol=1e-6, return_eigenvectors=False)[0])

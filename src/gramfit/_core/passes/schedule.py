@@ -1,0 +1,83 @@
+"""Cut a block into chunks, and share them among threads that each have a tile.
+
+The chunks depend on the block's shape alone, so `n_threads` never changes a bit. Kernels return to Python after each
+round of chunks, which bounds the memory and lets Ctrl-C through.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.codegen.simd import ROW_STEP
+from ..._kernels.codegen.trace import LANES
+from ..._threads import share, thread_count
+
+# Work is counted in multiply-adds, of which a core does about 2e10 a second. Reading a cell costs about READ of them.
+READ = 20
+_CHUNK_WORK = 4e6  # handing less to another thread costs more than it saves
+_TASK_WORK = 3e9
+_ROUND_BYTES = 2**23
+_LEAST_CHUNKS = 32  # enough to share out evenly. Beyond that longer is better, as no prefetch reaches a chunk's start
+_MOST_TILES_PER_CHUNK = 64  # a chunk is summed in float64, so this bounds its rounding
+
+
+def aligned_zeros(size: int) -> np.ndarray:
+    memory = np.zeros(size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size]
+
+
+def new_tile(n_slots: int, height: int) -> np.ndarray:
+    """Zeros aligned to a cache line. The spare vector in each slot keeps slots from sharing cache sets."""
+    return aligned_zeros(n_slots * (height + LANES)).reshape(n_slots, height + LANES)
+
+
+def tile_height(n_rows: int, rows: int) -> int:
+    """`rows`, or fewer for short data, as a height that a tile can have."""
+    return max(ROW_STEP, min(rows // ROW_STEP, -(-n_rows // ROW_STEP)) * ROW_STEP)
+
+
+def chunk_bounds(n_rows: int, height: int, row_work: float, least_tiles: int = 1) -> np.ndarray:
+    ample = min(n_rows // _LEAST_CHUNKS, int(_TASK_WORK / row_work)) // height
+    tiles = min(_MOST_TILES_PER_CHUNK, max(least_tiles, int(_CHUNK_WORK / (row_work * height)), ample))
+    if n_rows <= tiles * height:
+        return np.array([0, n_rows], np.int64)
+    n_chunks = -(-n_rows // (tiles * height))
+    n_chunks += n_chunks % 2 if n_chunks < 16 else 0  # few, long chunks should come out even
+    bounds = np.arange(n_chunks + 1, dtype=np.int64) * -(-n_rows // height) // n_chunks * height
+    bounds[-1] = n_rows
+    return bounds
+
+
+def worker_count(n_threads: int | None, n_tasks: int, work: float) -> int:
+    return 1 if n_tasks == 1 or work < 2 * _CHUNK_WORK else min(thread_count(n_threads), n_tasks)
+
+
+def rounds(bounds: np.ndarray, per_round: int) -> Iterator[np.ndarray]:
+    return (bounds[first : first + per_round + 1] for first in range(0, len(bounds) - 1, per_round))
+
+
+def chunks_per_round(bounds: np.ndarray, row_work: float, workers: int, chunk_bytes: int = 1) -> int:
+    if len(bounds) == 2:
+        return 1
+    most = min(_ROUND_BYTES / chunk_bytes / workers, _TASK_WORK / (row_work * max(1, bounds[1])))
+    return min(len(bounds) - 1, workers * max(1, int(most)))
+
+
+def on_tiles(kernel: Callable[..., Any], tiles: list[Any], *arguments: Any) -> list[Any]:
+    free = iter(tiles)
+    return share(lambda counter: kernel(counter, next(free), *arguments), len(tiles))
+
+
+def triangle_bands(panels: int, work: float) -> np.ndarray:
+    """Cut a chunk's triangle of blocks into bands of equal area, if one task would take too long."""
+    if work <= _TASK_WORK:
+        return np.array([0, panels], np.int64)
+    shares = np.sqrt(np.linspace(0, 1, math.ceil(work / _TASK_WORK) + 1))
+    return np.unique(np.rint(panels * shares).astype(np.int64))
+
+
+def streaming_bounds(n_rows: int, row_work: float) -> np.ndarray:
+    return chunk_bounds(n_rows, tile_height(n_rows, int(min(512, _CHUNK_WORK / row_work))), row_work)

@@ -1,0 +1,104 @@
+"""The passes over a block whose cost per row is linear in the features: frames, residuals and predictions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.codegen.simd import ROW_STEP
+from ..._kernels.codegen.trace import LANES
+from ..._kernels.rows import apply
+from ..._kernels.rows.partials import fold
+from ..._kernels.rows.read import TYPE_CODES
+from ..._kernels.rows.survey import GROUPS, choose_frame
+from ..._kernels.rows.tile import read_tile
+from ..._kernels.solve.small import predict_small
+from ..basis.layout import Layout
+from ..data.block import Block
+from .schedule import READ, chunks_per_round, new_tile, on_tiles, rounds, streaming_bounds, tile_height, worker_count
+
+_NO_ROOT = np.zeros((0, 0))
+
+
+def sample_frame(layout: Layout, block: Block) -> np.ndarray:
+    """A frame that centres and scales the block, judged from a sample of its rows that have weight."""
+    size = GROUPS * LANES * (1 if block.n_rows < 4096 else 32 // LANES if not len(layout.products) else 32)
+    if layout.derived and block.n_rows > size:
+        block = block.sample(size)
+    for plan, piece in layout.plans(block, layout.raw_frame):
+        choose_frame(plan, piece.n_rows, np.empty(size, np.int64), np.empty(size), layout.framed)
+        return plan.frame[:2, : layout.width].copy()
+    return layout.raw_frame
+
+
+def sum_residuals(
+    layout: Layout, block: Block, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `factors` and its residual `r = factors @ slots`: `Σ w r²`, and `Σ w r slots` if asked."""
+    slots = layout.width if with_products else 0
+    size = len(factors) * (slots + 1 + LANES)
+    row_work = layout.width * (READ + 4.0 * len(factors))
+    total = np.zeros((2, size))
+    factors = np.array(factors, np.float64, order="C")
+    for plan, piece in layout.plans(block, frame):
+        bounds = streaming_bounds(piece.n_rows, row_work)
+        workers = worker_count(n_threads, len(bounds) - 1, row_work * piece.n_rows)
+        per_round = chunks_per_round(bounds, row_work, workers, 8 * size)
+        tiles = [new_tile(layout.n_slots + LANES, ROW_STEP) for _ in range(workers)]
+        partial = np.zeros((per_round, 1, size))
+        for chunks in rounds(bounds, per_round):
+            on_tiles(apply.sum_residuals, tiles, plan, chunks, factors, slots, partial)
+            fold(partial[: len(chunks) - 1], total)
+    sums = total[0].reshape(len(factors), -1)
+    return sums[:, 0], sums[:, 1 : 1 + slots]
+
+
+def triangular_root(root: np.ndarray) -> np.ndarray:
+    """The form of `root` (slots × any) that `predict` takes: R, upper triangular and padded, with RᵀR = root rootᵀ."""
+    upper = np.linalg.qr(root.T, mode="r")
+    result = np.zeros(((len(upper) // apply.ROOTS + 1) * apply.ROOTS, len(root)))
+    result[: len(upper)] = upper
+    return result
+
+
+def predict(
+    layout: Layout,
+    block: Block,
+    frame: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
+    n_threads: int | None,
+    root: np.ndarray = _NO_ROOT,
+    floor: float = 0.0,
+) -> bool:
+    """Write `factors @ slots` to `out`, then `sqrt(floor + |root @ slots|²)`. True if all are finite."""
+    data: Any = block.inputs.data
+    if block.n_rows <= ROW_STEP and root is _NO_ROOT and block.order is None and layout.reads_whole(data):
+        stride, step = data.strides
+        return predict_small(data.ctypes.data, stride, step, TYPE_CODES[data.dtype], frame, factors, out) == 0
+    row_work = layout.width * (READ + 2.0 * len(factors) + 0.5 * len(root))
+    check, offset = 0.0, 0
+    for plan, piece in layout.plans(block, frame):
+        bounds = streaming_bounds(piece.n_rows, row_work)
+        workers = worker_count(n_threads, len(bounds) - 1, row_work * piece.n_rows)
+        tiles = [new_tile(layout.n_slots, ROW_STEP) for _ in range(workers)]
+        for chunks in rounds(bounds, chunks_per_round(bounds, row_work, workers)):
+            check += sum(on_tiles(apply.predict_rows, tiles, plan, chunks, factors, root, floor, out, offset))
+        offset += piece.n_rows
+    return check == 0
+
+
+def slot_blocks(
+    layout: Layout, block: Block, frame: np.ndarray, cells: int = 2**17
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """The unweighted slots `(width, rows)` and the weights, a few rows at a time, in a buffer that is reused.
+
+    For work that NumPy does well enough. Nothing here checks that the values are finite.
+    """
+    height = tile_height(block.n_rows, cells // layout.n_slots)
+    tile = new_tile(layout.n_slots, height)
+    for plan, piece in layout.plans(block, frame):
+        for start in range(0, piece.n_rows, height):
+            count = min(height, piece.n_rows - start)
+            read_tile(plan, start, count, tile)
+            yield tile[: layout.width, :count], tile[plan.weight_slot, :count] if plan.weight_slot else None

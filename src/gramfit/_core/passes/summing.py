@@ -1,0 +1,57 @@
+"""Turn one block of rows into `Sums`."""
+
+import math
+
+import numpy as np
+
+from ..._kernels.rows.tile import SHIFT
+from ..basis.expansion import Expansion
+from ..basis.faults import overflow, raise_on_bad_value, raise_on_only_nulls
+from ..basis.frame import frame_around
+from ..basis.layout import Layout
+from ..data.block import Block
+from . import gram as gram_pass
+from . import streaming
+from .sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets
+
+
+def slot_ranges(layout: Layout, block: Block) -> np.ndarray:
+    """Each slot's minimum and maximum, in the caller's units, over the rows that have weight."""
+    low, high = np.full(layout.width, np.inf), np.full(layout.width, -np.inf)
+    for slots, weights in streaming.slot_blocks(layout, block, layout.raw_frame):
+        values = slots if weights is None else slots[:, weights != 0]
+        low = np.minimum(low, values.min(axis=1, initial=np.inf))
+        high = np.maximum(high, values.max(axis=1, initial=-np.inf))
+    return np.array([low, high])
+
+
+def sum_block(
+    block: Block,
+    expansion: Expansion,
+    targets: Targets,
+    is_extended: bool,
+    n_threads: int | None,
+    frame: np.ndarray | None = None,
+) -> Sums:
+    """One pass over the block, in the given frame or one chosen from a sample of its rows."""
+    expansion.require_room_for_moments()
+    if not block.n_rows:
+        return Sums.empty(expansion, targets)
+    raise_on_only_nulls(block, expansion)
+    layout = expansion.layout(targets.count)
+    frame = streaming.sample_frame(layout, block) if frame is None else frame
+    for is_retry in (False, True):
+        gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, is_extended, n_threads)
+        diagonal = gram.rounded.diagonal()
+        if diagonal.max() < 1e290 and math.isfinite(log_weight):
+            break
+        if is_retry:
+            raise overflow("A sum of squares")
+        raise_on_bad_value(block, expansion)
+        reach = np.abs(slot_ranges(layout, block) / 2 - frame[SHIFT] / 2).max(axis=0)  # the sample missed a huge value
+        frame = frame_around(frame, frame[SHIFT], reach, layout.framed & (reach > 0))
+    if not count:
+        return Sums.empty(expansion, targets)
+    rounding = np.sqrt(diagonal) * math.sqrt(EXTENDED_ERROR if is_extended else FAST_ERROR)
+    precision = layout.precision(block)
+    return Sums(expansion, targets, frame, gram, int(count), float(log_weight), is_extended, rounding, precision)

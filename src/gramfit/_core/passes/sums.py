@@ -1,0 +1,225 @@
+"""`Sums`: the value behind `Moments`. Everything that a linear model needs to know about any number of rows."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._errors import listing
+from ..._kernels.rows.tile import GAIN, SHIFT
+from ..basis.expansion import Expansion
+from ..basis.frame import frame_around, move_bound, move_features, move_gram
+from ..basis.layout import Layout
+from ..data.pair import Pair
+
+# The error of a Gram entry relative to the root of its two diagonals. Measured errors are several times smaller.
+FAST_ERROR = 2.0**-50
+EXTENDED_ERROR = 2.0**-102
+
+
+@dataclass(frozen=True)
+class Targets:
+    count: int
+    is_flat: bool  # y had one dimension, so predictions have too
+    names: tuple[str, ...] | None = None
+
+    def shaped(self, per_target: np.ndarray) -> np.ndarray:
+        """An array with one entry or row per target, without that axis if y was flat."""
+        return per_target[0] if self.is_flat else per_target
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The weighted Gram of `[1, features, targets]` about a frame. Never changed once made."""
+
+    expansion: Expansion
+    targets: Targets
+    frame: np.ndarray  # (2, width): shifts and power-of-two gains
+    gram: Pair
+    n_samples: int  # rows with weight
+    log_weight: float  # the sum of their log weights, for likelihoods that read weights as precisions
+    is_extended: bool
+    rounding: np.ndarray  # entry (i, j) is wrong by less than about rounding[i] * rounding[j]
+    precision: np.ndarray  # each slot's relative rounding in the input, which decides what counts as dependent
+    ranges: np.ndarray | None = None  # (2, size): each feature slot's minimum and maximum in the caller's units
+
+    @staticmethod
+    def empty(expansion: Expansion, targets: Targets) -> "Sums":
+        expansion.require_room_for_moments()
+        layout = expansion.layout(targets.count)
+        zeros = np.zeros(layout.width)
+        return Sums(
+            expansion, targets, layout.raw_frame, Pair.zeros(len(zeros), len(zeros)), 0, 0.0, True, zeros, zeros
+        )
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.expansion.layout(self.targets.count)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # nothing cached
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # joblib may hand back read-only memory maps, for which kernels would be compiled again.
+        self.__dict__.update({k: np.array(v) if isinstance(v, np.ndarray) else v for k, v in state.items()})
+
+    @property
+    def weight(self) -> float:
+        return float(self.gram.parts[0, 0, 0])
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """Each slot's norm in the frame."""
+        return np.sqrt(np.abs(self.gram.rounded.diagonal()))
+
+    @cached_property
+    def grain(self) -> np.ndarray:
+        """The norm of what rounding to the input's dtype may have added to each slot, in the frame."""
+        offset = self.frame[SHIFT] * self.frame[GAIN] * self.norms[0]
+        grain = self.precision * np.hypot(offset + self.gram.rounded[0] / self.norms[0], self.frame_spread)
+        if len(self.layout.products):
+            relative = np.divide(grain, self.norms, out=np.zeros_like(grain), where=self.norms > 0)
+            for slot, left, right in self.layout.products.tolist():
+                relative[slot] = relative[left] + relative[right]
+                grain[slot] = relative[slot] * self.norms[slot]
+        return grain
+
+    @cached_property
+    def frame_spread(self) -> np.ndarray:
+        """Each slot's norm about its mean, in the frame, to float64 accuracy."""
+        return np.sqrt(np.maximum(self.norms**2 - (self.gram.rounded[0] / self.norms[0]) ** 2, 0.0))
+
+    @cached_property
+    def mean(self) -> Pair:
+        """Each slot's mean in the caller's units."""
+        return move_features(self.layout, self.frame, self.layout.raw_frame, self.gram[:, :1] / self.gram[0, 0])[:, 0]
+
+    def covariance(self) -> Pair:
+        """The slots' covariance in the caller's units, divided by the total weight."""
+        mean = self.gram[:, :1] / self.gram[0, 0]
+        centered = self.gram / self.gram[0, 0] - mean @ mean.T
+        centered[0] = centered[:, 0] = 0.0
+        return move_gram(self.layout, self.frame, self.layout.raw_frame, centered)
+
+    @cached_property
+    def std(self) -> np.ndarray:
+        """Each slot's standard deviation in the caller's units, and exactly 0 if it is only rounding."""
+        mean = self.gram[0] / self.gram[0, 0]
+        diagonal = np.arange(self.layout.width)
+        spread = np.sqrt(np.maximum((self.gram[diagonal, diagonal] - mean * self.gram[0]).rounded, 0.0))
+        if len(self.layout.products):
+            std = np.sqrt(np.maximum(self.covariance().rounded.diagonal(), 0.0))
+        else:
+            std = spread / self.norms[0] / self.frame[GAIN]
+        is_constant = spread <= self.grain + 4 * self.rounding
+        for slot, left, right in self.layout.products.tolist():
+            is_tiny = std[slot] <= 2.0**-50 * abs(self.mean.rounded[slot])
+            is_constant[slot] = is_tiny or (is_constant[left] and is_constant[right])
+        return np.where(is_constant, 0.0, std)
+
+    def in_frame(self, frame: np.ndarray) -> "Sums":
+        if np.array_equal(frame, self.frame):
+            return self
+        gram = move_gram(self.layout, self.frame, frame, self.gram)
+        rounding = move_bound(self.layout, self.frame, frame, self.rounding)
+        return dataclasses.replace(self, frame=frame, gram=gram, rounding=rounding)
+
+    def widened(self, expansion: Expansion) -> "Sums":
+        """The same rows under an expansion with more levels. No frame moves an indicator, so the new sums are 0."""
+        if expansion is self.expansion:
+            return self
+        blank = Sums.empty(expansion, self.targets)
+        features = self.expansion.places_in(expansion)
+        slots = np.concatenate([features, np.arange(blank.layout.size, blank.layout.width)])
+        frame, gram, rounding, precision = blank.frame.copy(), blank.gram, blank.rounding.copy(), blank.precision.copy()
+        frame[:, slots], gram[np.ix_(slots, slots)] = self.frame, self.gram
+        rounding[slots], precision[slots] = self.rounding, self.precision
+        ranges = None
+        if self.ranges is not None:
+            ranges = np.zeros((2, blank.layout.size))
+            ranges[:, features] = self.ranges
+        return dataclasses.replace(
+            self, expansion=expansion, frame=frame, gram=gram, rounding=rounding, precision=precision, ranges=ranges
+        )
+
+    def merged(self, other: "Sums") -> "Sums":
+        """The sums of both sets of rows, over the levels of both."""
+        if self.expansion.indicators:
+            mine, theirs = self.expansion, other.expansion
+            self, other = self.widened(mine.with_levels_of(theirs)), other.widened(theirs.with_levels_of(mine))
+        difference = self.expansion.difference(other.expansion) or _target_difference(self.targets, other.targets)
+        if difference:
+            raise ValueError(f"These moments cannot be merged: {difference}.")
+        if not self.n_samples or not other.n_samples:
+            return other if other.n_samples else self
+        frame = self.frame if np.array_equal(self.frame, other.frame) else common_frame([self, other])
+        a, b = self.in_frame(frame), other.in_frame(frame)
+        ranges = None if a.ranges is None or b.ranges is None else joined_ranges(a.ranges, b.ranges)
+        return Sums(
+            a.expansion,
+            a.targets if a.targets.names else dataclasses.replace(a.targets, names=b.targets.names),
+            frame,
+            a.gram + b.gram,
+            a.n_samples + b.n_samples,
+            a.log_weight + b.log_weight,
+            a.is_extended and b.is_extended,
+            np.hypot(a.rounding, b.rounding),
+            np.maximum(a.precision, b.precision),
+            ranges,
+        )
+
+    def decayed(self, factor: float) -> "Sums":
+        """The sums with every row's weight multiplied by `factor`."""
+        gram = self.gram * factor
+        if not gram.rounded[0, 0] > 1e-250:  # low parts would underflow: nothing is left of these rows
+            return Sums.empty(self.expansion, self.targets)
+        log_weight = self.log_weight + self.n_samples * math.log(factor)
+        return dataclasses.replace(self, gram=gram, log_weight=log_weight, rounding=self.rounding * math.sqrt(factor))
+
+    def narrowed(self, features: list[int]) -> "Sums":
+        """The sums of only these of the caller's features, in this order."""
+        expansion = self.expansion.narrowed(features)
+        if not self.expansion.is_plain:
+            return dataclasses.replace(self, expansion=expansion)
+        own = self.expansion.slots[[0, *(1 + k for k in features)]]
+        slots = np.concatenate([own, np.arange(self.layout.size, self.layout.width)])
+        return dataclasses.replace(
+            self,
+            expansion=expansion,
+            frame=self.frame[:, slots].copy(),
+            gram=self.gram[np.ix_(slots, slots)].copy(),
+            rounding=self.rounding[slots],
+            precision=self.precision[slots],
+            ranges=None if self.ranges is None else self.ranges[:, own],
+        )
+
+
+def joined_ranges(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])
+
+
+def _target_difference(a: Targets, b: Targets) -> str | None:
+    if a.count != b.count:
+        return f"one has {a.count} targets and the other {b.count}"
+    if a.names and b.names and a.names != b.names:
+        return f"their targets differ: {listing(a.names)} against {listing(b.names)}"
+    return None
+
+
+def common_frame(parts: Sequence[Sums]) -> np.ndarray:
+    """A frame centred on all the parts' rows: the heaviest part's, except in the slots where that is too far off."""
+    frame = max(parts, key=lambda part: part.weight).frame
+    total = sum(part.weight for part in parts)
+    shares = np.array([[part.weight / total] for part in parts])
+    means = np.array([(p.frame[SHIFT] - frame[SHIFT]) + p.gram.rounded[0] / p.weight / p.frame[GAIN] for p in parts])
+    spreads = np.array([part.frame_spread / part.norms[0] / part.frame[GAIN] for part in parts])
+    offset = (shares * means).sum(axis=0)
+    spread = np.hypot.reduce(np.sqrt(shares) * np.hypot(spreads, means - offset), axis=0)
+    spread = np.where(spread > 0, spread, np.abs(offset))
+    with np.errstate(over="ignore"):
+        size = spread * frame[GAIN]
+    is_off = (np.abs(offset) > spread / 4) | (size > 4) | (size < 1 / 64)
+    return frame_around(frame, frame[SHIFT] + offset, 2 * spread, parts[0].layout.framed & is_off & (spread > 0))

@@ -1,0 +1,1 @@
+"""Cross-validation: folds, paths of penalties and leave-one-out."""

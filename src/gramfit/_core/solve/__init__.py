@@ -1,0 +1,1 @@
+"""From sums to coefficients: systems, priors, constraints and posteriors."""

@@ -1,0 +1,174 @@
+"""The elastic net and non-negative least squares on sums: coordinate descent first, then exact steps where needed."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._kernels.rows.tile import GAIN, SHIFT
+from ..._kernels.solve.coordinate import ROUNDING, Problem, descend
+from ..basis.frame import move_coefficients, move_gram
+from ..data.pair import Pair
+from ..passes.sums import Sums, Targets
+from ..selection.folds import sub_block
+from .active_set import Objective, Vertex, minimize
+from .prior import Prior, feature_scales
+from .solution import Quality, Solution
+
+_POLISHING_ENTRIES = 8  # for a fit that is already within its tolerance
+_FAINT = 1e-10  # a standardised penalty that float64 gradients hardly resolve
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Fits at several penalties, a column or an entry each."""
+
+    coefficients: np.ndarray  # (features, penalties)
+    residuals: Pair  # (slots, penalties)
+    sweeps: np.ndarray
+    is_converged: np.ndarray
+    doubt: np.ndarray  # the relative error of the predictions, from the sums' rounding
+    last: Vertex | None  # the last fit that was finished exactly
+
+
+class Net:
+    """One target's sums as the kernel takes them: the caller's features, centred and scaled to unit norm.
+
+    The objective is `½ Σ w (y - ŷ)² + l1 Σ factor |scale × coefficient| + ½ l2 × prior`.
+    """
+
+    def __init__(self, sums: Sums, fit_intercept: bool, prior: Prior, positive: bool) -> None:
+        self.sums, self._fit_intercept, self._prior, self._positive = sums, fit_intercept, prior, bool(positive)
+        layout, features = sums.layout, sums.expansion.slots[1:]
+        centered, self._means = sums.gram, sums.gram[:, :1] / sums.gram[0, 0]
+        if fit_intercept:
+            centered = centered - self._means @ centered[:1]
+            centered[0] = centered[:, 0] = 0.0
+        unshifted = sums.frame.copy()  # it keeps its gains, so that no square overflows
+        unshifted[SHIFT] = 0.0
+        gains = unshifted[GAIN].copy()
+        for slot, left, right in layout.products.tolist():
+            gains[slot] = gains[left] * gains[right]
+        gram = move_gram(layout, sums.frame, unshifted, centered).rounded
+        norms = np.sqrt(np.maximum(gram.diagonal(), 0.0))
+        self._is_usable = norms[features] > 0
+        if fit_intercept and prior.factor[0] == 0:
+            self._is_usable &= sums.std[features] > 0
+        self._used = used = np.flatnonzero(self._is_usable & ((sums.std[features] > 0) | (not fit_intercept)))
+        if prior.mean.any():
+            self._is_usable[:] = True  # the prior alone can move a coefficient
+        slots, target_norm = features[used], norms[-1] or 1.0
+        self._gram = gram[np.ix_(slots, slots)] / norms[slots] / norms[slots, None]
+        self._cross = gram[slots, -1] / norms[slots] / target_norm
+        self._norms, self._target_norm = norms[slots] / gains[slots], target_norm / gains[-1]
+        self._rounding = sums.rounding[slots] / norms[slots]
+        self._l1 = (prior.factor * feature_scales(sums, prior.scale))[1:]
+
+    def largest_l1(self) -> float:
+        """The least `l1` at which every penalised coefficient is zero."""
+        is_penalized = self._l1[self._used] > 0
+        pulls = self._cross * self._norms * self._target_norm
+        if not is_penalized.all():
+            objective = self._objective(1.0, 0.0)
+            vertex = minimize(objective, np.zeros(len(self._l1)), self._is_usable & (self._l1 == 0), len(self._l1))
+            pulls = objective.pulls(vertex.residuals)[0][self._used]
+        pulls = (pulls if self._positive else np.abs(pulls))[is_penalized]
+        return float((pulls / self._l1[self._used][is_penalized]).max(initial=0.0))
+
+    def path(self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int, *, finish_last: bool = False) -> Path:
+        """Fit each pair of strengths, starting from the fit before. Strong penalties should come first."""
+        count = len(l1)
+        problem, betas, gaps, sweeps = self._descend(l1, l2, tol, max_iter)
+        is_converged = gaps + ROUNDING * np.abs(betas).sum(axis=1) ** 2 <= tol
+        faint = np.flatnonzero(problem.l1[-1] < _FAINT)
+        if (
+            len(faint)
+            and np.linalg.eigvalsh(self._gram[np.ix_(faint, faint)] + np.diag(problem.l2[-1, faint]))[0] < 1e-8
+        ):
+            is_converged &= problem.l1[:, faint].min(axis=1) >= _FAINT  # their gradients are lost in rounding
+        coefficients = self._coefficients(betas)
+        residuals, vertex = self._residuals(coefficients), None
+        doubt = (betas**2) @ self._rounding**2
+        for step in np.flatnonzero(~is_converged | (finish_last & (np.arange(count) == count - 1))):
+            start = coefficients[:, step - bool(step and not is_converged[step])]
+            entries = _POLISHING_ENTRIES if is_converged[step] else max_iter
+            vertex = minimize(self._objective(l1[step], l2[step]), start, self._is_usable, entries)
+            coefficients[:, step], residuals[:, step] = vertex.coefficients, vertex.residuals[:, 0]
+            is_converged[step] |= vertex.is_optimal
+            doubt[step] = vertex.quality.coefficients if vertex.quality.is_rank_certain else 1.0
+        return Path(coefficients, residuals, sweeps, is_converged, doubt, vertex)
+
+    def exact(self, l1: float, l2: float) -> Vertex:
+        """The minimum itself. Descent only gives a start, so the prior may have a mean and penalise the intercept."""
+        _, betas, _, _ = self._descend(np.array([l1], float), np.array([l2], float), 1e-12, 100)
+        start = self._coefficients(betas)[:, 0]
+        return minimize(self._objective(l1, l2), start, self._is_usable, 30 * len(start))
+
+    def _descend(
+        self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
+    ) -> tuple[Problem, np.ndarray, np.ndarray, np.ndarray]:
+        used, size, count = self._used, len(self._used), len(l1)
+        ridge = (self._prior.roots(self.sums)[1:][used] / self._norms) ** 2
+        lasso = self._l1[used] / self._norms / self._target_norm
+        problem = Problem(self._gram, self._cross, np.outer(l1, lasso), np.outer(l2, ridge), self._positive)
+        betas, gaps, sweeps = np.zeros((count, size)), np.zeros(count), np.zeros(count, np.int64)
+        scratch = np.empty(size), np.empty(size, np.int64), np.empty((size, size + 1))
+        step = 0
+        while step < count:
+            step = descend(problem, step, float(tol), int(max_iter), betas, gaps, sweeps, *scratch)
+        return problem, betas, gaps, sweeps
+
+    def _coefficients(self, betas: np.ndarray) -> np.ndarray:
+        coefficients = np.zeros((len(self._l1), len(betas)))
+        coefficients[self._used] = (betas * (self._target_norm / self._norms)).T
+        return coefficients
+
+    def _objective(self, l1: float, l2: float) -> Objective:
+        return Objective(self.sums, self._fit_intercept, self._prior, float(l2), l1 * self._l1, self._positive)
+
+    def _residuals(self, coefficients: np.ndarray) -> Pair:
+        sums, layout = self.sums, self.sums.layout
+        raw = Pair.zeros(layout.width, coefficients.shape[1])
+        raw.rounded[sums.expansion.slots[1:]] = coefficients * sums.frame[GAIN, -1]
+        raw.rounded[-1] = -sums.frame[GAIN, -1]
+        residuals = move_coefficients(layout, layout.raw_frame, sums.frame, raw)
+        if self._fit_intercept:
+            residuals[0] = -(self._means[1:].T @ residuals[1:])[0]
+        return residuals
+
+
+def nets(sums: Sums, fit_intercept: bool, prior: Prior, positive: bool) -> list[Net]:
+    """A separate problem for each target."""
+    if sums.targets.count == 1:
+        return [Net(sums, fit_intercept, prior, positive)]
+    return [
+        Net(
+            sub_block(sums, sums.expansion, Targets(1, True), k),
+            fit_intercept,
+            dataclasses.replace(prior, mean=prior.mean[:, k : k + 1]),
+            positive,
+        )
+        for k in range(sums.targets.count)
+    ]
+
+
+def combined(sums: Sums, fit_intercept: bool, vertices: list[Vertex]) -> tuple[Solution, Quality]:
+    """One solution from each target's own."""
+    size, residuals = sums.layout.size, Pair.zeros(sums.layout.width, len(vertices))
+    residuals[:size] = Pair.join([vertex.residuals[:size] for vertex in vertices], axis=1)
+    residuals[size:] = -np.eye(len(vertices))
+    solution = Solution.from_residuals(sums, residuals)
+    solution.coefficients[:, 1:] = [vertex.coefficients for vertex in vertices]
+    if not fit_intercept:
+        solution.coefficients[:, 0] = 0.0
+    qualities = [vertex.quality for vertex in vertices]
+    return solution, Quality(
+        max(quality.coefficients for quality in qualities),
+        dependent=tuple(dict.fromkeys(name for quality in qualities for name in quality.dependent)),
+        is_rank_certain=all(quality.is_rank_certain for quality in qualities),
+    )
+
+
+def non_negative(sums: Sums, fit_intercept: bool, prior: Prior, alpha: float) -> list[Vertex]:
+    """Each target's ridge fit under the constraint that no feature's coefficient is negative."""
+    return [net.exact(0.0, alpha) for net in nets(sums, fit_intercept, prior, positive=True)]

@@ -1,0 +1,59 @@
+"""R² from sums that merge, for rows that are not all in one place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..basis.faults import overflow, raise_on_bad_value
+from ..data.block import Block
+from ..passes import streaming
+from .solution import Solution
+
+
+def residuals_of(solution: Solution, block: Block, predicted: np.ndarray) -> np.ndarray:
+    """`y - predicted`, a row per target. Raises if any is not finite."""
+    assert block.targets is not None
+    residuals = np.array([block.targets.column(k) for k in range(block.targets.n_columns)], np.float64) - predicted
+    if not np.isfinite(residuals).all():
+        raise_on_bad_value(block, solution.expansion)
+        raise overflow("A residual")
+    return residuals
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """For each target, its weighted mean, and the weighted sums of squares about that and about the predictions."""
+
+    weight: float
+    mean: np.ndarray
+    total: np.ndarray
+    residual: np.ndarray
+
+    @staticmethod
+    def of(solution: Solution, n_threads: int | None, block: Block) -> "Score":
+        raise_on_bad_value(block, solution.expansion)
+        weights = np.ones(block.n_rows) if block.weights is None else block.weights.column(0).astype(np.float64)
+        if not weights.any():
+            return Score(0.0, *np.zeros((3, solution.targets.count)))
+        if not weights.all():
+            block, weights = block.sample(block.n_rows), weights[weights != 0]
+        predicted = np.empty((solution.targets.count, block.n_rows))
+        streaming.predict(solution.expansion.layout(0), block, solution.frame, solution.factors, predicted, n_threads)
+        y = residuals_of(solution, block, np.zeros((1, 1)))
+        mean = y[:, 0] + (y - y[:, :1]) @ weights / weights.sum()  # exact for a constant
+        squares = (y - mean[:, None]) ** 2, residuals_of(solution, block, predicted) ** 2
+        return Score(float(weights.sum()), mean, squares[0] @ weights, squares[1] @ weights)
+
+    def joined(self, other: "Score") -> "Score":
+        if not other.weight:
+            return self
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        total = self.total + other.total + self.weight * share * gap**2
+        return Score(weight, self.mean + share * gap, total, self.residual + other.residual)
+
+    @property
+    def r2(self) -> float:
+        """The mean over the targets. As in scikit-learn, a constant one scores 1 if it is met, and otherwise 0."""
+        unexplained = np.divide(self.residual, self.total, out=np.sign(self.residual), where=self.total > 0)
+        return float(1 - unexplained.mean())

@@ -1,0 +1,64 @@
+"""The short way for small, plain and well-posed problems. Anything else is left to the general one."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.codegen.trace import LANES
+from ..._kernels.solve.small import solve_small, sum_small
+from ..basis.expansion import Expansion
+from ..basis.terms import Monomials
+from ..data.pair import Pair
+from ..passes.sums import EXTENDED_ERROR, Sums, Targets
+from .solution import Solution
+
+_MOST_CELLS = 2**15  # the rows are copied, into the second-level cache
+_MOST_WORK = 2**20  # rows × columns²
+_FLOAT64 = np.dtype(np.float64)
+_ONE_TARGET = Targets(1, is_flat=True)
+
+
+@dataclass(slots=True)
+class SmallFit:
+    n_rows: int
+    frame: np.ndarray
+    gram: np.ndarray
+    answer: np.ndarray  # the factors in the frame, and the caller's coefficients
+    rss: float  # with the penalty, if there is one
+
+    def solution_and_sums(self) -> tuple[Solution, Sums]:
+        expansion, precision = _plain(len(self.gram[0]) - 2)
+        rounding = np.sqrt(self.gram[0].diagonal() * EXTENDED_ERROR)
+        return (
+            Solution(expansion, _ONE_TARGET, self.frame[:, :-1].copy(), self.answer[:1], self.answer[1:]),
+            Sums(expansion, _ONE_TARGET, self.frame, Pair(self.gram), self.n_rows, 0.0, True, rounding, precision),
+        )
+
+
+@functools.cache
+def _plain(n_columns: int) -> tuple[Expansion, np.ndarray]:
+    """The expansion of that many float64 columns, and its slots' precision."""
+    return Expansion((Monomials(tuple(range(n_columns))),), n_columns), np.array([0, *[2.0**-52] * n_columns, 0])
+
+
+def fit_small(X: Any, y: Any, fit_intercept: bool, alpha: float) -> SmallFit | None:
+    """The fit of a float64 matrix and vector in double-double, or None. It never raises on bad input."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray or X.ndim != 2 or not X.dtype == y.dtype == _FLOAT64:
+        return None
+    n_rows, width = X.shape[0], X.shape[1] + 2
+    if y.shape != (n_rows,) or not 2 < width <= n_rows or n_rows * width > min(_MOST_CELLS, _MOST_WORK // width):
+        return None
+    tile, frame, gram = (
+        np.zeros((2, width, -(-n_rows // LANES) * LANES)),
+        np.empty((2, width)),
+        np.empty((2, width, width)),
+    )
+    tile[0, 1:-1, :n_rows], tile[0, -1, :n_rows] = X.T, y
+    sum_small(tile, n_rows, fit_intercept, frame, gram)
+    first, answer = 1 - fit_intercept, np.zeros((2, width - 1))
+    work, order = np.zeros((4, 2, width + 1, width + 1)), np.empty(width - 1 - first, np.int64)
+    rss = solve_small(gram, frame, first, alpha, work, order, answer)
+    return None if not 0 < rss < math.inf else SmallFit(n_rows, frame, gram, answer, rss)

@@ -1,0 +1,82 @@
+"""A fitted linear function, and what is known about its accuracy."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._kernels.rows.tile import GAIN
+from ..basis.expansion import Expansion
+from ..basis.frame import move_coefficients
+from ..data.pair import Pair
+from ..passes.sums import Sums, Targets
+
+GOAL = 2e-11  # of the largest standardised coefficient; beyond it, "auto" pays for more
+PROMISE = 1e-10  # beyond it, a fit warns
+SPREAD_GOAL = 4e-9  # relative, for residual sums of squares and covariances
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Predictions are `factors @ slots` in the frame. The caller's coefficients are for reading only: even correctly
+    rounded, they may cancel to nothing."""
+
+    expansion: Expansion
+    targets: Targets
+    frame: np.ndarray  # (2, size)
+    factors: np.ndarray  # (targets, size)
+    coefficients: np.ndarray  # (targets, 1 + features), intercept first, in the caller's units
+
+    @staticmethod
+    def from_residuals(sums: Sums, residuals: Pair, is_zero: np.ndarray | None = None) -> "Solution":
+        """From a column per target over all slots, with -1 at the target. `is_zero` marks coefficients that are 0."""
+        layout, size = sums.layout, sums.layout.size
+        gains = sums.frame[GAIN, size:, None]
+        raw = move_coefficients(layout, sums.frame, layout.raw_frame, residuals)
+        coefficients = raw.rounded[sums.expansion.slots].T / gains
+        if is_zero is not None:
+            coefficients[:, is_zero] = 0.0
+        factors = residuals.rounded[:size].T / gains
+        factors[:, 0] += sums.frame[0, size:]
+        return Solution(sums.expansion, sums.targets, sums.frame[:, :size].copy(), factors.copy(), coefficients.copy())
+
+    @staticmethod
+    def from_coefficients(expansion: Expansion, targets: Targets, frame: np.ndarray, coefficients: Pair) -> "Solution":
+        """From the caller's coefficients, `(1 + features, targets)`."""
+        layout = expansion.layout(0)
+        frame = frame[:, : layout.size].copy()
+        raw = Pair.zeros(layout.size, targets.count)
+        raw[expansion.slots] = coefficients
+        factors = move_coefficients(layout, layout.raw_frame, frame, raw).rounded.T.copy()
+        return Solution(expansion, targets, frame, factors, coefficients.rounded.T.copy())
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Estimated relative errors. A model leaves at 0 those that none of its results depend on."""
+
+    coefficients: float = 0.0  # against the largest standardised coefficient
+    residual: float = 0.0  # of the residual sum of squares
+    covariance: float = 0.0
+    dependent: tuple[str, ...] = ()  # the features that take part in a linear dependence
+    is_rank_certain: bool = True
+
+    @property
+    def meets_goal(self) -> bool:
+        return self.is_rank_certain and self.coefficients <= GOAL and max(self.residual, self.covariance) <= SPREAD_GOAL
+
+    def shortfall(self) -> str | None:
+        """What to tell the caller, if the result has fewer digits than gramfit promises."""
+        if not self.is_rank_certain:
+            return "float64 sums cannot tell whether the dependent columns are exactly or only nearly so"
+        if not self.coefficients <= PROMISE:
+            return f"the coefficients may have only {_digits(self.coefficients)} correct digits"
+        if not self.residual <= 1e-6:
+            return (
+                f"the fit is so close that its residual variance may have only {_digits(self.residual)} correct digits"
+            )
+        return None
+
+
+def _digits(error: float) -> int:
+    return int(-math.log10(error)) if error < 1 else 0

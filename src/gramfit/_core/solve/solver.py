@@ -1,0 +1,237 @@
+"""Solve the normal equations, estimate the digits that were lost, and win them back from the rows where that pays."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._kernels.rows.tile import GAIN
+from ..basis.frame import move_coefficients
+from ..data.pair import Pair
+from ..passes.sums import EXTENDED_ERROR, Sums
+from .factor import factorize, probes
+from .prior import Prior
+from .solution import GOAL, SPREAD_GOAL, Quality, Solution
+from .system import System
+
+# One more pass over the rows: for each row u of the argument and `r = u @ slots`, `Σ w r²` and `Σ w r slots`.
+Reread = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_FLOAT_NOISE = 2.0**-51  # of a float64 residual, against the sum of its terms' sizes
+_WELL_CONDITIONED = 1e-12  # the sums' error times the squared condition number: that is, up to about 50
+_TINY = 1e-300
+
+
+def floor_of(system: System) -> np.ndarray:
+    """The norms below which `factorize` takes a combination of columns for zero."""
+    margin = 4.0 if system.sums.is_extended else 8.0
+    return np.array([system.grain[: system.size], margin * system.noise[: system.size]])
+
+
+class NormalEquations:
+    """The minimiser of `Σ w (y - ŷ)² + alpha × prior`, and the one of least norm if there are several.
+
+    `zero` marks features whose coefficient must be 0. `rss` is each target's residual sum of squares.
+    """
+
+    def __init__(
+        self,
+        sums: Sums,
+        fit_intercept: bool,
+        prior: Prior | None = None,
+        alpha: float = 0.0,
+        zero: np.ndarray | None = None,
+    ) -> None:
+        self.sums, self.fit_intercept, self._zero = sums, fit_intercept, zero
+        self.system = system = System(sums, fit_intercept, prior, alpha, zero)
+        self.factor = factor = factorize(system.matrix, floor_of(system), float64_will_do=not sums.is_extended)
+        size, count = system.size, sums.targets.count
+
+        noise = system.noise[:size, None]
+        disturbances = noise * probes(size)
+        sides = np.zeros((2, size, count + disturbances.shape[1]))
+        sides[:, :, :count], sides[0, :, count:] = system.matrix.parts[:, :size, size:], disturbances
+        solved = np.zeros((2, size + count, sides.shape[2]))
+        solved[:, :size] = factor.solve(Pair(sides)).parts
+        np.fill_diagonal(solved[0, size:, :count], -1.0)
+        self._unknowns = Pair(solved[:, :, :count].copy())
+        self._responses = Pair(solved[:, :, count:])
+        self._nulls = self._with_targets(factor.null_vectors()) if factor.rank < size else None
+        self._is_rank_certain = (
+            self._nulls is None or sums.is_extended or not system.noise[factor.order[factor.rank :]].any()
+        )
+
+        self._residuals = system.to_slots(self._unknowns)
+        self._rss = _quadratic_forms(sums.gram, self._residuals)
+        self._sensitivity = float(np.linalg.norm(noise * solved[0, :size, count:]))
+        self._disturbance = np.hypot.reduce(system.noise[:, None] * solved[0, :, :count], axis=0)
+        self._rss_error = _norms(sums.rounding, self._residuals) ** 2
+        self._error = self._coefficient_errors()
+
+    @property
+    def rank(self) -> int:
+        """The number of independent features, apart from the intercept."""
+        return self.factor.rank - self.fit_intercept
+
+    @property
+    def rss(self) -> np.ndarray:
+        root = np.sqrt(np.where(self._rss > self._rss_error, self._rss, 0.0))
+        with np.errstate(over="ignore"):
+            return (root / self.sums.frame[GAIN, self.sums.layout.size :]) ** 2
+
+    def quality(self, *, residual: bool = False, covariance: bool = False) -> Quality:
+        """The estimated errors of the coefficients, and of the other results that the caller will use."""
+        residual = residual and not self.sums.is_extended  # what is left then is below the rounding of y
+        return Quality(
+            float(self._error.max()),
+            float((self._rss_error / np.maximum(self._rss, self._rss_error + _TINY)).max()) if residual else 0.0,
+            self._sensitivity if covariance else 0.0,
+            self._dependent_names(),
+            self._is_rank_certain,
+        )
+
+    def solution(self) -> Solution:
+        is_zero = None
+        if not self.fit_intercept or self._zero is not None:
+            is_zero = np.zeros(len(self.sums.expansion.slots), bool)
+            is_zero[0], is_zero[1:] = not self.fit_intercept, False if self._zero is None else self._zero
+        return Solution.from_residuals(self.sums, self._least_norm(self._residuals), is_zero)
+
+    def residuals(self) -> Pair:
+        """The solution as a column per target over the frame's slots, with -1 at the target."""
+        return self._least_norm(self._residuals)
+
+    def null_directions(self) -> Pair | None:
+        """Columns over the frame's slots that change neither a prediction nor the penalty, if there are any."""
+        return self._clean_nulls()
+
+    def covariance_roots(self) -> tuple[np.ndarray, np.ndarray]:
+        """R with `R Rᵀ` the coefficients' covariance at unit noise: over the frame's slots, and the caller's."""
+        sums = self.sums
+        root = self._least_norm(self.system.to_slots(self._with_targets(self.factor.inverse_root())))
+        raw = self._in_callers_units(root).rounded[sums.expansion.slots]
+        raw[0] *= self.fit_intercept
+        return root.rounded[: sums.layout.size], raw
+
+    def effects(self) -> np.ndarray:
+        """Each target along the orthonormal columns that `covariance_roots` gives, in the caller's units.
+
+        With an intercept, the first column is the constant, and the others' squares add up to the explained sum.
+        """
+        sums, size = self.sums, self.sums.layout.size
+        root = self.system.to_slots(self._with_targets(self.factor.inverse_root()))
+        shifts, gains = sums.frame[:, size:]
+        return (root.T @ (sums.gram[:, size:] + sums.gram[:, :1] @ (shifts * gains)[None])).rounded / gains
+
+    def condition(self) -> float:
+        """The condition number of the independent columns, centred and scaled to unit norm in the frame."""
+        first, rank = int(self.fit_intercept), self.factor.rank
+        upper = self.factor.upper.rounded[first:rank, first:rank]
+        return float(np.linalg.cond(upper / np.linalg.norm(upper, axis=0))) if upper.size else 1.0
+
+    def improve(self, reread: Reread | None, *, residual: bool = False, covariance: bool = False) -> None:
+        """Read the rows once more, if that is needed and should be enough to reach the goal.
+
+        Residuals taken from the rows do not square the condition number. The same pass settles whether columns that
+        looked dependent are: a full set of dummies never needs the extended pass.
+        """
+        if reread is None or self.sums.is_extended:
+            return
+        if self._sensitivity < _WELL_CONDITIONED and self.quality(residual=residual, covariance=covariance).meets_goal:
+            return
+        system, sums, count = self.system, self.sums, self.sums.targets.count
+        nulls = None if self._is_rank_certain else self._nulls
+        if self._sensitivity > (SPREAD_GOAL if covariance or nulls is not None else 1e-6):
+            return
+        if nulls is not None and (system.is_penalized or nulls.shape[1] > system.size / 2):
+            return
+        terms = _norms(sums.norms, self._residuals) + _TINY
+        left = np.sqrt(np.abs(self._rss) + self._rss_error)
+        error = self._error * (self._sensitivity + left / terms / (16 * math.sqrt(system.size)))
+        error += self._error * _FLOAT_NOISE / math.sqrt(self._sensitivity * 2.0**-50 + _TINY) / 16
+        rss_error = _FLOAT_NOISE / 2 * terms * left
+        if error.max() > GOAL or (residual and (rss_error > SPREAD_GOAL * self._rss).any()):
+            return
+
+        vectors = self._unknowns if nulls is None else Pair.join([self._unknowns, nulls], axis=1)
+        tried = system.to_slots(vectors).rounded
+        squares, products = reread(tried.T)
+        missed = system.from_slots(Pair.of(products.T) - (Pair.of(tried.T) @ sums.gram).T)
+        gradients = (vectors.T @ system.matrix).T + missed
+        vectors = vectors - self._with_targets(self.factor.solve(gradients[: system.size]))
+        change = system.to_slots(vectors) - tried
+        squares = squares + 2 * (change.rounded * products.T).sum(axis=0) + _quadratic_forms(sums.gram, change)
+
+        self._unknowns, self._rss = vectors[:, :count], squares[:count]
+        self._residuals, self._error, self._rss_error = system.to_slots(self._unknowns), error, rss_error
+        if nulls is not None:
+            self._nulls = vectors[:, count:]
+            self._is_rank_certain = bool((squares[count:] <= self._null_tolerances(self._nulls) ** 2).all())
+
+    def _with_targets(self, vectors: Pair) -> Pair:
+        return Pair.join([vectors, Pair.zeros(self.sums.targets.count, vectors.shape[1])], axis=0)
+
+    def _in_callers_units(self, vectors: Pair) -> Pair:
+        return move_coefficients(self.sums.layout, self.sums.frame, self.sums.layout.raw_frame, vectors)
+
+    def _coefficient_errors(self) -> np.ndarray:
+        """How far the sums' rounding can move a standardised coefficient, against the largest, for each target."""
+        sums, size = self.sums, self.sums.layout.size
+        responses, residuals, spread = self.system.to_slots(self._responses), self._residuals, sums.frame_spread
+        if len(sums.layout.products):
+            responses, residuals = self._in_callers_units(responses), self._in_callers_units(residuals)
+            spread = sums.std * sums.norms[0]
+        weights = spread[:size, None]
+        response = np.hypot.reduce(weights * responses.rounded[:size], axis=1, initial=0.0).max()
+        largest = np.abs(weights * residuals.rounded[:size]).max(axis=0)
+        # Coefficients that explain next to nothing of y have no digits to speak of.
+        return response * self._disturbance / (np.maximum(largest, 1e-4 * sums.norms[size:]) + _TINY)
+
+    def _null_tolerances(self, nulls: Pair) -> np.ndarray:
+        return (self.system.grain + _FLOAT_NOISE * self.system.norms()) @ np.abs(nulls.rounded)
+
+    def _clean_nulls(self) -> Pair | None:
+        """The null vectors over the slots, without entries that are only rounding.
+
+        Left in, such an entry on a column of small scale would count for much in the caller's norm.
+        """
+        if self._nulls is None:
+            return None
+        nulls, dependent = self._nulls.copy(), self.factor.order[self.factor.rank :]
+        is_noise = self.system.norms()[:, None] * np.abs(nulls.rounded) <= self._null_tolerances(nulls)
+        is_noise[dependent, np.arange(len(dependent))] = False
+        nulls.parts[:, is_noise] = 0.0
+        return self.system.to_slots(nulls)
+
+    def _dependent_names(self) -> tuple[str, ...]:
+        nulls, sums = self._clean_nulls(), self.sums
+        if nulls is None:
+            return ()
+        entries, std = np.abs(self._in_callers_units(nulls).rounded), sums.std[:, None]
+        sizes = entries * std
+        involved = ((sizes > 1e-7 * sizes.max(axis=0)) | ((entries > 0) & (std == 0))).any(axis=1)
+        return tuple(sums.expansion.slot_names[slot] for slot in sums.expansion.slots[1:] if involved[slot])
+
+    def _least_norm(self, vectors: Pair) -> Pair:
+        """Move each column along the null vectors to where the caller's coefficients, bar the intercept, are least."""
+        nulls = self._clean_nulls()
+        if nulls is None:
+            return vectors
+        features = self.sums.expansion.slots[1:]
+        directions = self._in_callers_units(nulls)[features]
+        gains = np.ldexp(1.0, -np.frexp(np.abs(directions.rounded).max(axis=0))[1])
+        directions, nulls = Pair(directions.parts * gains), Pair(nulls.parts * gains)
+        gram = directions.T @ directions
+        floor = np.outer([0.0, 4.0], np.sqrt(EXTENDED_ERROR * gram.rounded.diagonal()))
+        return vectors - nulls @ factorize(gram, floor).solve(directions.T @ self._in_callers_units(vectors)[features])
+
+
+def _norms(scales: np.ndarray, vectors: Pair) -> np.ndarray:
+    return np.hypot.reduce(scales[:, None] * vectors.rounded, axis=0)
+
+
+def _quadratic_forms(gram: Pair, vectors: Pair) -> np.ndarray:
+    rows = vectors.T
+    if rows.shape[0] == 1:
+        return (rows @ gram @ vectors).rounded[0]
+    return ((rows @ gram).T * vectors).column_sums().rounded

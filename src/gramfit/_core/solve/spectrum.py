@@ -1,0 +1,85 @@
+"""One decomposition that answers for every strength of a penalty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..basis.frame import move_features
+from ..data.pair import Pair
+from ..passes.sums import Sums
+from .factor import factorize
+from .prior import Prior
+from .system import needed_slots
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The singular values of the penalised features, each divided by its penalty's root, with the free ones removed.
+
+    At `alpha`, `roots × (coefficients - prior mean)` is `directions.T @ (values / (values² + alpha) × shares)`.
+    """
+
+    values: np.ndarray  # (rank,)
+    directions: np.ndarray  # (rank, penalised coefficients)
+    shares: np.ndarray  # (rank, targets): each target along each left singular vector
+    rest: np.ndarray  # (targets,): the sum of squares that no coefficient can explain
+    n_free: int  # independent coefficients without a penalty
+    free_log_det: float  # of their Gram
+
+
+def decompose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The thin SVD. Small singular values keep their digits when rows or columns differ widely in scale."""
+    from scipy.linalg.lapack import dgejsv
+
+    if not matrix.size:
+        return np.zeros((len(matrix), 0)), np.zeros(0), np.zeros((0, matrix.shape[1]))
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    if values[-1] >= 1e-4 * values[0]:
+        return left, values, right
+    is_tall = len(matrix) >= matrix.shape[1]
+    # Jacobi with full pivoting (joba=2), and no restriction on the range of the values (jobr=0).
+    values, left, right, scaling, _, failed = dgejsv(matrix if is_tall else matrix.T, joba=2, jobr=0, jobp=0)
+    if failed:
+        raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
+    values = values * (scaling[0] / scaling[1])
+    return (left, values, right.T) if is_tall else (right, values, left.T)
+
+
+def spectrum_of(sums: Sums, fit_intercept: bool, prior: Prior) -> Spectrum:
+    layout, slots = sums.layout, sums.expansion.slots
+    needed = np.flatnonzero(needed_slots(sums, slots))
+    targets = np.arange(layout.size, layout.width)
+    floor = np.outer([0.0, 4.0], sums.rounding[needed])
+    factor = factorize(sums.gram[np.ix_(needed, needed)], floor, float64_will_do=not sums.is_extended)
+    explained = factor.substitute(sums.gram[np.ix_(needed[factor.order[: factor.rank]], targets)], backward=False)
+    rest = (sums.gram[targets, targets] - (explained * explained).column_sums()).rounded
+
+    # Every slot as a short vector with the same dot products as its column, then in the caller's units.
+    vectors = Pair.zeros(layout.width, factor.rank)
+    vectors[needed], vectors[targets] = factor.rows().T, explained.T
+    vectors = move_features(layout, sums.frame, layout.raw_frame, vectors)
+    roots, features = prior.roots(sums), vectors[slots]
+    if prior.scale is not None and fit_intercept:
+        features[1:, 0] = 0.0  # the first coordinate lies along the constant, so this centres them
+    vectors = Pair.join([features, vectors[targets] - Pair.of(prior.mean.T) @ features], axis=0)
+
+    is_used = np.ones(len(slots), bool)
+    is_used[0] = fit_intercept
+    sizes = np.linalg.norm(features.rounded, axis=1)
+    n_free, log_det = 0, 0.0
+    for row in np.flatnonzero(is_used & (roots == 0)):
+        free = vectors[row : row + 1]
+        square = free @ free.T
+        if np.sqrt(square.rounded[0, 0]) > 2.0**-50 * sizes[row]:
+            vectors = vectors - (free @ vectors.T / square).T @ free
+            n_free, log_det = n_free + 1, log_det + float(np.log(square.rounded[0, 0]))
+
+    penalized = np.flatnonzero(is_used & (roots > 0))
+    first = int(fit_intercept and roots[0] == 0)  # nothing is left along the constant
+    design, left_over = vectors.rounded[penalized, first:].T / roots[penalized], vectors.rounded[len(slots) :, first:].T
+    left, values, directions = decompose(design)
+    shares = left.T @ left_over
+    rest = (np.sqrt(np.maximum(rest, 0.0)) / sums.frame[1, layout.size :]) ** 2
+    if left.shape[0] > left.shape[1]:
+        rest += ((left_over - left @ shares) ** 2).sum(axis=0)
+    return Spectrum(values, directions, shares, rest, n_free, log_det)

@@ -1,0 +1,176 @@
+"""The normal equations in the frame, with the penalties and constraints that are stated in the caller's units.
+
+A residual is `u @ slots`, where u holds the frame's coefficients and -1 at its target. Each of the caller's
+coefficients is a linear form in u. On offset polynomials such a form can dwarf the data by more digits than even
+double-double holds, so it is made a variable of its own before it is added. A coefficient that must be zero (no
+intercept, a feature left out) is the limit of that: its variable is dropped.
+"""
+
+import math
+
+import numpy as np
+
+from ..._kernels.rows.tile import GAIN
+from ..basis.frame import move_features
+from ..data.pair import Pair
+from ..passes.sums import EXTENDED_ERROR, FAST_ERROR, Sums
+from .factor import LAPACK_SIZE
+from .prior import Prior
+
+_STIFF = 1e4  # a penalty below this multiple of a column's norm costs under 8 of the 32 digits
+
+
+def needed_slots(sums: Sums, wanted: np.ndarray) -> np.ndarray:
+    """A mask of the feature slots that the wanted ones are made of, in any frame."""
+    entries = sums.layout.frame_entries
+    needed = np.zeros(sums.layout.width, bool)
+    needed[0] = needed[wanted] = True
+    needed[entries[needed[entries[:, 0]], 1]] = True
+    return needed[: sums.layout.size]
+
+
+class System:
+    """`matrix` is the penalised Gram of `size` unknowns and then the targets; `noise` and `grain` bound its errors."""
+
+    def __init__(
+        self, sums: Sums, fit_intercept: bool, prior: Prior | None, alpha: float, zero: np.ndarray | None = None
+    ) -> None:
+        self.sums = sums
+        self.matrix, self.noise, self.grain = sums.gram, sums.rounding, sums.grain
+        self.size = sums.layout.size
+        self.is_penalized = prior is not None and alpha > 0 and bool(prior.factor.any())
+        self._kept: np.ndarray | None = None
+        self._steps: list[tuple[int, np.ndarray, Pair]] = []
+        if self.is_penalized or not fit_intercept or zero is not None or sums.expansion.selected is not None:
+            is_free = np.ones(len(sums.expansion.slots), bool)
+            is_free[0] = fit_intercept
+            if zero is not None:
+                is_free[1:] = ~zero
+            self._build(is_free, prior if self.is_penalized else None, alpha)
+
+    def to_slots(self, vectors: Pair) -> Pair:
+        """Columns over the unknowns and targets, as columns over the slots."""
+        if self._kept is None:
+            return vectors
+        result = Pair.zeros(self.sums.layout.width, vectors.shape[1])
+        result[self._kept] = vectors
+        for pivot, others, ratios in reversed(self._steps):
+            result[pivot] = result[pivot] - (ratios[None] @ result[others])[0]
+        return result
+
+    def from_slots(self, gradients: Pair) -> Pair:
+        """The transpose of `to_slots`."""
+        if self._kept is None:
+            return gradients
+        result = gradients.copy()
+        for pivot, others, ratios in self._steps:
+            result[others] = result[others] - ratios[:, None] @ result[pivot][None]
+        return result[self._kept]
+
+    def _build(self, is_free: np.ndarray, prior: Prior | None, alpha: float) -> None:
+        sums, layout = self.sums, self.sums.layout
+        self.matrix, self.noise, self.grain = sums.gram.copy(), sums.rounding.copy(), sums.grain.copy()
+        slots = sums.expansion.slots[is_free]
+        is_kept = np.ones(layout.width, bool)
+        is_kept[: layout.size] = needed_slots(sums, slots)
+        is_fixed = is_kept[: layout.size].copy()
+        is_fixed[slots] = False
+        forms, roots = self._forms(np.flatnonzero(is_fixed)), np.zeros(0)
+        n_fixed = forms.shape[0]
+        if prior is not None:
+            penalized, roots = self._add_plain_penalties(prior, alpha, is_free, is_kept)
+            forms = Pair.join([forms, penalized], axis=0)
+        forms[:, ~is_kept] = 0.0
+
+        is_open = is_kept.copy()
+        is_open[layout.size :] = False
+        for row in reversed(range(n_fixed)):
+            pivot = int(np.argmax(self._reach(forms[row : row + 1], is_open)))
+            self._substitute(forms, row, pivot, is_open)
+            is_kept[pivot] = False
+            forms[:, pivot] = 0.0
+        forms, waiting = forms[n_fixed:], roots.copy()
+        while waiting.any():
+            reach = self._reach(forms, is_open) * waiting[:, None]
+            row, pivot = divmod(int(np.argmax(reach)), layout.width)
+            if reach[row, pivot] < _STIFF:
+                break
+            self._substitute(forms, row, pivot, is_open)
+            waiting[row] = 0.0
+        if len(roots):
+            scaled = forms * roots[:, None]
+            self.matrix = self.matrix + scaled.T @ scaled
+            self.grain[scaled.rounded.any(axis=0)] = 0.0
+
+        self._kept = np.flatnonzero(is_kept)
+        self.size = len(self._kept) - sums.targets.count
+        if not is_kept.all():
+            self.matrix = self.matrix[np.ix_(self._kept, self._kept)].copy()
+        own_error = EXTENDED_ERROR if sums.is_extended or self.size < LAPACK_SIZE else FAST_ERROR / 8
+        self.noise = np.hypot(self.noise[self._kept], math.sqrt(own_error) * self.norms())
+        self.grain = self.grain[self._kept]
+
+    def norms(self) -> np.ndarray:
+        return np.sqrt(np.abs(self.matrix.rounded.diagonal()))
+
+    def _forms(self, slots: np.ndarray) -> Pair:
+        """For each slot, the row that gives the caller's coefficient from u, times the target's gain."""
+        layout = self.sums.layout
+        if not len(slots):
+            return Pair.zeros(0, layout.width)
+        units = Pair.zeros(layout.width, len(slots))
+        units.rounded[slots, np.arange(len(slots))] = 1.0
+        return move_features(layout, layout.raw_frame, self.sums.frame, units).T.copy()
+
+    def _add_plain_penalties(
+        self, prior: Prior, alpha: float, is_free: np.ndarray, is_kept: np.ndarray
+    ) -> tuple[Pair, np.ndarray]:
+        """Add the penalties that touch one unknown each. Returns the forms of the others, and their weights' roots."""
+        sums, layout = self.sums, self.sums.layout
+        slots, roots = sums.expansion.slots, prior.roots(sums) * math.sqrt(alpha) * is_free
+        means = prior.mean * sums.frame[GAIN, layout.size :]
+        entries = layout.frame_entries
+        is_mixed = np.zeros(layout.width, bool)
+        is_mixed[entries[(entries[:, 0] != entries[:, 1]) & is_kept[entries[:, 0]], 1]] = True
+
+        plain = np.flatnonzero((roots > 0) & ~is_mixed[slots])
+        gains = sums.frame[GAIN].copy()
+        for slot, left, right in layout.products.tolist():
+            gains[slot] = gains[left] * gains[right]
+        own, scaled = slots[plain], Pair.of(roots[plain] * gains[slots[plain]])
+        self.matrix[own, own] = self.matrix[own, own] + scaled * scaled
+        self.grain[own] = 0.0  # a penalty holds these columns apart, however alike they are
+        if means.any():
+            pulls = Pair.of(means[plain]) * roots[plain, None]
+            self.matrix[own, layout.size :] = cross = self.matrix[own, layout.size :] + pulls * scaled[:, None]
+            self.matrix[layout.size :, own] = cross.T
+
+        mixed = np.flatnonzero((roots > 0) & is_mixed[slots])
+        forms = self._forms(slots[mixed])
+        if not len(mixed):
+            return forms, roots[mixed]
+        if prior.scale is not None and roots[0] > 0:
+            forms[0, : layout.size] = sums.gram[0, : layout.size] / sums.gram[0, 0]
+        forms[:, layout.size :] = forms[:, layout.size :] + means[mixed]
+        return forms, roots[mixed]
+
+    def _reach(self, forms: Pair, is_open: np.ndarray) -> np.ndarray:
+        """The size of each open unknown in each form, against its norm in the data."""
+        norms = self.norms() + self.grain + 1e-100 * self.sums.norms[0]
+        return np.abs(forms.rounded) / norms * is_open
+
+    def _substitute(self, forms: Pair, row: int, pivot: int, is_open: np.ndarray) -> None:
+        """Make `forms[row]` the unknown at `pivot`, so that it has no other open unknown or target."""
+        is_open[pivot] = False
+        is_other = is_open.copy()
+        is_other[self.sums.layout.size :] = True
+        others = np.flatnonzero(is_other & (forms.rounded[row] != 0))
+        if not len(others):
+            return
+        ratios = forms[row, others] / forms[row, pivot]
+        for matrix in (forms, self.matrix, self.matrix.T):
+            matrix[:, others] = matrix[:, others] - matrix[:, pivot : pivot + 1] @ ratios[None]
+        forms[row, others] = 0.0
+        self.noise[others] = np.hypot(self.noise[others], ratios.rounded * self.noise[pivot])
+        self.grain[others] += np.abs(ratios.rounded) * self.grain[pivot]
+        self._steps.append((pivot, others, ratios))

@@ -1,0 +1,1 @@
+"""Fits with far more features than rows, from the rows themselves."""

@@ -1,0 +1,155 @@
+"""Fits with far more features than rows, from the rows themselves and without a features-by-features matrix."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..._kernels.rows.tile import SHIFT
+from ..basis.expansion import Expansion, memory_bytes
+from ..basis.faults import no_weight
+from ..data.block import Block
+from ..data.pair import Pair
+from ..passes import streaming
+from ..passes.clean import clean_slots
+from ..passes.sums import Targets
+from ..solve.posterior import WidePosterior
+from ..solve.prior import Prior, scales_from
+from ..solve.solution import Quality, Solution
+from ..solve.spectrum import Spectrum, decompose
+
+_EPSILON = 2.0**-52
+
+
+def is_wide(n_rows: int, expansion: Expansion) -> bool:
+    return expansion.n_features > max(2 * n_rows, 1000)
+
+
+class Dual:
+    """The same answers as `NormalEquations` and `spectrum_of`, to the accuracy of a float64 SVD."""
+
+    def __init__(
+        self,
+        blocks: Iterable[Block],
+        n_rows: int,
+        expansion: Expansion,
+        targets: Targets,
+        fit_intercept: bool,
+        prior: Prior,
+    ) -> None:
+        expansion.require_at_most(memory_bytes() // (32 * n_rows), f"for {n_rows:,} rows in this machine's memory")
+        self.expansion, self.targets, self._prior = expansion, targets, prior
+        features, outcomes, weights = self._read(blocks, n_rows)
+        self.n_samples, self.weight = len(weights), float(weights.sum())
+        if not self.n_samples:
+            raise no_weight()
+
+        # `features` become what the coefficients multiply: the frame's slots minus `self._offset`.
+        shift, mean = self._frame[SHIFT, expansion.slots], weights @ features / self.weight
+        self._is_centered = fit_intercept and (prior.factor[0] == 0 or prior.scale is not None)
+        roots = np.sqrt(prior.factor) * self._scales(features, weights, mean, shift)
+        self._offset = mean.copy() if self._is_centered else -shift
+        self._offset[0] = 0.0
+        features -= self._offset
+        outcomes -= features @ prior.mean if prior.mean.any() else 0.0
+        self._level = weights @ outcomes / self.weight if fit_intercept and roots[0] == 0 else np.zeros(targets.count)
+        outcomes = (outcomes - self._level) * np.sqrt(weights)[:, None]
+        if (weights != 1).any():
+            features *= np.sqrt(weights)[:, None]
+
+        is_free = roots == 0
+        is_free[0] &= fit_intercept
+        self._free = np.flatnonzero(is_free)
+        self._inverse_roots = np.divide(1.0, roots, out=np.zeros_like(roots), where=roots > 0)
+        self._inverse_roots[0] *= fit_intercept
+        free = features[:, self._free]
+        sizes = np.linalg.norm(free, axis=0) + 1e-300
+        left, values, right = np.linalg.svd(free / sizes)
+        n_free = int((values > 8 * self._precision).sum())
+        self._free_root = right[:n_free].T / values[:n_free] / sizes[:, None]
+        features *= self._inverse_roots
+        self._coupling, self._free_shares = left[:, :n_free].T @ features, left[:, :n_free].T @ outcomes
+
+        basis = left[:, n_free:]
+        vectors, singular, directions = self._decompose(features, basis)
+        outcomes = basis.T @ outcomes
+        self.row_space = basis, vectors, outcomes  # what the free features leave; in it, the left vectors and y
+        shares = vectors.T @ outcomes
+        rest = ((outcomes - vectors @ shares) ** 2).sum(axis=0)
+        log_det = 2 * float(np.log(values[:n_free]).sum() + np.log(sizes[sizes > 1e-300]).sum())
+        self.spectrum = Spectrum(singular, directions, shares, rest, n_free, log_det)
+
+    def _read(self, blocks: Iterable[Block], n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        expansion, layout = self.expansion, self.expansion.layout(self.targets.count)
+        features, outcomes = np.empty((n_rows, len(expansion.slots))), np.empty((n_rows, self.targets.count))
+        weights, count = np.empty(n_rows), 0
+        self._frame, self._precision = layout.raw_frame.copy(), _EPSILON
+        for block in blocks:
+            if not count and block.n_rows and not len(layout.products):
+                self._frame[SHIFT, : layout.size] = streaming.sample_frame(layout, block)[SHIFT, : layout.size]
+            self._precision = max(self._precision, layout.precision(block).max())
+            for slots, own, _ in clean_slots(block, expansion, self.targets.count, self._frame):
+                rows = slice(count, count + len(own))
+                features[rows] = (slots[: layout.size] if expansion.selected is None else slots[expansion.slots]).T
+                outcomes[rows], weights[rows], count = slots[layout.size :].T, own, rows.stop
+        return features[:count], outcomes[:count], weights[:count]
+
+    def _scales(self, features: np.ndarray, weights: np.ndarray, mean: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        if self._prior.scale is None:
+            return np.ones(len(mean))
+        std = np.sqrt(weights @ (features - mean) ** 2 / self.weight)
+        std[std <= self._precision * np.abs(mean + shift) + 4 * _EPSILON * np.abs(mean)] = 0.0
+        return scales_from(self._prior.scale, std, np.array([features.min(axis=0), features.max(axis=0)]))
+
+    def _decompose(self, features: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The SVD of `basis.T @ features`: through the rows' Gram, several times faster, where that loses little."""
+        kernel = features @ features.T
+        squares, vectors = np.linalg.eigh(basis.T @ kernel @ basis)
+        self._condition = 100.0
+        if not len(squares) or squares[0] > 1e-4 * np.linalg.norm(kernel, 2):
+            values = np.sqrt(squares)
+            return vectors, values, (basis @ vectors / values).T @ features
+        design = basis.T @ features
+        vectors, values, directions = decompose(design)
+        sizes = np.linalg.norm(features, axis=0)
+        balanced = np.linalg.svd(design / (sizes + 1e-300), compute_uv=False)
+        rank = int((balanced > 8 * self._precision * balanced[0]).sum())  # repeated rows leave only rounding
+        self._condition = float(balanced[0] / balanced[rank - 1]) if rank else 1.0
+        return vectors[:, :rank], values[:rank], directions[:rank]
+
+    def quality(self, alpha: float) -> Quality:
+        values = self.spectrum.values
+        damped = values.max() / math.sqrt(values.min() ** 2 + alpha) if len(values) else 1.0
+        dependent = () if alpha > 0 else tuple(self.expansion.feature_names)
+        return Quality(_EPSILON * min(self._condition, damped), dependent=dependent)
+
+    def rss(self, alpha: float) -> np.ndarray:
+        spectrum = self.spectrum
+        return spectrum.rest + (alpha / (spectrum.values**2 + alpha)) ** 2 @ spectrum.shares**2
+
+    def solution(self, alpha: float) -> Solution:
+        spectrum, slots, size = self.spectrum, self.expansion.slots, self.expansion.layout(0).size
+        scaled = spectrum.directions.T @ ((spectrum.values / (spectrum.values**2 + alpha))[:, None] * spectrum.shares)
+        theta = self._prior.mean + self._inverse_roots[:, None] * scaled
+        theta[self._free] += self._free_root @ (self._free_shares - self._coupling @ scaled)
+        theta[0] += self._level
+        coefficients = Pair.of(theta)
+        if self._is_centered:
+            centers = Pair.of(self._offset) + self._frame[SHIFT, slots]
+            coefficients[0] = coefficients[0] - (centers[None] @ coefficients)[0]
+        return Solution.from_coefficients(self.expansion, self.targets, self._frame[:, :size], coefficients)
+
+    def posterior(self, alpha: float) -> WidePosterior:
+        """The coefficients' covariance at unit noise."""
+        shift = self._frame[SHIFT, self.expansion.slots]
+        return WidePosterior(
+            self._offset,
+            self._offset + shift,
+            self._free,
+            np.ascontiguousarray(self._free_root),
+            np.ascontiguousarray(self._coupling),
+            self._inverse_roots,
+            np.ascontiguousarray(self.spectrum.directions),
+            1 / np.sqrt(self.spectrum.values**2 + alpha),
+            1 / math.sqrt(alpha),
+        )

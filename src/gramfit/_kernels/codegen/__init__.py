@@ -1,0 +1,1 @@
+"""How kernels are written and compiled: tracing, vectors and double-double arithmetic."""

@@ -1,0 +1,1 @@
+"""Sum the Gram matrix of some rows."""

@@ -1,0 +1,118 @@
+"""The extended pass: shift, expand, weight and sum in double-double.
+
+The tile has PLANES planes of slots: high parts, low parts, and both again times the weights. Blocks are laid out as in
+`gram`, with their own BLOCK and PITCH, and the partial sums have a second plane for the low parts.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..codegen.exact import accumulate_product, add, multiply, two_sum
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import ROW_STEP, choose, load, next_task, reduce_lanes, splat, store
+from ..codegen.trace import LANES, traced
+from ..rows.read import gather, looked_up, row_numbers
+from ..rows.tile import ADDRESS, CODE, GAIN, SHIFT, STRIDE, Plan, clear_from, fill_unframed_features, padded
+from ..rows.weights import tally_tile
+
+PLANES = 4
+BLOCK = 2
+PITCH = LANES
+
+
+@traced
+def _load_pair(tile: Any, plane: Any, slot: Any, row: Any) -> Any:
+    return load(tile, slot, row), load(tile, slot + plane, row)
+
+
+@traced
+def _store_pair(pair: Any, tile: Any, plane: Any, slot: Any, row: Any) -> None:
+    store(pair[0], tile, slot, row)
+    store(pair[1], tile, slot + plane, row)
+
+
+@traced
+def _framed(pair: Any, shift: Any, gain: Any) -> Any:
+    high, error = two_sum(pair[0], -shift)
+    return [part * gain for part in two_sum(high, error + pair[1])]
+
+
+@inner
+def fill_extended_tile(plan: Plan, start: int, count: int, tile: np.ndarray) -> None:
+    """Fill the high and low planes, unweighted."""
+    columns, products, order = plan.columns, plan.products, plan.order
+    plane, rows = len(tile) // PLANES, padded(count)
+    for row in range(0, rows, LANES):
+        numbers = row_numbers(start + row, start + count - 1)
+        if len(order):
+            numbers = looked_up(order, numbers)
+        for j in range(len(columns)):
+            slot = plan.slots[j]
+            pair = gather(columns[j, ADDRESS], columns[j, STRIDE], columns[j, CODE], numbers)
+            _store_pair(_framed(pair, plan.frame[SHIFT, slot], plan.frame[GAIN, slot]), tile, plane, slot, row)
+    for row in range(0, rows, ROW_STEP):
+        fill_unframed_features(plan, tile, row)
+    for k in range(len(products)):
+        for row in range(0, rows, LANES):
+            left, right = _load_pair(tile, plane, products[k, 1], row), _load_pair(tile, plane, products[k, 2], row)
+            _store_pair(multiply(left, right), tile, plane, products[k, 0], row)
+    for row in range(count & -LANES, rows, LANES):
+        for slot in range(2 * plane):
+            clear_from(tile, slot, row, count)
+
+
+@traced
+def _weight_slot(tile: Any, plane: Any, slot: Any, row: Any, weight: Any) -> None:
+    pair = [choose(weight, "==", 0.0, 0.0, part) for part in _load_pair(tile, plane, slot, row)]
+    _store_pair(pair, tile, plane, slot, row)
+    _store_pair(multiply(pair, (weight, splat(0.0))), tile, plane, slot + 2 * plane, row)
+
+
+@traced
+def _zero_block() -> Any:
+    return [(splat(0.0), splat(0.0))] * BLOCK**2
+
+
+@traced
+def _add_block(sums: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
+    lefts, rights = ([_load_pair(tile, plane, first + k, row) for k in range(BLOCK)] for first in (left, right))
+    return [accumulate_product(total, lefts[k // BLOCK], rights[k % BLOCK]) for k, total in enumerate(sums)]
+
+
+@traced
+def _flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
+    [packed] = reduce_lanes(sums, add)
+    total = add(packed, [load(partial, chunk, part, offset) for part in range(2)])
+    for part in range(2):
+        store(total[part], partial, chunk, part, offset)
+
+
+@kernel
+def sum_extended_gram(
+    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, bands: np.ndarray, partial: np.ndarray
+) -> None:
+    """As `sum_gram`, but every block is square, the diagonal ones too."""
+    height, n_bands, plane = tile.shape[1] - LANES, len(bands) - 1, len(tile) // PLANES
+    weighted_slots = 2 * plane if plan.weight_slot else 0
+    while True:
+        task = next_task(counter)
+        if task >= (len(bounds) - 1) * n_bands:
+            break
+        chunk, band = task // n_bands, task % n_bands
+        for start in range(bounds[chunk], bounds[chunk + 1], height):
+            count = min(height, bounds[chunk + 1] - start)
+            rows = padded(count)
+            fill_extended_tile(plan, start, count, tile)
+            if plan.weight_slot:
+                for row in range(0, rows, LANES):
+                    for slot in range(plan.width):
+                        _weight_slot(tile, plane, slot, row, load(tile, plan.weight_slot, row))
+            if bands[band] == 0:
+                tally_tile(plan, count, tile, partial, chunk)
+            for j in range(bands[band], bands[band + 1]):
+                for i in range(j + 1):
+                    sums = _zero_block()
+                    for row in range(0, rows, LANES):
+                        sums = _add_block(sums, tile, plane, i * BLOCK, weighted_slots + j * BLOCK, row)
+                    _flush(sums, partial, chunk, (j * (j + 1) // 2 + i) * PITCH)

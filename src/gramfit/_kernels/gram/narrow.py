@@ -1,0 +1,158 @@
+"""The fast pass for a few dozen slots: one strip at a time, with a vector of sums per entry in the first-level cache.
+
+Nothing is summed over lanes until a span of strips ends, so the tile can be as short as even prefetching needs.
+
+Layout contract. The first `width % PANEL` slots are loose, and the others form panels. The sums are listed in the order
+of use: the loose slots' triangle, and then for each panel its own triangle and its products with each earlier slot.
+"""
+
+import functools
+from typing import Any
+
+import numba
+import numpy as np
+
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import (
+    ROW_STEP,
+    STRIP_PITCH,
+    UNROLL,
+    assume_equal,
+    load,
+    load_at,
+    multiply_add,
+    next_task,
+    opaque,
+    prefetch,
+    splat,
+    store,
+    store_at,
+)
+from ..codegen.trace import LANES, traced
+from ..rows.partials import flush
+from ..rows.tile import STRIDE, Plan, fill_strip, share_of_rows
+from ..rows.weights import add_weights, close_tally, no_tally, weight_tile
+
+PANEL = 3  # slots whose strips are held in registers: with their sums and one operand, all 16 of AVX2
+SPAN = 31 * ROW_STEP  # bounds a vector's rounding, and fits in a tally
+_BYTES = 8 * LANES
+
+
+@functools.cache
+def entry_numbers(width: int) -> np.ndarray:
+    """Where each entry of the Gram is among the sums."""
+    loose = width % PANEL
+    pairs = [(a, b) for a in range(loose) for b in range(a + 1)]
+    for first in range(loose, width, PANEL):
+        panel = range(first, first + PANEL)
+        pairs += [(a, b) for a in panel for b in range(first, a + 1)] + [(a, b) for b in range(first) for a in panel]
+    numbers, (left, right) = np.empty((width, width), np.intp), np.transpose(pairs)
+    numbers[left, right] = numbers[right, left] = np.arange(len(pairs))
+    return numbers
+
+
+@traced
+def _strip_of(tile: Any, slot: Any) -> Any:
+    return [load(tile, slot, k * LANES) for k in range(UNROLL)]
+
+
+@traced
+def _add_dots(strips: Any, other: Any, sums: Any) -> Any:
+    """Add each strip's product with the other to the sums at an address. Returns the address after them."""
+    totals = [load_at(sums + _BYTES * a) for a in range(len(strips))]
+    for k, vector in enumerate(other):
+        totals = [multiply_add(strip[k], vector, total) for strip, total in zip(strips, totals, strict=True)]
+    for a, total in enumerate(totals):
+        store_at(total, sums + _BYTES * a)
+    return sums + _BYTES * len(strips)
+
+
+@traced
+def _add_triangle(strips: Any, sums: Any) -> Any:
+    for a, strip in enumerate(strips):
+        sums = _add_dots(strips[: a + 1], strip, sums)
+    return sums
+
+
+@traced
+def _panel_at(tile: Any, first: Any) -> Any:
+    return [_strip_of(tile, first + a) for a in range(PANEL)]
+
+
+@traced
+def _start_of(array: Any) -> Any:
+    return array.address(0, 0)
+
+
+@traced
+def _prefetch_line(lines: Any, number: Any, start: Any) -> None:
+    prefetch(lines[0, number] + start * lines[0, number + 1])
+
+
+@traced
+def _take(sums: Any, first: Any) -> Any:
+    """LANES entries' vectors, which are left zero."""
+    vectors = [load(sums, first + k, 0) for k in range(LANES)]
+    for k in range(LANES):
+        store(splat(0.0), sums, first + k, 0)
+    return vectors
+
+
+@inner
+def _share_lines(plan: Plan, lines: np.ndarray) -> int:
+    """Give each product of a panel and a slot a line to prefetch. Returns how many columns that covers."""
+    columns, calls = plan.columns, 0
+    for first in range(plan.width % PANEL, plan.width, PANEL):
+        calls += first
+    covered = min(len(columns) * 3 // 4, calls // UNROLL)  # the copy keeps a share, as it takes a share of the time
+    for number in range(calls):
+        line = number * covered * UNROLL // calls
+        address, step = share_of_rows(columns, line // UNROLL, plan.lead + ROW_STEP, UNROLL)
+        lines[number, 0], lines[number, 1] = address + line % UNROLL * step, columns[line // UNROLL, STRIDE]
+    return covered
+
+
+@inner
+def _add_strip(width: int, loose: int, tile: np.ndarray, sums: np.ndarray, lines: np.ndarray, start: int) -> None:
+    address, line, first = _start_of(sums), 0, loose
+    if loose == 1:
+        address = _add_triangle((_strip_of(tile, 0),), address)
+    elif loose == 2:
+        address = _add_triangle((_strip_of(tile, 0), _strip_of(tile, 1)), address)
+    while first < width:
+        panel, slot = _panel_at(tile, first), 0
+        address = _add_triangle(panel, address)
+        while slot < first:
+            address = _add_dots(panel, _strip_of(tile, slot), address)
+            _prefetch_line(lines, line, start)
+            slot, line = opaque(slot + 1), line + 2
+        first = opaque(first + PANEL)
+
+
+@kernel
+def sum_narrow_gram(
+    counter: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    plan: Plan,
+    bounds: np.ndarray,
+    partial: np.ndarray,
+) -> None:
+    """As `sum_gram`, without bands. The scratch is a one-strip tile, and per entry a zero vector and two integers."""
+    tile, sums, lines = scratch
+    assume_equal(tile.shape[1], STRIP_PITCH)
+    unfetched, loose = _share_lines(plan, lines), plan.width % PANEL
+    while True:
+        chunk = next_task(counter)
+        if chunk >= len(bounds) - 1:
+            break
+        for first in range(bounds[chunk], bounds[chunk + 1], SPAN):
+            stop, tally = min(first + SPAN, bounds[chunk + 1]), no_tally()
+            for start in range(first, stop, ROW_STEP):
+                fill_strip(plan, start, min(ROW_STEP, stop - start), tile, numba.int64(0), unfetched)
+                if plan.weight_slot:
+                    weight_tile(plan, numba.int64(ROW_STEP), tile)
+                    tally = add_weights(tally, plan, numba.int64(ROW_STEP), tile)
+                _add_strip(plan.width, loose, tile, sums, lines, start)
+            for entry in range(0, len(sums), LANES):
+                flush(_take(sums, entry), partial, chunk, entry)
+            close_tally(tally, plan, stop - first, partial, chunk)

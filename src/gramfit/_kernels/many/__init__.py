@@ -1,0 +1,1 @@
+"""Many small regressions at once: groups and windows."""

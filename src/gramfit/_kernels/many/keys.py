@@ -1,0 +1,54 @@
+"""Number distinct keys, and sort rows by those numbers."""
+
+import numpy as np
+
+from ..codegen.jit import kernel
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def number_keys(
+    words: np.ndarray, table: np.ndarray, distinct: np.ndarray, firsts: np.ndarray, codes: np.ndarray
+) -> int:
+    """Number the rows of `words` in order of first appearance. Returns how many differ, or -1 if they do not fit.
+
+    `table` is zeros, a power of two long and longer than `distinct`, which gets each number's words.
+    """
+    count, mask = 0, np.uint64(len(table) - 1)
+    for row in range(len(words)):
+        mixed = np.uint64(0)
+        for k in range(words.shape[1]):
+            mixed = (mixed ^ words[row, k]) * _MIXER
+            mixed ^= mixed >> np.uint64(32)
+        place = mixed * _MIXER >> np.uint64(32) & mask
+        while True:
+            code, is_same = table[place] - 1, True
+            if code < 0:
+                if count == len(distinct):
+                    return -1
+                for k in range(words.shape[1]):
+                    distinct[count, k] = words[row, k]
+                code, firsts[count], table[place], count = count, row, count + 1, count + 1
+            for k in range(words.shape[1]):
+                is_same &= distinct[code, k] == words[row, k]
+            if is_same:
+                break
+            place = place + np.uint64(1) & mask
+        codes[row] = code
+    return count
+
+
+@kernel
+def count_codes(codes: np.ndarray, least: int, counts: np.ndarray) -> None:
+    for row in range(len(codes)):
+        counts[np.uint64(codes[row] - least)] += 1
+
+
+@kernel
+def place_rows(codes: np.ndarray, least: int, first_row: int, places: np.ndarray, order: np.ndarray) -> None:
+    """Put each row's number at its code's next place."""
+    for row in range(len(codes)):
+        code = np.uint64(codes[row] - least)
+        order[np.uint64(places[code])] = first_row + row
+        places[code] += 1

@@ -1,0 +1,117 @@
+"""Read a stretch of rows about an anchor: one of the fit's own rows, so that no offset or stranger costs it digits."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from ..codegen.exact import add, two_sum
+from ..codegen.jit import inner, kernel
+from ..codegen.lanes import get, like, plus_product, put, times, total
+from ..codegen.simd import lane_numbers, lane_sum, load, multiply_add, splat, store, where_equal, where_less
+from ..codegen.trace import LANES, traced
+from ..rows.tile import Plan, fill_tile, padded
+
+FIRST, STOP, SKIPPED = range(3)
+
+
+class Reader(NamedTuple):
+    """A tile, whose last slot is each row's weight or 0 if it is left out, and room for some of its rows."""
+
+    plan: Plan  # without products: they are formed about the anchor
+    products: np.ndarray
+    n_rows: int
+    is_anchored: bool
+    tile: np.ndarray
+    held: np.ndarray  # the FIRST and STOP of the tile's rows, and whether a row with weight was ever SKIPPED
+    local: np.ndarray  # the slots about the anchor, then those times the weights, then 1 for each row that counts
+
+
+@kernel
+def _refill(reader: Reader, start: int) -> None:
+    plan, tile = reader.plan, reader.tile
+    count, skipped = min(tile.shape[1] - LANES, reader.n_rows - start), splat(0.0)
+    fill_tile(plan, start, count, tile, numba.int64(0))
+    for row in range(0, padded(count), LANES):
+        weight = load(tile, plan.weight_slot, row)  # without weights, the constant
+        check = weight * 0.0
+        for slot in range(1, plan.width):
+            check = multiply_add(load(tile, slot, row), 0.0, check)
+        kept = where_less(check, weight, weight, 0.0)
+        skipped = skipped + where_equal(kept, weight, 0.0, 1.0)
+        store(kept, tile, len(tile) - 1, row)
+    reader.held[FIRST], reader.held[STOP] = start, start + count
+    reader.held[SKIPPED] |= lane_sum(skipped) > 0
+
+
+@inner
+def fetch(reader: Reader, start: int, stop: int) -> int:
+    """Have these rows in the tile. Returns where the first lies."""
+    if start < reader.held[FIRST] or min(stop, reader.n_rows) > reader.held[STOP]:
+        _refill(reader, start)
+    return start - reader.held[FIRST]
+
+
+@inner
+def find_anchor(reader: Reader, first: int, stop: int, step: int) -> int:
+    """The first of these places in the tile whose row counts, or -1."""
+    for row in range(first, stop, step):
+        if reader.tile[len(reader.tile) - 1, row] > 0:
+            return row
+    return -1
+
+
+@inner
+def copy_anchor(reader: Reader, row: int, anchor: np.ndarray) -> None:
+    if reader.is_anchored:
+        for slot in range(1, len(anchor)):
+            anchor[slot] = reader.tile[slot, row]
+
+
+@traced
+def _centered(local: Any, values: Any, anchor: Any, weight: Any) -> Any:
+    return like(local, *(where_less(0.0, weight, part, 0.0) for part in two_sum(values, -anchor)))
+
+
+@kernel
+def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, factor: float, growth: np.ndarray) -> None:
+    """Fill `local` from `count` of the tile's rows, with their weights times `factor * growth`."""
+    tile, local, products, width = reader.tile, reader.local, reader.products, len(anchor)
+    for at in range(0, count, LANES):
+        source = offset + at
+        weight = where_less(lane_numbers() + float(at), float(count), load(tile, len(tile) - 1, source), 0.0)
+        put(like(local, where_less(0.0, weight, 1.0, 0.0), 0.0), local, 2 * width, at)
+        faded = like(local, weight * load(growth, at) * factor, 0.0)
+        for slot in range(width):
+            value = _centered(local, load(tile, slot, source), anchor[slot], weight)
+            put(value, local, slot, at)
+            put(times(value, faded), local, width + slot, at)
+        for k in range(len(products)):
+            value = times(get(local, products[k, 1], at), get(local, products[k, 2], at))
+            put(value, local, products[k, 0], at)
+            put(times(value, faded), local, width + products[k, 0], at)
+
+
+@inner
+def dot(local: np.ndarray, a: int, b: int, count: int) -> tuple[float, float]:
+    sums = like(local, 0.0, 0.0)
+    for at in range(0, count, LANES):
+        sums = plus_product(sums, get(local, a, at), get(local, b, at))
+    return total(sums)
+
+
+@inner
+def add_totals(local: np.ndarray, count: int, sums: np.ndarray) -> float:
+    """Add the Gram of the local rows to the upper triangle of the pair `sums`. Returns how many of them count."""
+    width = sums.shape[1]
+    for a in range(width):
+        for b in range(a, width):
+            sums[0, a, b], sums[1, a, b] = add((sums[0, a, b], sums[1, a, b]), dot(local, width + a, b, count))
+    return dot(local, 2 * width, 2 * width, count)[0]
+
+
+@inner
+def clear(sums: np.ndarray) -> None:
+    for a in range(sums.shape[1]):
+        for b in range(sums.shape[2]):
+            sums[0, a, b] = sums[1, a, b] = 0.0

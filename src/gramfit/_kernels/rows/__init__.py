@@ -1,0 +1,1 @@
+"""Read rows into tiles, and apply coefficients to them."""

@@ -1,0 +1,173 @@
+"""Apply coefficients to rows: predictions and their spread, and the fused per-sample loss and gradient."""
+
+import functools
+import operator
+from typing import Any
+
+import numba
+import numpy as np
+
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import (
+    ROW_STEP,
+    STRIP_PITCH,
+    UNROLL,
+    assume_equal,
+    item,
+    lane_sum,
+    load,
+    multiply_add,
+    next_task,
+    opaque,
+    splat,
+    sqrt,
+    store,
+)
+from ..codegen.trace import LANES, traced
+from .partials import flush
+from .tile import Plan, fill_strip
+from .weights import weight_tile
+
+ROOTS = 4 if LANES == 8 else 2  # rows of a covariance root that are applied together
+
+
+@traced
+def _zeros() -> Any:
+    return [splat(0.0)] * UNROLL
+
+
+@traced
+def _add_multiple(sums: Any, tile: Any, slot: Any, factor: Any) -> Any:
+    return [multiply_add(load(tile, slot, k * LANES), factor, total) for k, total in enumerate(sums)]
+
+
+@inner
+def _combine(tile: np.ndarray, factors: np.ndarray, k: int) -> Any:
+    """The strip `factors[k] @ tile`. The constant comes last: it may dwarf the other terms."""
+    sums, slot = _zeros(), factors.shape[1] - 1
+    while slot >= 0:
+        sums, slot = _add_multiple(sums, tile, slot, item(factors, k, slot)), opaque(slot - 1)
+    return sums
+
+
+@traced
+def _zero_projections() -> Any:
+    return [_zeros()] * ROOTS
+
+
+@traced
+def _add_projections(sums: Any, tile: Any, slot: Any, root: Any, first: Any) -> Any:
+    return [_add_multiple(totals, tile, slot, root[first + k, slot]) for k, totals in enumerate(sums)]
+
+
+@traced
+def _add_squares(variances: Any, projections: Any) -> Any:
+    for vectors in projections:
+        variances = [multiply_add(vector, vector, total) for vector, total in zip(vectors, variances, strict=True)]
+    return variances
+
+
+@traced
+def _roots_of(variances: Any, floor: Any) -> Any:
+    return [sqrt(variance + floor) for variance in variances]
+
+
+@traced
+def _store_strip(vectors: Any, array: Any, line: Any, row: Any, checks: Any) -> Any:
+    for k, vector in enumerate(vectors):
+        store(vector, array, line, row + k * LANES)
+    return checks + functools.reduce(operator.add, [vector * 0.0 for vector in vectors])
+
+
+@inner
+def _write(vectors: Any, count: int, out: np.ndarray, k: int, start: int, tile: np.ndarray, checks: Any) -> Any:
+    """Write a strip's first `count` rows to `out[k]`. `checks` stay zero if all are finite."""
+    if count == ROW_STEP:
+        return _store_strip(vectors, out, k, start, checks)
+    checks = _store_strip(vectors, tile, len(tile) - 1, 0, checks)
+    for row in range(count):
+        out[k, start + row] = tile[len(tile) - 1, row]
+    return checks
+
+
+@kernel
+def predict_rows(
+    counter: np.ndarray,
+    tile: np.ndarray,
+    plan: Plan,
+    bounds: np.ndarray,
+    factors: np.ndarray,
+    root: np.ndarray,
+    floor: float,
+    out: np.ndarray,
+    offset: int,
+) -> float:
+    """Write `factors @ features` to `out`, and `sqrt(floor + |root @ features|²)` after it if there is a root.
+
+    `root` is upper triangular, with a multiple of ROOTS rows. Returns NaN if any result is not finite.
+    """
+    assume_equal(tile.shape[1], STRIP_PITCH)
+    checks = splat(0.0)
+    while True:
+        chunk = next_task(counter)
+        if chunk >= len(bounds) - 1:
+            break
+        for start in range(bounds[chunk], bounds[chunk + 1], ROW_STEP):
+            count = min(ROW_STEP, bounds[chunk + 1] - start)
+            fill_strip(plan, start, count, tile, numba.int64(0), numba.int64(0))
+            for k in range(len(factors)):
+                checks = _write(_combine(tile, factors, k), count, out, k, offset + start, tile, checks)
+            if len(root):
+                variances = _zeros()
+                for first in range(0, len(root), ROOTS):
+                    projections = _zero_projections()
+                    for slot in range(first, root.shape[1]):
+                        projections = _add_projections(projections, tile, slot, root, first)
+                    variances = _add_squares(variances, projections)
+                checks = _write(_roots_of(variances, floor), count, out, len(factors), offset + start, tile, checks)
+    return lane_sum(checks)
+
+
+@traced
+def _dot(left: Any, right: Any) -> Any:
+    total = left[0] * right[0]
+    for a, b in zip(left[1:], right[1:], strict=True):
+        total = multiply_add(a, b, total)
+    return total
+
+
+@traced
+def _products(residuals: Any, tile: Any, first: Any) -> Any:
+    return [_dot([load(tile, first + slot, k * LANES) for k in range(UNROLL)], residuals) for slot in range(LANES)]
+
+
+@kernel
+def sum_residuals(
+    counter: np.ndarray,
+    tile: np.ndarray,
+    plan: Plan,
+    bounds: np.ndarray,
+    factors: np.ndarray,
+    slots: int,
+    partial: np.ndarray,
+) -> None:
+    """For each residual `r = factors[k] @ row`, sum `w r²` and then `w r` times each of the first `slots` slots.
+
+    Each residual has an equal share of a chunk's partial sums, at least `slots + 1 + LANES` numbers. The tile has at
+    least `slots + LANES` slots.
+    """
+    assume_equal(tile.shape[1], STRIP_PITCH)
+    share = partial.shape[2] // len(factors)
+    while True:
+        chunk = next_task(counter)
+        if chunk >= len(bounds) - 1:
+            break
+        for start in range(bounds[chunk], bounds[chunk + 1], ROW_STEP):
+            fill_strip(plan, start, min(ROW_STEP, bounds[chunk + 1] - start), tile, numba.int64(0), numba.int64(0))
+            if plan.weight_slot:
+                weight_tile(plan, numba.int64(ROW_STEP), tile)
+            for k in range(len(factors)):
+                residuals = _combine(tile, factors, k)
+                partial[chunk, 0, k * share] += lane_sum(_dot(residuals, residuals))
+                for first in range(0, slots, LANES):
+                    flush(_products(residuals, tile, first), partial, chunk, k * share + 1 + first)

@@ -1,0 +1,45 @@
+"""Merge the chunks' partial sums, in a fixed order and in double-double, so that no thread count changes a bit."""
+
+from typing import Any
+
+import numpy as np
+
+from ..codegen.exact import add
+from ..codegen.jit import kernel
+from ..codegen.simd import lane_sums, load, store
+from ..codegen.trace import LANES, traced
+
+
+@traced
+def flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
+    """Add each vector's sum to its own number in the chunk's partial sums."""
+    for k, packed in enumerate(lane_sums(sums)):
+        store(load(partial, chunk, 0, offset + k * LANES) + packed, partial, chunk, 0, offset + k * LANES)
+
+
+@kernel
+def fold(partial: np.ndarray, total: np.ndarray) -> None:
+    """Add every chunk's sums to the pair `total`, and zero them for the next round."""
+    last = partial.shape[1] - 1
+    for chunk in range(len(partial)):
+        for k in range(total.shape[1]):
+            term = partial[chunk, 0, k], partial[chunk, last, k] if last else 0.0
+            total[0, k], total[1, k] = add((total[0, k], total[1, k]), term)
+            partial[chunk, 0, k] = partial[chunk, last, k] = 0.0
+
+
+@kernel
+def unpack(total: np.ndarray, block: int, pitch: int, triangular: bool, gram: np.ndarray) -> None:
+    """Spread blocked sums over the symmetric pair `gram`. `triangular` says how diagonal blocks are listed."""
+    width = gram.shape[1]
+    position = 0
+    for right in range(0, width, block):
+        for left in range(0, right + 1, block):
+            k = position
+            for a in range(left, left + block):
+                for b in range(a if triangular and left == right else right, right + block):
+                    if a <= b < width:
+                        gram[0, a, b] = gram[0, b, a] = total[0, k]
+                        gram[1, a, b] = gram[1, b, a] = total[1, k]
+                    k += 1
+            position += pitch

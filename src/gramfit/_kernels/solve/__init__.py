@@ -1,0 +1,1 @@
+"""Work on the sums: double-double algebra, Cholesky, coordinate and gradient steps."""

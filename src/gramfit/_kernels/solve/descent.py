@@ -1,0 +1,95 @@
+"""Steps of gradient descent: full-batch from the curvature matrix, and mini-batch from the rows."""
+
+import numba
+import numpy as np
+
+from ..codegen.jit import kernel
+from ..codegen.trace import LANES
+from ..rows.tile import Plan, fill_tile
+
+
+@kernel
+def step_full_batch(
+    curvature: np.ndarray,
+    rate: float,
+    slope: np.ndarray,
+    limits: np.ndarray,
+    tolerance: float,
+    path: np.ndarray,
+    losses: np.ndarray,
+) -> int:
+    """Fill `path` and `losses` from their first entries on, updating `slope`. Returns the number of steps.
+
+    The loss is quadratic, so a step changes it and its slope by exact formulas that touch no row. Stops early when the
+    loss changes by less than `tolerance`, when every `|slope - limits[0] × slope[0]|` is within `limits[1]`, or when
+    the loss has fallen so far that its rounding calls for a fresh evaluation.
+    """
+    size = len(slope)
+    for step in range(1, len(path)):
+        before, after = path[step - 1], path[step]
+        change = 0.0
+        for j in range(size):
+            after[j] = before[j] - rate * slope[j]
+            change += (after[j] - before[j]) * slope[j]
+        for j in range(size):
+            move = after[j] - before[j]
+            for k in range(size):
+                slope[k] += move * curvature[j, k]
+        is_flat = True
+        for j in range(size):
+            change += (after[j] - before[j]) * slope[j]
+            is_flat &= abs(slope[j] - limits[0, j] * slope[0]) <= limits[1, j]
+        losses[step] = max(losses[step - 1] + change / 2, 0.0)
+        if is_flat or abs(change / 2) < tolerance or losses[step] < 1e-3 * losses[0]:
+            return step
+    return len(path) - 1
+
+
+@kernel
+def shuffle(order: np.ndarray, first: int, draws: np.ndarray) -> None:
+    """Fisher-Yates swaps from `first` on. With the uniform draws made beforehand, the cache misses overlap."""
+    for k in range(len(draws)):
+        place = first + k
+        other = min(int(draws[k] * (place + 1)), place)
+        order[place], order[other] = order[other], order[place]
+
+
+@kernel
+def step_batches(
+    tile: np.ndarray,
+    plan: Plan,
+    start: int,
+    stop: int,
+    scaling: np.ndarray,
+    batch_size: int,
+    pending: int,
+    rate: float,
+    mean_weight: float,
+    state: np.ndarray,
+) -> None:
+    """Take a step after each `batch_size` of the rows `start .. stop`, with `pending` rows already summed.
+
+    A slot is used as `(value - scaling[0]) * scaling[1]`. The rows of `state` are the residual's factors, which move
+    except for the target's; a slope added to every batch's; the batch's sums so far; and scratch for one row.
+    """
+    height, width = tile.shape[1] - LANES, plan.width
+    factors, bias, sums, values = state[0], state[1], state[2], state[3]
+    for first in range(start, stop, height):
+        count = min(height, stop - first)
+        fill_tile(plan, first, count, tile, numba.int64(0))
+        for row in range(count):
+            residual = 0.0
+            for slot in range(width):
+                values[slot] = (tile[slot, row] - scaling[0, slot]) * scaling[1, slot]
+                residual += factors[slot] * values[slot]
+            if plan.weight_slot:
+                residual *= tile[plan.weight_slot, row] / mean_weight
+            pending += 1
+            if pending < batch_size:
+                for slot in range(width - 1):
+                    sums[slot] += residual * values[slot]
+            else:
+                for slot in range(width - 1):
+                    factors[slot] -= rate / batch_size * (sums[slot] + residual * values[slot]) + rate * bias[slot]
+                    sums[slot] = 0.0
+                pending = 0

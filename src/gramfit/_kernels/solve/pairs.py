@@ -1,0 +1,89 @@
+"""Array operations in double-double. An array of pairs has a first axis of length 2: high parts, then low parts."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from ..codegen.exact import add, add_product, divide, multiply, two_sum
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import load, store
+from ..codegen.trace import LANES, traced
+
+ADD, MULTIPLY, DIVIDE = range(3)
+
+
+@kernel
+def elementwise(operation: int, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    if operation == ADD:
+        for k in range(out.shape[1]):
+            out[0, k], out[1, k] = add((a[0, k], a[1, k]), (b[0, k], b[1, k]))
+    elif operation == MULTIPLY:
+        for k in range(out.shape[1]):
+            out[0, k], out[1, k] = multiply((a[0, k], a[1, k]), (b[0, k], b[1, k]))
+    else:
+        for k in range(out.shape[1]):
+            out[0, k], out[1, k] = divide((a[0, k], a[1, k]), (b[0, k], b[1, k]))
+
+
+@traced
+def _row_vector(matrix: Any, row: Any, column: Any) -> Any:
+    return load(matrix, 0, row, column), load(matrix, 1, row, column)
+
+
+@inner
+def add_row(out: np.ndarray, row: int, factor: tuple[float, float], source: np.ndarray, other: int, first: int) -> None:
+    """`out[row, first:] += factor * source[other, first:]`: the inner loop of every matrix operation here."""
+    if factor[0] == 0:
+        return
+    stop = out.shape[2]
+    whole = first + ((stop - first) & -LANES)
+    for k in range(first, whole, LANES):
+        high, low = add_product(_row_vector(out, row, k), factor, _row_vector(source, other, k))
+        store(high, out, 0, row, k)
+        store(low, out, 1, row, k)
+    for k in range(whole, stop):
+        term = source[0, other, k], source[1, other, k]
+        out[0, row, k], out[1, row, k] = add_product((out[0, row, k], out[1, row, k]), factor, term)
+
+
+@kernel
+def add_matrix_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """`out += a @ b`. Zeros in `a` cost nothing."""
+    for row in range(a.shape[1]):
+        for k in range(a.shape[2]):
+            add_row(out, row, (a[0, row, k], a[1, row, k]), b, k, numba.int64(0))
+
+
+@kernel
+def change_frame(
+    entries: np.ndarray,
+    products: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    transposed: bool,
+    scratch: np.ndarray,
+    matrix: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`out += T @ matrix` (or `T.T @ matrix`), where T maps the slots in the frame `old` to those in `new`.
+
+    A variable is `u' = a + b u`, so a monomial's entry for one of its divisors is a binomial, times the divisor's
+    monomial in b, times the quotient's in a. `entries` lists (monomial, divisor, quotient, binomial), by monomial.
+    """
+    size = matrix.shape[1]
+    for slot in range(size):
+        high, low = two_sum(old[0, slot], -new[0, slot])
+        scratch[0, slot], scratch[1, slot] = high * new[1, slot], low * new[1, slot]
+        scratch[2, slot] = new[1, slot] / old[1, slot]
+    scratch[0, 0] = 1.0
+    for k in range(len(products)):
+        slot, left, right = products[k, 0], products[k, 1], products[k, 2]
+        power = multiply((scratch[0, left], scratch[1, left]), (scratch[0, right], scratch[1, right]))
+        scratch[0, slot], scratch[1, slot], scratch[2, slot] = power[0], power[1], scratch[2, left] * scratch[2, right]
+    for k in range(len(entries)):
+        slot, divisor, quotient = entries[k, 0], entries[k, 1], entries[k, 2]
+        if slot < size:
+            entry = multiply((scratch[0, quotient], scratch[1, quotient]), (entries[k, 3] * scratch[2, divisor], 0.0))
+            row, other = (divisor, slot) if transposed else (slot, divisor)
+            add_row(out, row, entry, matrix, other, numba.int64(0))

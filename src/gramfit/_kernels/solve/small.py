@@ -1,0 +1,114 @@
+"""A whole small fit in one call. At a hundred rows, each step that Python takes costs more than all the arithmetic."""
+
+from typing import Any
+
+import numpy as np
+
+from ..codegen.exact import accumulate_product, add, add_product, lane_total, multiply, two_sum
+from ..codegen.jit import kernel
+from ..codegen.simd import absolute, lane_at, lane_numbers, lane_sum, load, multiply_add, splat, store, where_less
+from ..codegen.trace import LANES, traced
+from ..rows.read import gather, row_numbers
+from ..rows.survey import round_frame
+from ..rows.tile import GAIN, SHIFT
+from .cholesky import factorize, substitute
+
+# With the trace of the unit-diagonal inverse below this, double-double leaves far more digits than float64 shows.
+_MOST_INFLATION = 1e12
+
+
+@traced
+def _pair_at(tile: Any, slot: Any, row: Any) -> Any:
+    return load(tile, 0, slot, row), load(tile, 1, slot, row)
+
+
+@kernel
+def sum_small(tile: np.ndarray, n_rows: int, is_centered: bool, frame: np.ndarray, gram: np.ndarray) -> None:
+    """The frame and extended Gram of `tile[0]`, which holds `[anything, columns, target]` and zeros after `n_rows`."""
+    width, rows = tile.shape[1], tile.shape[2]
+    for row in range(n_rows):
+        tile[0, 0, row] = 1.0
+    frame[SHIFT, 0], frame[GAIN, 0] = 0.0, 1.0
+    for slot in range(1, width):
+        first, total, spread = tile[0, slot, 0], splat(0.0), splat(0.0)
+        for row in range(0, rows, LANES):
+            total = multiply_add(load(tile, 0, slot, row) - first, load(tile, 0, 0, row), total)
+        mean = first + lane_sum(total) / n_rows if is_centered else 0.0
+        for row in range(0, rows, LANES):
+            spread = multiply_add(absolute(load(tile, 0, slot, row) - mean), load(tile, 0, 0, row), spread)
+        frame[SHIFT, slot], frame[GAIN, slot] = shift, gain = round_frame(mean, 2 * lane_sum(spread) / n_rows)
+        for row in range(0, rows, LANES):
+            high, low = two_sum(load(tile, 0, slot, row), -shift)
+            gains = where_less(lane_numbers() + row, n_rows, gain, 0.0)
+            store(high * gains, tile, 0, slot, row)
+            store(low * gains, tile, 1, slot, row)
+    for a in range(width):
+        for b in range(a + 1):
+            sums = splat(0.0), splat(0.0)
+            for row in range(0, rows, LANES):
+                sums = accumulate_product(sums, _pair_at(tile, a, row), _pair_at(tile, b, row))
+                if row & (31 * LANES) == 0:  # or the low part grows with the rows
+                    sums = two_sum(sums[0], sums[1])
+            gram[0, a, b], gram[1, a, b] = gram[0, b, a], gram[1, b, a] = lane_total(sums)
+
+
+@kernel
+def solve_small(
+    gram: np.ndarray, frame: np.ndarray, first: int, alpha: float, work: np.ndarray, order: np.ndarray, out: np.ndarray
+) -> float:
+    """Solve for the slots from `first` on (1 leaves out the intercept), and return the residual sum of squares.
+
+    Returns NaN unless the answer is plainly exact; the general solver then takes over. `out` gets the factors in the
+    frame and the caller's coefficients. `work` is zeros, `(4, 2, width + 1, width + 1)`.
+    """
+    matrix, upper, values, spare = work[0], work[1], work[2], work[3]
+    size, target = len(order), gram.shape[1] - 1
+    for a in range(size):
+        for b in range(size):
+            matrix[0, a, b], matrix[1, a, b] = gram[0, a + first, b + first], gram[1, a + first, b + first]
+        shift, gain = frame[SHIFT, a + first], frame[GAIN, a + first]
+        spare[0, 0, a] = 2.0**-40 * np.sqrt(matrix[0, a, a] + gram[0, 0, 0] * (shift * gain) ** 2)
+        if a + first:
+            matrix[0, a, a], matrix[1, a, a] = add((matrix[0, a, a], matrix[1, a, a]), (alpha * gain * gain, 0.0))
+    if factorize(matrix, spare[0], upper, order, spare[1]) < size:
+        return np.nan
+    for a in range(size):
+        values[0, a, a] = np.sqrt(matrix[0, order[a], order[a]])
+        values[0, a, size], values[1, a, size] = gram[0, order[a] + first, target], gram[1, order[a] + first, target]
+    substitute(upper, size, size > 0, size > 0, values)
+
+    unit, inflation = 1 / frame[GAIN, target], 0.0
+    rss, intercept = (gram[0, target, target], gram[1, target, target]), (frame[SHIFT, target], 0.0)
+    for a in range(size):
+        slot, factor = order[a] + first, (values[0, a, size], values[1, a, size])
+        inflation += values[0, a, a] * np.sqrt(matrix[0, order[a], order[a]])
+        rss = add_product(rss, factor, (-gram[0, slot, target], -gram[1, slot, target]))
+        coefficient = multiply(factor, (unit * frame[GAIN, slot], 0.0))
+        intercept = add_product(intercept, coefficient, (-frame[SHIFT, slot] if slot else 1.0, 0.0))
+        out[0, slot], out[1, slot] = factor[0] * unit, coefficient[0]
+    out[0, 0] += frame[SHIFT, target]
+    out[1, 0] = 0.0 if first else intercept[0]
+    is_plain = inflation < _MOST_INFLATION and rss[0] > 1e-15 * gram[0, target, target] and abs(intercept[0]) < np.inf
+    return rss[0] * unit * unit if is_plain else np.nan
+
+
+@kernel
+def predict_small(
+    address: int, stride: int, step: int, code: int, frame: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> float:
+    """As `predict_rows`, to the bit, for a few rows of one array and no basis. Returns NaN unless all is finite."""
+    n_rows, check = out.shape[1], 0.0
+    for start in range(0, n_rows, LANES):
+        rows = row_numbers(start, n_rows - 1)
+        for k in range(len(factors)):
+            total = splat(0.0)
+            for slot in range(factors.shape[1] - 1, 0, -1):
+                high, low = gather(address + (slot - 1) * step, stride, code, rows)
+                gain = frame[GAIN, slot]
+                value = multiply_add(low, gain, multiply_add(high, gain, -(frame[SHIFT, slot] * gain)))
+                total = multiply_add(value, factors[k, slot], total)
+            total = total + factors[k, 0]
+            for lane in range(min(LANES, n_rows - start)):
+                out[k, start + lane] = lane_at(total, lane)
+                check += 0.0 * out[k, start + lane]
+    return check

@@ -1,0 +1,1 @@
+"""Files and streams, read a piece at a time."""

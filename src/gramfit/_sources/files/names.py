@@ -1,0 +1,35 @@
+"""Find the column that a user's name means."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+from ..._errors import listing
+
+
+def folded(name: str) -> str:
+    """What is left of a name without its letter case, its spacing and its Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def positions_of(wanted: Sequence[str], names: Sequence[str], where: str) -> list[int]:
+    """Each name's exact match, or else the only one in another letter case."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+        loose.setdefault(folded(name), []).append(position)
+    positions = []
+    for name in wanted:
+        matches = exact.get(name) or loose.get(folded(name), [])
+        if len(matches) > 1:
+            options = listing([f"{names[match]!r} (column {match + 1})" for match in matches])
+            raise ValueError(f"The name {name!r} is ambiguous in {where}: it could be {options}.")
+        if not matches:
+            close = difflib.get_close_matches(folded(name), loose, n=1)
+            guess = f" Did you mean {names[loose[close[0]][0]]!r}?" if close else ""
+            raise ValueError(
+                f"There is no column {name!r} in {where}.{guess} Its columns are {listing(list(map(repr, names)), 30)}."
+            )
+        positions.append(matches[0])
+    return positions

@@ -1,0 +1,166 @@
+"""`ScannedRows`: tables read a piece at a time, each while the one before it is being worked on."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import pyarrow as pa
+
+from ..._core.basis.expansion import Expansion
+from ..._core.data.block import Block
+from ..._core.passes.sums import Targets
+from ..._core.passes.tally import Request, Tally, block_levels, tally_block
+from ..._errors import warn
+from ..._threads import thread_count
+from ..rows import PartedRows, Result
+from .names import positions_of
+from .pieces import Piece, Roles
+from .progress import Progress
+from .tables import Reading, Table
+
+
+class ScannedRows(PartedRows):
+    description = "read from files or a stream"
+    shows_progress = True
+
+    def __init__(
+        self, tables: list[Table], roles: Roles, targets: Targets, drops_missing: bool, n_threads: int | None
+    ) -> None:
+        self.n_inputs, self.names, self.targets, self.roles = len(roles.inputs), roles.inputs, targets, roles
+        self.is_repeatable = all(table.is_repeatable for table in tables)
+        self.watch: Callable[[Piece], None] | None = None  # is shown every piece of the first pass
+        self.n_dropped, self.gaps = 0, collections.Counter[str]()  # missing values by column
+        self._drops_missing = drops_missing
+        self._readings = [(table, _reading(table, roles, thread_count(n_threads))) for table in tables]
+        self._total = None if any(table.n_rows is None for table in tables) else sum(t.n_rows or 0 for t in tables)
+        self._has_been_read = False
+        self._held: list[Piece] | None = None  # all the pieces, if they are few enough to keep
+        self._begun: Iterator[Piece] | None = None  # a single reading whose first piece was looked at
+        self._open_levels: set[int] = set()
+
+    @property
+    def most_rows(self) -> int:
+        return sys.maxsize if self._total is None else self._total
+
+    def _table_pieces(self) -> Generator[tuple[int, Piece], None, None]:
+        for number, (table, reading) in enumerate(self._readings, 1):
+            first_row = 0
+            for columns in table.batches(reading):
+                yield number, Piece(self.roles, dict(zip(self.roles.used, columns, strict=True)), table, first_row)
+                first_row += len(columns[0])
+
+    def _read(self) -> Generator[Piece, None, None]:
+        is_first, count = not self._has_been_read, 0
+        table, reading = self._readings[0]
+        held: list[Piece] = []
+        verb = "Reading" if is_first else "Reading again"
+        progress = Progress(verb, self._total, len(self._readings), self.shows_progress)
+        with progress, contextlib.closing(self._table_pieces()) as pieces:
+            for number, whole in pieces:
+                count += whole.n_rows
+                progress.show(count, number)
+                piece, gaps = whole.without_missing() if self._drops_missing else (whole, {})
+                if is_first:
+                    self.n_dropped += whole.n_rows - piece.n_rows
+                    self.gaps.update(gaps)
+                if count <= reading.batch_rows:
+                    held.append(piece)
+                else:
+                    held.clear()
+                yield piece
+                if is_first and self.watch:
+                    self.watch(piece)
+        if not is_first and count != self._total:
+            raise ValueError(
+                f"The first reading gave {self._total:,} rows and the next gave {count:,}. If the data cannot be read "
+                'twice, pass accuracy="extended", and any centres explicitly.'
+            )
+        self._has_been_read, self._total = True, count
+        if not count:
+            held.append(Piece(self.roles, dict.fromkeys(self.roles.used, pa.array([], pa.float64())), table, 0))
+            yield held[0]
+        self._held = held or None
+
+    def _pieces(self) -> Generator[Piece, None, None]:
+        yield from self._held or self._begun or self._read()
+
+    def map(self, work: Callable[[Block], Result]) -> Generator[Result, None, None]:
+        """One pass. The reading stays on the caller's thread, to which a stream may be tied."""
+        with contextlib.closing(self._pieces()) as pieces, ThreadPoolExecutor(1, "gramfit-scan") as worker:
+            pending: collections.deque[Future[Result]] = collections.deque()
+            while True:
+                try:
+                    piece = next(pieces, None)
+                except ValueError:
+                    for earlier in pending:
+                        earlier.result()  # its fault, if it has one, comes first in the file
+                    raise
+                if piece is not None:
+                    pending.append(worker.submit(_worked, work, piece))
+                while len(pending) > (piece is not None):
+                    yield pending.popleft().result()
+                if piece is None:
+                    return
+
+    def blocks(self) -> Iterator[Block]:
+        return map(Piece.block, self._pieces())
+
+    def reduce(self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """For what a basis learns. A stream that can be read only once shows it the first piece."""
+        if self.is_repeatable:
+            with contextlib.closing(self.map(work)) as results:
+                return functools.reduce(merge, results)
+        pieces = self._begun or self._read()
+        head = list(itertools.islice(pieces, 2))
+        if len(head) > 1 and self._begun is None:
+            warn(
+                f"The stream can be read only once, so centres follow its first {head[0].n_rows:,} rows. If those are "
+                "not typical, pass the centres explicitly.",
+                UserWarning,
+            )
+        self._begun = itertools.chain(head, pieces)
+        return _worked(work, head[0])
+
+    def with_levels(self, expansion: Expansion) -> Expansion:
+        """Costs no pass: `tally` adds the levels as it meets them."""
+        self._open_levels.update(expansion.level_columns)
+        return expansion
+
+    def tally(self, request: Request, tally_of: Callable[[Request, Block], Tally] = tally_block) -> Tally:
+        total: Tally | None = None
+
+        def add(block: Block) -> None:
+            nonlocal request, total
+            if self._open_levels:
+                columns = request.expansion.level_columns
+                found = zip(columns, block_levels(columns, block), strict=True)
+                wider = request.expansion.with_levels([levels * (k in self._open_levels) for k, levels in found])
+                if wider is not request.expansion:
+                    request = dataclasses.replace(request, expansion=wider, frame=None)
+            part = tally_of(request, block)
+            total = part if total is None else total.followed_by(part)
+
+        collections.deque(self.map(add), 0)
+        assert total is not None
+        return total
+
+
+def _reading(table: Table, roles: Roles, n_threads: int) -> Reading:
+    positions = positions_of(list(roles.used), table.names, table.label)
+    for position, count in collections.Counter(positions).items():
+        if count > 1:
+            raise ValueError(f"Column {table.names[position]!r} of {table.label} would have to stand for two columns.")
+    return Reading(dict(zip(positions, roles.used.values(), strict=True)), n_threads)
+
+
+def _worked(work: Callable[[Block], Result], piece: Piece) -> Result:
+    block = piece.block()
+    try:
+        return work(block)
+    except ValueError as error:
+        raise piece.explained(error) from None

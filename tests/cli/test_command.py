@@ -1,0 +1,258 @@
+"""The `gramfit` command."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model, model_selection
+
+import gramfit as gf
+from gramfit import _cli
+from gramfit._cli import picture
+from gramfit._sources.files import pieces, tables
+
+N = 1500
+FIT = "fit trips.csv --target fare --features km,minutes"
+
+
+@pytest.fixture
+def trips(tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tables, "_BATCH_CELLS", 1)
+    frame = pd.DataFrame({"km": rng.gamma(2, 3, N), "minutes": rng.integers(1, 60, N)})
+    frame["zone"] = rng.choice(["=north", "south"], N)
+    frame["fare"] = 3 + 1.2 * frame.km + 0.3 * frame.minutes + 5 * (frame.zone == "south") + rng.normal(size=N)
+    frame.to_csv("trips.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, status=0):
+        found = _cli.main(shlex.split(command))
+        out, err = capsys.readouterr()
+        assert found == status, err
+        return out, err
+
+    return run
+
+
+def fitted(run, command):
+    result = json.loads(run(f"{command} --json")[0])
+    return result, [result["intercept"], *result["coef"].values()]
+
+
+def files():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("options", "peer"),
+    [
+        ("", linear_model.LinearRegression()),
+        ("--model descent", linear_model.LinearRegression()),
+        ("--model ridge", linear_model.Ridge()),
+        ("--model ridge --alpha 900", linear_model.Ridge(900)),
+        ("--model lasso --alpha 2", linear_model.Lasso(2, tol=1e-12)),
+        ("--model bayes", linear_model.BayesianRidge(tol=1e-12)),
+    ],
+)
+def test_each_model_agrees_with_scikit_learn(options, peer, trips, run):
+    peer.fit(trips[["km", "minutes"]], trips.fare)
+    result, theta = fitted(run, f"{FIT} {options}")
+    assert (result["n_samples"], list(result["coef"])) == (N, ["km", "minutes"])
+    assert_allclose(theta, [peer.intercept_, *peer.coef_], rtol=1e-6)
+    [line] = [line for line in run(f"{FIT} {options}")[0].splitlines() if line.startswith("km ")]
+    assert float(line.split()[1]) == pytest.approx(peer.coef_[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "Lasso"])
+def test_alpha_auto_reports_its_held_out_error_and_copes_with_unlike_units(name, trips, run):
+    trips["km"] *= 1000
+    trips.to_csv("trips.csv", index=False)
+    result, _ = fitted(run, f"{FIT} --model {name.lower()} --alpha auto")
+    peer, folds = getattr(linear_model, name)(result["alpha"], tol=1e-12), np.arange(N) % 5
+    guesses = model_selection.cross_val_predict(
+        peer, trips[["km", "minutes"]], trips.fare, cv=model_selection.PredefinedSplit(folds)
+    )
+    assert result["cv_rmse"] == pytest.approx(np.sqrt(np.mean((guesses - trips.fare) ** 2)), rel=1e-6)
+    assert result["coef"]["minutes"] == pytest.approx(0.3, abs=0.02)
+
+
+def test_degree_categories_weights_and_missing_rows(trips, run):
+    trips.loc[[5, 1400], "km"] = np.nan
+    trips[:700].to_csv("a.csv", sep=";", decimal=",", na_rep="?", index=False)
+    trips[700:].to_parquet("b.parquet")
+    command = "fit a.csv *.parquet --target FARE --categorical Zone --weight minutes --degree 2 --drop-missing --json"
+    out, err = run(f"{command} --decimal , --na-values ?")
+    result, kept = json.loads(out), trips.dropna()
+    X = np.column_stack([kept.km, kept.km**2, kept.zone == "south"])
+    peer = linear_model.LinearRegression().fit(X, kept.fare, kept.minutes)
+    assert result["coef"] == pytest.approx(dict(zip(["km", "km^2", "zone_south"], peer.coef_, strict=True)))
+    assert result["n_dropped"] == 2
+    assert err == "gramfit: warning: Dropped 2 of 1,500 rows for missing values: 2 in 'km'.\n"
+
+
+def test_a_line_through_two_points(trips, run):
+    Path("two.csv").write_text("x\x1b[2J,y\n1,5\n3,9\n")
+    assert fitted(run, "fit two.csv --target y")[1] == pytest.approx([3, 2])
+    assert "\x1b" not in run("fit two.csv --target y")[0]
+
+
+@pytest.mark.parametrize("out", [None, "out.csv", "out.csv.gz", "out.parquet"])
+def test_predictions_keep_every_bit_and_their_order(out, trips, run):
+    run("fit trips.csv --target fare --categorical zone --save fare.model")
+    trips[["zone", "minutes", "km"]].rename(columns=str.upper).assign(note="x").to_csv("new.csv", index=False)
+    printed, _ = run("predict fare.model new.csv" + (f" --out {out}" if out else ""))
+    Path("printed.csv").write_text(printed)
+    name = out or "printed.csv"
+    found = pd.read_parquet(name) if "parquet" in name else pd.read_csv(name, dtype=str).map(float)
+    X = np.column_stack([np.ones(N), trips.km, trips.minutes, trips.zone == "south"])
+    assert_allclose(found.prediction, X @ np.linalg.lstsq(X, trips.fare)[0], rtol=1e-11)
+    assert_array_equal(found.prediction, gf.load("fare.model").predict(trips.drop(columns="fare")))
+
+
+def test_names_in_the_output_are_never_formulas(trips, run):
+    gf.Ridge().fit(trips[["km"]], pd.DataFrame({"=1+1": trips.fare, 'a";@b': trips.minutes})).save("two.model")
+    assert run("predict two.model trips.csv")[0].startswith('"prediction_=1+1","prediction_a"";@b"\n')
+
+
+def test_a_model_without_names_and_a_file_of_one_column(trips, run):
+    gf.LinearRegression().fit([[0.0], [1.0]], [1.0, 3.0]).save("line.model")
+    Path("x.csv").write_text("x\n2\n4\n\n")
+    out, err = run("predict line.model x.csv")
+    assert (out, "in order: x" in err) == ("prediction\n5\n9\n", True)
+    assert "exactly its 1 column" in run("predict line.model trips.csv", 1)[1]
+    Path("x.csv").write_text("x\n2\n\n4\n")
+    assert "missing value (null or NaN) at row 1 (line 3)" in run("predict line.model x.csv", 1)[1]
+    Path("x.csv").write_text("x\n")
+    assert run("predict line.model x.csv")[0] == "prediction\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("", 2, "COMMAND"),
+        ("fit trips.csv", 2, "--target"),
+        (f"{FIT} --alpha 1", 2, "--alpha needs --model ridge"),
+        (f"{FIT} --model ridge --alpha=-1", 2, "at least 0"),
+        ("fit absent.csv --target fare", 1, "No file matches 'absent.csv'"),
+        ("fit trips.csv --target fair", 1, "Did you mean 'fare'"),
+        ("fit trips.csv --target fare", 1, "'zone' has the text .* --categorical"),
+        ("fit late.csv --target fare --features km", 1, r"\(line 1502\).* --drop-missing"),
+        ("fit titled.csv --target y", 1, "--skip-rows 1"),
+        ("fit titled.csv --target y --skip-rows 1", 1, "--decimal ,"),
+        (f"{FIT} --save link", 1, "would overwrite trips.csv"),
+        (f"{FIT} --save old.csv", 1, "named like data"),
+        (f"{FIT} --save a.png --plot a.png", 1, "which --save writes"),
+        (f"{FIT} --save absent/fare.model", 1, "does not exist"),
+        (f"{FIT} --plot fare.doc", 1, "cannot write a .doc"),
+        ("predict absent.model trips.csv", 1, "absent.model"),
+        ("predict trips.csv fare.model", 1, "gramfit"),
+        ("predict fare.moments trips.csv", 1, "moments, not a model"),
+        ("predict fare.model trips.csv --out ./link", 1, "would overwrite trips.csv"),
+        ("predict fare.model trips.csv --out fare.model", 1, "would overwrite fare.model"),
+        ("predict fare.model late.csv --out old.csv", 1, r"missing value .* \(line 1502\) of late.csv.$"),
+        ("predict fare.model late.csv --out new.parquet", 1, "missing value"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_no_file(command, status, message, trips, run):
+    model = gf.LinearRegression().fit(trips[["km"]], trips.fare)
+    model.save("fare.model")
+    model.moments_.save("fare.moments")
+    Path("late.csv").write_text(Path("trips.csv").read_text() + ",1,south,2\n")
+    Path("titled.csv").write_text("Title;\nx;y\n1,5;2\n")
+    Path("old.csv").write_text("kept")
+    Path("link").symlink_to("trips.csv")
+    before = files()
+    out, err = run(command, status)
+    assert (out, err.count("\n")) == ("", 1)
+    assert re.match(f"gramfit: error: .*{message}", err)
+    assert files() == before
+
+
+def test_an_interruption_leaves_no_output(trips, run, monkeypatch):
+    run(f"{FIT} --save fare.model")
+    before, block = files(), pieces.Piece.block
+
+    def interrupted(piece):
+        if piece.first_row:
+            raise KeyboardInterrupt
+        return block(piece)
+
+    monkeypatch.setattr(pieces.Piece, "block", interrupted)
+    assert run("predict fare.model trips.csv --out out.csv", 130) == ("", "gramfit: error: interrupted\n")
+    assert files() == before
+
+
+def test_a_model_that_cannot_be_saved_is_still_printed(trips, run):
+    os.mkfifo("pipe")
+    out, err = run(f"{FIT} --json --save pipe", 1)
+    assert (json.loads(out)["n_samples"], "not a regular file" in err) == (N, True)
+
+
+@pytest.mark.parametrize("columns", ["--features km", "--categorical zone", "--features zone --categorical zone"])
+def test_the_plot_is_drawn_from_a_sample_of_all_the_rows(columns, trips, run, monkeypatch):
+    trips.sort_values("fare").to_csv("trips.csv", index=False)
+    shown, residuals = [], gf.plot.residuals
+    monkeypatch.setattr(picture, "MOST_ROWS", 200)
+    monkeypatch.setattr(gf.plot, "residuals", lambda model, X, y, ax: shown.append(y) or residuals(model, X, y, ax=ax))
+    run(f"fit trips.csv --target fare {columns} --plot fit.png")
+    assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
+    assert len(set(shown[0])) == 200
+    assert np.mean(shown[0] > trips.fare.median()) == pytest.approx(0.5, abs=0.12)
+
+
+def test_demo_and_warm_are_wired(run, monkeypatch):
+    calls = []
+    for name in ("demo", "warm"):
+        monkeypatch.setattr(_cli, name, types.SimpleNamespace(run=lambda *given: calls.append(given)), raising=False)
+    run("demo --plot a.png")
+    run("warm")
+    assert calls == [("a.png",), ()]
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "command.md").read_text("utf-8")
+    [(name, content)] = re.findall(r"^cat > (\S+) <<END\n(.*?)^END$", page, re.DOTALL | re.MULTILINE)
+    Path(name).write_text(content)
+    for command in re.findall(r"^gramfit (.*)", page, re.MULTILINE):
+        run(command)
+    assert set(files()) == {"trips.csv", "fare.model", "fares.csv", "fare.png"}
+    assert all(option in page for option in set(re.findall(r"--[a-z-]+", run("fit --help")[0])) - {"--help"})
+
+
+def python(code, **options):
+    return subprocess.run([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True, timeout=120, **options)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, runpy; sys.modules.update(numpy=None, numba=None, sklearn=None); sys.argv[1:] = ['--help']"
+    result = python(f"{code}; runpy.run_module('gramfit', run_name='__main__')", stdout=subprocess.PIPE)
+    assert (result.returncode, result.stderr, "predict" in result.stdout) == (0, "", True)
+
+
+def test_a_missing_extra_is_named(trips, run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    for command in (FIT, "predict fare.model trips.csv"):
+        assert re.fullmatch(r"gramfit: error: .*\[files\].*\n", run(command, 1)[1])
+
+
+def test_a_closed_pipe_ends_it_quietly(trips, run):
+    run(f"{FIT} --save fare.model")
+    reader, writer = os.pipe()
+    os.close(reader)
+    code = "from gramfit._cli import main; raise SystemExit(main(['predict', 'fare.model', 'trips.csv']))"
+    result = python(code, stdout=writer)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, "")

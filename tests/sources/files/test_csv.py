@@ -1,0 +1,225 @@
+"""`scan` on CSV files as people save them."""
+
+import bz2
+import gzip
+import lzma
+import tempfile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import gramfit as gf
+from gramfit._sources.files import tables
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+PLAIN = "x,note,y\n1.5,a,4\n2,b,5.5\n-3,c,-4.25\n7,d,16\n"
+X, Y = [1.5, 2, -3, 7], [4, 5.5, -4.25, 16]
+
+
+@pytest.fixture
+def scan(tmp_path):
+    def scan(content, name="rows.csv", **options):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return gf.scan(path, **{"target": "y", "features": ["x"]} | options)
+
+    return scan
+
+
+def assert_plain(moments):
+    model = gf.LinearRegression().fit_moments(moments)
+    assert moments.n_samples == 4
+    assert_allclose([*model.coef_, model.intercept_], np.polyfit(X, Y, 1), rtol=1e-12)
+
+
+SAVED = {
+    "semicolons": PLAIN.replace(",", ";"),
+    "tabs": PLAIN.replace(",", "\t"),
+    "bars": PLAIN.replace(",", "|"),
+    "commas in names": PLAIN.replace(",", ";").replace("note", "a,b,c,d"),
+    "quoted": "".join(",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in PLAIN.split()),
+    "byte-order mark": "\ufeff" + PLAIN,
+    "byte-order mark and quotes": '\ufeff"x"' + PLAIN[1:],
+    "CRLF": PLAIN.replace("\n", "\r\n"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "mixed line ends": PLAIN.replace("\n", "\r\n", 2),
+    "no final line end": PLAIN.strip(),
+    "blank lines": "\n\n" + PLAIN.replace("\n", "\n\n"),
+    "blank rows": ",,\n" + PLAIN.replace("\n", "\n,,\n"),
+    "lines of spaces": PLAIN.replace("\n", "\n  \n"),
+    "spaces": PLAIN.replace(",", " , "),
+    "capitals": PLAIN.upper(),
+    "closing separators": PLAIN.replace("\n", ",\n"),
+    "closing separator in the header": PLAIN.replace("\n", ",\n", 1),
+    "separator line": "sep=;\n" + PLAIN.replace(",", ";"),
+    "line breaks in cells": PLAIN.replace("note", '"my\nnote"').replace(",b,", ',"b,1\n2,""c""",'),
+    "backslashed quotes": PLAIN.replace(",b,", r',"say \"b\", twice",'),
+    "apostrophes": PLAIN.replace(",a,", ",'a,").replace(",b,", ",b',"),
+    "other spellings": PLAIN.replace("1.5", "+15E-1").replace("-3", "−3."),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_ways_of_saving_give_the_same_fit(way, scan):
+    assert_plain(scan(SAVED[way]))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [
+        ("gz", gzip.compress),
+        ("bz2", bz2.compress),
+        ("xz", lzma.compress),
+        ("zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+    ],
+)
+def test_compressed_files_are_read_and_checked(suffix, compress, scan):
+    assert_plain(scan(compress(PLAIN.encode()), f"rows.csv.{suffix}"))
+    with pytest.raises(ValueError, match="damaged or cut short"):
+        scan(compress(PLAIN.encode())[:-5], f"rows.csv.{suffix}")
+
+
+def test_a_changed_digit_in_a_gzip_file_is_noticed(scan):
+    packed = gzip.compress(b"x,y\n" + b"1,2\n3,4\n" * 50_000 + b"5,678\n", compresslevel=0)
+    with pytest.raises(ValueError, match="damaged"):
+        scan(packed.replace(b"5,678", b"5,679"), "rows.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (PLAIN.replace(",", ";").replace(".", ","), {"decimal": ","}, r"""'1,5' .*\(line 2\).*decimal=","""),
+        (PLAIN.replace("note", "€ é").encode("cp1252"), {"encoding": "cp1252"}, "encoding="),
+        (PLAIN.encode("utf-16"), {"encoding": "utf-16"}, "encoding="),
+        (PLAIN.encode("utf-16-le"), {"encoding": "utf-16-le"}, "encoding="),
+        ("Sales in May,,\n,,\n" + PLAIN, {"skip_rows": 2}, "skip_rows=2"),
+    ],
+)
+def test_without_its_option_a_file_gets_a_message_that_names_it(content, options, message, scan, tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
+    with pytest.raises(ValueError, match=message):
+        scan(content)
+    assert_plain(scan(content, **options))
+    assert not list((tmp_path / "scratch").iterdir())
+
+
+@pytest.mark.parametrize("title", ["Sales in May\n\n", "y\nby x, in May\n", '"5 inch pipes\n# more\n'])
+def test_a_title_is_skipped_and_reported(title, scan):
+    with pytest.warns(UserWarning, match="Skipped 2 line.*skip_rows=2"):
+        assert_plain(scan(title + PLAIN))
+    assert_plain(scan(title + PLAIN, skip_rows=2))
+
+
+@pytest.mark.parametrize(("mark", "na_values"), [("", None), ("NA", None), ("#N/A", None), ("?", "?"), ("-99.0", -99)])
+def test_marks_for_missing_values(mark, na_values, scan):
+    content = PLAIN.replace("\n2,", f"\n\n{mark},e,1\n2,")
+    with pytest.raises(ValueError, match=r"'x' has a missing value .* row 1 \(line 4\)"):
+        scan(content, na_values=na_values)
+    with pytest.warns(UserWarning, match="Dropped 1 of 5 rows"):
+        assert_plain(scan(content, na_values=na_values, missing="drop"))
+
+
+def test_a_row_that_lacks_only_the_used_columns_is_not_blank(scan):
+    with pytest.raises(ValueError, match="missing value"):
+        scan(PLAIN + ",e,\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (PLAIN + "?,e,1\n", r"'x' has the text '\?' at row 4 \(line 6\) of .*rows\.csv.*na_values='\?'"),
+        (PLAIN + "2020_01,e,1\n", "the text '2020_01'"),
+        (PLAIN + '"1,234.5",e,1\n', "thousands separators"),
+        (PLAIN + PLAIN, "header is repeated"),
+        (PLAIN + "1,e,2,3\n" * 9, "Line 6 of .* more fields than the 3"),
+        (PLAIN.replace("2,b,", "2,"), "Line 3 of .*'2,5.5', has fewer fields"),
+        (PLAIN.replace("\n", "\r\n", 2) + "1,e,2,3\n", "Line 6 of .* more fields"),
+        ('x,y,note\n1,2,"a\n3,4,b\n5,6,c\n', "Line 2 of .* quote that is not closed"),
+        (PLAIN.partition("\n")[2].replace(",a,", ",0,").split()[0], "Line 1 of .* should name the columns"),
+        ("x,x,y\n1,2,3\n", "'x' is ambiguous"),
+        ("", "no rows and no header"),
+    ],
+)
+def test_nothing_is_skipped_or_misread_in_silence(content, message, scan):
+    with pytest.raises(ValueError, match=message):
+        scan(content, missing="drop")
+
+
+def test_what_comes_after_a_million_rows_is_still_read_as_it_is(scan):
+    moments = scan("x,note,y\n" + "1,a,2\n" * 1_000_000 + '1.6,"b,c",3\n', accuracy="fast")
+    assert (moments.n_samples, moments.mean[0]) == (1_000_001, pytest.approx(1 + 0.6 / 1_000_001, rel=1e-14))
+
+
+def test_line_ends_that_change_late_neither_lose_nor_repeat_rows(scan, monkeypatch):
+    monkeypatch.setattr(tables, "_BATCH_CELLS", 2**17)
+    lines = [f"{k},{'a' * 100},{k % 7}" for k in range(200_000)]
+    moments = scan("x,note,y\n" + "\n".join(lines[:-9]) + "\r\n \r\n" + "\r\n".join(lines[-9:]), accuracy="fast")
+    assert (moments.n_samples, moments.mean[0]) == (200_000, pytest.approx(99_999.5, rel=1e-14))
+
+
+def test_points_beside_decimal_commas_are_never_guessed_in_silence(scan):
+    with pytest.raises(ValueError, match=r"decimal commas, as in '2,5', but '1\.234' at row 0"):
+        scan("x;y\n1.234;1\n2,5;2\n", decimal=",")
+    with pytest.warns(UserWarning, match=r"'1\.234' .* read as decimal points"):
+        assert scan("x;y\n1.234;1,5\n2;2\n", decimal=",").mean == pytest.approx([1.617])
+
+
+def test_paths_names_and_marks_stay_text(scan, tmp_path):
+    (tmp_path / "y=7").mkdir()
+    (tmp_path / "y=7" / "it's 1.csv").write_text("x,y\n0,0\n")
+    name = "x'); SELECT 1; --"
+    assert_plain(scan(PLAIN.replace("x", name), "y=7/it's [1].csv", features=name, na_values="') OR true --"))
+
+
+def test_levels_are_the_same_as_in_memory(scan):
+    content = "x,code,y\n4,007,1\n10, 7,2\n4.0,NA,3\n2.5,7,4\n"
+    options = {"features": ["x", "code"], "basis": gf.Categorical(["x", "code"], drop=None)}
+    moments = scan(content, na_values=[], **options)
+    assert moments.feature_names == ["x_2.5", "x_4", "x_10", "code_007", "code_7", "code_NA"]
+    assert_allclose(moments.mean * 4, [1, 2, 1, 1, 2, 1])
+    with pytest.raises(ValueError, match="'code' has a missing value"):
+        scan(content, **options)
+
+
+@pytest.mark.parametrize("other", ["CAFÉ", "cafe\u0301", "café."])
+def test_levels_that_look_alike_are_reported(other, scan):
+    with pytest.warns(UserWarning, match="'x' has levels that look alike"):
+        moments = scan(f"x,y\ncafé,1\n{other},2\nbar,3\n", basis=gf.Categorical("x"))
+    assert len(moments.feature_names) == 2
+
+
+WILD = {
+    "winequality-red.csv": ("quality", {}, {"sep": ";"}, None),
+    "auto-mpg.csv": ("MPG", {"na_values": "?"}, {"na_values": "?"}, "Dropped 6 of 398"),
+    "Advertising.csv": ("sales", {}, {"index_col": 0}, "Column 1 .* has no name"),
+    "airquality.csv": ("Ozone", {}, {"index_col": 0}, "Dropped 42 of 153"),
+    "insurance.csv": ("charges", {"basis": gf.Linear([0, 2, 3]) + gf.Categorical([1, 4, 5])}, {}, None),
+}
+
+
+@pytest.mark.parametrize("name", WILD)
+def test_real_files_agree_with_pandas(name, reference_data, recwarn):
+    target, options, pandas_options, warning = WILD[name]
+    moments = gf.scan(reference_data / "wild" / name, target=target.lower(), missing="drop", **options)
+    frame = pd.read_csv(reference_data / "wild" / name, **pandas_options).dropna()
+    inputs = pd.get_dummies(frame.drop(columns=target), drop_first=True).astype(float)
+    assert moments.feature_names == list(inputs)
+    expected = np.linalg.lstsq(inputs - inputs.mean(), frame[target])[0]
+    assert_allclose(gf.LinearRegression().fit_moments(moments).coef_, expected, rtol=1e-8)
+    assert pd.Series([str(each.message) for each in recwarn]).str.match(warning).any() if warning else not recwarn
+
+
+def test_a_real_file_with_two_decimal_marks_and_empty_rows(reference_data):
+    path = reference_data / "wild" / "Consumo_cerveja.csv"
+    frame = pd.read_csv(path, decimal=",").dropna()
+    x, y = frame.iloc[:, 3], frame.iloc[:, 6].astype(float)
+    with pytest.warns(UserWarning, match="read as decimal points"):
+        moments = gf.scan(path, target=y.name, features=x.name, decimal=",")
+    assert moments.n_samples == 365
+    assert_allclose(gf.LinearRegression().fit_moments(moments).coef_, np.polyfit(x, y, 1)[0], rtol=1e-11)
