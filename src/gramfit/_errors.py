@@ -1,9 +1,11 @@
-"""The warnings and errors that gramfit exports."""
+"""The warnings and errors that gramfit exports, and messages that hold their options as data."""
 
+import json
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
+from typing import Any, NamedTuple
 
 
 class RankWarning(UserWarning):
@@ -16,6 +18,67 @@ class AccuracyWarning(UserWarning):
 
 class DivergenceError(ArithmeticError):
     """Gradient descent blows up at the given learning rate. The message names the largest stable one."""
+
+
+class Option(NamedTuple):
+    """An option that a message names, by its keyword in Python, with the value to give it if there is one."""
+
+    name: str
+    value: Any = None
+    words: str | None = None  # for Python, where `name=value` would not say it
+
+    def __str__(self) -> str:
+        if self.words or self.value is None:
+            return self.words or f"{self.name}="
+        is_quotable = isinstance(self.value, str) and self.value.replace("\t", "").isprintable()
+        return f"{self.name}={json.dumps(self.value, ensure_ascii=False) if is_quotable else repr(self.value)}"
+
+
+Face = Callable[[Option], str | None]  # how a function or a command spells an option; None if it has no such option
+
+
+class Advice:
+    """Words that hold only for a face that has all the options among them. Any other says `otherwise`."""
+
+    def __init__(self, *parts: str | Option, otherwise: str = "") -> None:
+        self.parts, self.otherwise = parts, otherwise
+
+    def spelled(self, face: Face) -> str:
+        has_all = all(face(part) is not None for part in self.parts if isinstance(part, Option))
+        return Message(*self.parts).spelled(face) if has_all else self.otherwise
+
+
+class Message(str):
+    """The text of an error or a warning as Python spells it, which keeps its parts for other faces to spell.
+
+    `ValueError(Message("It has gaps.", Advice(" Pass ", Option("missing", "drop"), ".")))`. A part may be a message
+    itself; formatting one into a string leaves only its text.
+    """
+
+    parts: tuple[str | Option | Advice, ...]
+
+    def __new__(cls, *parts: str | Option | Advice) -> "Message":
+        message = super().__new__(cls, "".join(_spelled(part, str) for part in parts))
+        message.parts = parts
+        return message
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Message, self.parts
+
+    def spelled(self, face: Face) -> str:
+        return "".join(_spelled(part, face) for part in self.parts)
+
+
+def _spelled(part: str | Option | Advice, face: Face) -> str:
+    if isinstance(part, Option):
+        return face(part) or str(part)
+    return part.spelled(face) if isinstance(part, Message | Advice) else part
+
+
+def message_of(problem: BaseException) -> Message:
+    """What an error or a warning says, with its parts if it has any."""
+    is_kept = len(problem.args) == 1 and isinstance(problem.args[0], Message)
+    return problem.args[0] if is_kept else Message(str(problem))
 
 
 def warn(message: str, category: type[Warning]) -> None:

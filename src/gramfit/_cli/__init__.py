@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from . import messages
 from .arguments import parse
@@ -51,16 +52,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except SystemExit as stop:
             sys.stdout.flush()
             return int(stop.code or 0)
+
+        def show(message: Any, *_: Any, **__: Any) -> None:
+            messages.say("warning", messages.describe(message, options.command))
+
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: messages.say("warning", str(message), options.command)
+            warnings.showwarning = show
             try:
                 _run(options)
                 sys.stdout.flush()
             except BrokenPipeError:
                 raise
             except Exception as error:
-                messages.say("error", messages.describe(error), options.command)
+                messages.say("error", messages.describe(error, options.command))
                 _give_up_output()
                 return 1
     except BrokenPipeError:

@@ -1,40 +1,42 @@
 """Errors and warnings as single lines, in the command's own terms."""
 
-import re
+import functools
 import shlex
 import sys
 
-_SPELLINGS = {
-    r'decimal=","': "--decimal ,",
-    r'encoding="([\w-]+)"': r"--encoding \1",
-    r"skip_rows=(\d+)": r"--skip-rows \1",
-    r"skip_rows=": "--skip-rows",
-    r"na_values=(?='-)": "--na-values=",
-    r"na_values=": "--na-values ",
-    r'missing="drop"': "--drop-missing",
-    r"name it in a Categorical basis": "name it in --categorical",
-    r"with features=": "with --features",
-    r" Open remote files with pyarrow.*": "",
-    r'Sum all the rows with accuracy="extended"\.': "Remove nearly dependent features.",
+from .._errors import Option, message_of
+
+_CSV_FLAGS = {name: f"--{name.replace('_', '-')}" for name in ("decimal", "encoding", "na_values", "skip_rows")}
+_FLAGS = {
+    "fit": _CSV_FLAGS | {"features": "--features", "categorical": "--categorical"},
+    "predict": _CSV_FLAGS,
 }
-_ADVICE_FOR_FITS = r" If (it|the column) holds categories.*| If it marks a missing value.*|, or leave it out with .*"
+_SWITCHES = {("fit", "missing", "drop"): "--drop-missing"}
 
 
-def describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{shlex.quote(str(error.filename))}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, MemoryError):
+def _spelling(command: str, option: Option) -> str | None:
+    flag = _FLAGS.get(command, {}).get(option.name)
+    if flag is None:
+        return _SWITCHES.get((command, option.name, str(option.value)))
+    if option.value is None:
+        return flag
+    value = str(option.value)
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+
+def describe(problem: BaseException, command: str) -> str:
+    """An error or a warning, with the options that it names as `command` spells them."""
+    if isinstance(problem, OSError) and problem.strerror:
+        return f"{shlex.quote(str(problem.filename))}: {problem.strerror}" if problem.filename else problem.strerror
+    if isinstance(problem, MemoryError):
         return "out of memory. Use fewer features or levels, or a lower degree."
-    is_expected = isinstance(error, ValueError | TypeError | OSError | ImportError | ArithmeticError)
-    return str(error) if is_expected else f"{type(error).__name__}: {error}"
+    text = message_of(problem).spelled(functools.partial(_spelling, command))
+    is_expected = isinstance(problem, ValueError | TypeError | OSError | ImportError | ArithmeticError | Warning)
+    return text if is_expected else f"{type(problem).__name__}: {text}"
 
 
-def say(kind: str, message: str, command: str | None = None) -> None:
+def say(kind: str, message: str) -> None:
     text = " ".join(message.split("\n")).strip()
-    if command == "predict":
-        text = re.sub(_ADVICE_FOR_FITS, "", text)
-    for pattern, spelling in _SPELLINGS.items():
-        text = re.sub(pattern, spelling, text)
     text = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
     wipe = "\r\x1b[K" if sys.stderr.isatty() else ""  # a line of progress may be there
     print(f"{wipe}gramfit: {kind}: {text}", file=sys.stderr)

@@ -133,7 +133,7 @@ def test_a_row_that_lacks_only_the_used_columns_is_not_blank(scan):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (PLAIN + "?,e,1\n", r"'x' has the text '\?' at row 4 \(line 6\) of .*rows\.csv.*na_values='\?'"),
+        (PLAIN + "?,e,1\n", r"""'x' has the text '\?' at row 4 \(line 6\) of .*rows\.csv.*na_values="\?"\."""),
         (PLAIN + "2020_01,e,1\n", "the text '2020_01'"),
         (PLAIN + '"1,234.5",e,1\n', "thousands separators"),
         (PLAIN + PLAIN, "header is repeated"),

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..._errors import listing, warn
+from ..._errors import Advice, Message, Option, listing, warn
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}  # as pyarrow names them
 COMPRESSIONS = (*CODECS, ".xz")
@@ -45,7 +45,8 @@ def _data_in(folder: Path) -> list[Path]:
 def _files_of(given: str | os.PathLike[str]) -> list[Path]:
     text = os.path.expanduser(given)
     if "://" in text:
-        raise ValueError(f"{text} is not a local path. Open remote files with pyarrow.dataset, and scan that.")
+        advice = Advice(" Open remote files with ", Option("source", words="pyarrow.dataset"), ", and pass that.")
+        raise ValueError(Message(f"{text} is not a local path.", advice))
     matches = [text] if os.path.exists(text) else sorted(glob.glob(text, recursive=True))
     if not matches:
         raise FileNotFoundError(f"No file matches {text!r}.")

@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from ..._core.data.block import Block, Columns, NamedColumns
 from ..._core.data.labels import Labels
+from ..._errors import Advice, Message, Option, message_of
 from ..arrays import numbers
 from ..frames import arrow_coding
+from .advice import AS_CATEGORIES, LEAVE_OUT
 from .tables import Table
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
@@ -111,16 +113,12 @@ class Piece:
         array = self.columns[name]
         array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
         if array.type not in (pa.string(), pa.large_string()):
-            return TypeError(
-                f"Column {name!r} of {self.table.label} holds {array.type}, not numbers. Convert it to numbers, or "
-                "leave it out with features=."
-            )
+            fault = f"Column {name!r} of {self.table.label} holds {array.type}, not numbers. Convert it to numbers."
+            return TypeError(Message(fault, LEAVE_OUT))
         words = array.unique().drop_null().to_pylist()
         word = next((word for word in words if not _NUMBER.fullmatch(word)), words[0])
-        return ValueError(
-            f"Column {name!r} has the text {word[:60]!r} at {self._place(pc.index(array, word).as_py())}. If it holds "
-            "categories, name it in a Categorical basis. Otherwise store it as numbers, or leave it out with features=."
-        )
+        fault = f"Column {name!r} has the text {word[:60]!r} at {self._place(pc.index(array, word).as_py())}."
+        return ValueError(Message(fault, " Numbers must be stored as numbers.", AS_CATEGORIES, LEAVE_OUT))
 
     def explained(self, error: ValueError) -> ValueError:
         """An error from a pass over this piece's block, with its place in the table."""
@@ -133,10 +131,11 @@ class Piece:
             faults += [(row, name, values[row]) for row in rows[:1]]
         if not faults:
             counting = "" if self.kept is None else f", counting the complete rows from row {self.first_row}"
-            return ValueError(f"In {self.table.label}{counting}: {error}")
+            return ValueError(Message(f"In {self.table.label}{counting}: ", message_of(error)))
         row, name, value = min(faults, key=lambda fault: fault[0])
         if np.isnan(value):
-            advice = ' Pass missing="drop" to leave out such rows.' if self.roles.targets else ""
-            return ValueError(f"Column {name!r} has a missing value (null or NaN) at {self._place(row)}.{advice}")
+            advice = Advice(" Pass ", Option("missing", "drop"), " to leave out such rows.")
+            fault = f"Column {name!r} has a missing value (null or NaN) at {self._place(row)}."
+            return ValueError(Message(fault, advice))
         what = f"a negative weight, {value}," if np.isfinite(value) else "infinity"
         return ValueError(f"Column {name!r} has {what} at {self._place(row)}.")

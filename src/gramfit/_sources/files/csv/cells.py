@@ -7,13 +7,14 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...._errors import warn
+from ...._errors import Message, Option, warn
+from ..advice import AS_CATEGORIES, LEAVE_OUT
 from .options import USUAL_MARKS, CsvOptions
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 _GROUPED = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
-_CATEGORIES = "If the column holds categories, name it in a Categorical basis. To leave it out, choose with features=."
+_CATEGORIES = Message(AS_CATEGORIES, LEAVE_OUT)
 
 
 def _parsed(text: pa.Array) -> pa.Array | None:
@@ -73,16 +74,16 @@ class NumberColumn:
     def _refusal(self, text: pa.Array, row: int, first_row: int) -> ValueError:
         cell, place = text[row].as_py(), self._place(first_row + row)
         if self._options.decimal == "." and re.fullmatch(r"[-+−]?\d*,\d+([eE][-+]?\d+)?", cell):
-            advice = 'If that is a decimal comma, pass decimal=",". Thousands separators are not read.'
+            advice: str = Message(" If that is a decimal comma, pass ", Option("decimal", ","), ".")
         elif re.fullmatch(r"[-+−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?", cell):
-            advice = "Save the file without thousands separators."
+            advice = " Save the file without thousands separators."
         elif cell == self._name:
-            advice = "The header is repeated there: pass the files that were joined one by one."
+            advice = " The header is repeated there: pass the files that were joined one by one."
         elif first_row or pc.any(pc.match_substring_regex(text, r"^[-+]?[0-9.,]+$")).as_py():
-            advice = f"If it marks a missing value, pass na_values={cell[:60]!r}. {_CATEGORIES}"
+            advice = Message(" If it marks a missing value, pass ", Option("na_values", cell[:60]), ".", _CATEGORIES)
         else:
             advice = _CATEGORIES
-        return ValueError(f"Column {self._name!r} has the text {cell[:60]!r} at {place}. {advice}")
+        return ValueError(Message(f"Column {self._name!r} has the text {cell[:60]!r} at {place}.", advice))
 
     def _watch_points(self, text: pa.Array, first_row: int) -> None:
         """Beside decimal commas, a point may separate thousands."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...._errors import warn
+from ...._errors import Message, Option, warn
 from ..names import folded
 from .options import CsvOptions
 
@@ -60,12 +60,19 @@ def _pass_title(path: Path, title: list[str], separator: str, width: int, header
     shown = repr(title[0].strip()[:60])
     if width > 1 and any(len(_cells([line], separator)) == width for line in title):
         raise ValueError(
-            f"The columns asked for are on line {header_line + 1} of {path}, below lines that look like rows, from "
-            f"{shown}. If those are a title, pass skip_rows={header_line}."
+            Message(
+                f"The columns asked for are on line {header_line + 1} of {path}, below lines that look like rows, from "
+                f"{shown}. If those are a title, pass ",
+                Option("skip_rows", header_line),
+                ".",
+            )
         )
     warn(
-        f"Skipped {header_line} line(s) above the header of {path}, from {shown}. "
-        f"Pass skip_rows={header_line} to confirm it.",
+        Message(
+            f"Skipped {header_line} line(s) above the header of {path}, from {shown}. Pass ",
+            Option("skip_rows", header_line),
+            " to confirm it.",
+        ),
         UserWarning,
     )
 

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, TextIO
 
 import pyarrow as pa
 
+from ...._errors import Message, Option
 from ..paths import CODECS
 
 USUAL_MARKS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
@@ -33,8 +34,13 @@ class CsvOptions:
 
     def undecodable(self, path: Path) -> ValueError:
         return ValueError(
-            f'{path} is not {self.encoding} text. Name its encoding, such as encoding="cp1252" for a Western '
-            'Windows file or encoding="utf-16".'
+            Message(
+                f"{path} is not {self.encoding} text. Name its encoding, such as ",
+                Option("encoding", "cp1252"),
+                " for a Western Windows file or ",
+                Option("encoding", "utf-16"),
+                ".",
+            )
         )
 
     @contextlib.contextmanager

@@ -1,0 +1,6 @@
+"""Advice that several readers give."""
+
+from ..._errors import Advice, Option
+
+AS_CATEGORIES = Advice(" If it holds categories, name it in ", Option("categorical", words="a Categorical basis"), ".")
+LEAVE_OUT = Advice(" To leave it out, choose with ", Option("features"), ".")
