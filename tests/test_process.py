@@ -1,12 +1,10 @@
-"""Threads, forks, workers, signals and installs that cannot be written to."""
+"""Threads, forks, workers and signals."""
 
 import os
-import shutil
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -14,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gramfit as gf
-from gramfit._kernels.gram import narrow
+from gramfit._kernels.native.kernel import KERNELS
 from gramfit._threads import thread_count
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals and POSIX paths")
@@ -85,26 +83,14 @@ def test_ctrl_c_ends_a_fit_that_would_take_hours():
     assert run(code) == ["6", "True"]
 
 
-@posix_only
-def test_an_install_with_nowhere_to_write_still_fits(tmp_path):
-    package = shutil.copytree(Path(gf.__file__).parent, tmp_path / "gramfit", ignore=shutil.ignore_patterns("__py*"))
-    [
-        (folder / "__pycache__").touch() for folder in (package / "_kernels").glob("*/")
-    ]  # a file in the folder's place stops even the superuser
-    nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": "", "PYTHONPATH": str(tmp_path)}
-    code = "from gramfit._kernels.gram.narrow import sum_narrow_gram as kernel\n"
-    code += "print(fit().round()[-1], kernel.stats.cache_path, gf.__file__)"
-    assert run(code, **nowhere) == ["5.0", "None", str(package / "__init__.py")]
-
-
 def test_no_layout_or_dtype_compiles_again(rng):
     X, y = rng.normal(size=(20_000, 5)), rng.normal(size=20_000)
     X.flags.writeable = False
     for inputs in (X, np.asfortranarray(X, np.float32), (X * 100).astype(np.int16)[:, ::2]):
         gf.LinearRegression().fit(inputs, y, np.ones(20_000, np.uint8))
-    assert len(narrow.sum_narrow_gram.signatures) == 1
+    assert [len(kernel.loaded) for kernel in KERNELS if kernel.name == "narrow.sum_narrow_gram"] == [1]
 
 
 def test_the_layers_below_the_api_do_not_import_scikit_learn():
-    code = "import sys, gramfit._accuracy, gramfit._sources; print('sklearn' in sys.modules)"
+    code = "import sys, gramfit._core.solve.solver, gramfit._sources; print('sklearn' in sys.modules)"
     assert run(code) == ["False"]

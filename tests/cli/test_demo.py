@@ -1,24 +1,9 @@
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
-import gramfit
 from gramfit._cli import demo
-
-_LIST_UNUSED_KERNELS = """
-import sys
-from numba.core.dispatcher import Dispatcher
-from gramfit._cli import warm
-warm.run()
-modules = [module for name, module in sys.modules.items() if name.startswith("gramfit._kernels.")]
-print("unused:", *{k for m in modules for k, v in vars(m).items() if isinstance(v, Dispatcher) and not v.signatures})
-"""
 
 
 def test_the_demo_prints_least_squares_and_draws(capsys, tmp_path, monkeypatch):
@@ -32,17 +17,3 @@ def test_the_demo_prints_least_squares_and_draws(capsys, tmp_path, monkeypatch):
     assert table["held-out RMSE"][0] == f"{np.sqrt(np.mean((peer.predict(X_test) - y_test) ** 2)):.4f}"
     assert float(next(line for line in lines if "largest difference" in line).split()[-1]) < 1e-10
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_warm_calls_every_kernel_that_python_calls():
-    output = subprocess.check_output([sys.executable, "-c", _LIST_UNUSED_KERNELS], text=True)
-    unused = output.rpartition("unused:")[2].split()
-    paths = [path for path in Path(gramfit.__file__).parent.rglob("*.py") if "_kernels" not in path.parts]
-    imports = [
-        re.findall(
-            r"_kernels\.\w+ import (.*)|\b(?:apply|cholesky|extended|gram|narrow|wide)\.(\w+)", path.read_text("utf-8")
-        )
-        for path in paths
-    ]
-    called = {name for found in imports for pair in found for name in ", ".join(pair).split(", ")}
-    assert "sum_gram" in called and not called.intersection(unused)

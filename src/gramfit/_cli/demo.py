@@ -22,8 +22,7 @@ _RACE_ROWS, _RACE_COLUMNS = 4_000_000, 8
 def _fit_diabetes() -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
     data = load_diabetes(scaled=False)
     X, X_test, y, y_test = train_test_split(data.data, data.target, random_state=0)
-    print(f"scikit-learn's diabetes data: {len(X)} rows to fit, {len(X_test)} held out.")
-    print("The first run compiles the kernels, which takes up to a minute.\n", flush=True)
+    print(f"scikit-learn's diabetes data: {len(X)} rows to fit, {len(X_test)} held out.\n", flush=True)
     models = {
         "least squares": LinearRegression(),
         "descent": GradientDescentRegressor(),

@@ -1,1 +1,1 @@
-"""Numba kernels. They allocate nothing and hold no lock: arrays in, arrays out."""
+"""Compiled kernels. They allocate nothing and hold no lock: arrays in, arrays out."""

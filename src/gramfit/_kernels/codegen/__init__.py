@@ -1,1 +1,1 @@
-"""How kernels are written and compiled: tracing, vectors and double-double arithmetic."""
+"""How kernels are written: decorators, argument types, tracing, vectors and double-double arithmetic."""

@@ -4,11 +4,8 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils
-
-from .simd import INTEGER_VECTOR, choose, multiply_add, reinterpret, splat
-from .trace import LANES, VECTOR, Value, builder, traced
+from .simd import choose, multiply_add, reinterpret, splat
+from .trace import LANES, Value, builder, ir, traced
 
 # AVX-512 looks up a table of sixteen in one instruction, which halves the series.
 _STEP_BITS, _DEGREE = (4, 7) if LANES == 8 else (0, 13)
@@ -20,16 +17,15 @@ _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 def _root_of_two(steps: Any) -> Any:
     """`2^(steps % 16 / 16)`."""
     table = [float(2 ** (Decimal(step) / _STEPS)) for step in range(_STEPS)]
-    signature = ir.FunctionType(VECTOR, [VECTOR, INTEGER_VECTOR, VECTOR])
-    look_up = cgutils.get_or_insert_function(builder().module, signature, "llvm.x86.avx512.vpermi2var.pd.512")
-    return Value(builder().call(look_up, [VECTOR(table[:LANES]), steps.raw, VECTOR(table[LANES:])]))
+    operands = ir.VECTOR(table[:LANES]), steps.raw, ir.VECTOR(table[LANES:])
+    return Value(ir.call(builder(), "llvm.x86.avx512.vpermi2var.pd.512", ir.VECTOR, *operands))
 
 
 def _assembled(distance: Any, rounded: Any, rest: Any, series: Any) -> Any:
-    steps = reinterpret(rounded, INTEGER_VECTOR)
+    steps = reinterpret(rounded, ir.INTEGER_VECTOR)
     root = _root_of_two(steps) if _STEP_BITS else splat(1.0)
-    bits = reinterpret(multiply_add(series, rest * root, root), INTEGER_VECTOR) + (steps >> _STEP_BITS << 52)
-    return choose(distance, "<", 340.0, reinterpret(bits, VECTOR), distance - distance)
+    bits = reinterpret(multiply_add(series, rest * root, root), ir.INTEGER_VECTOR) + (steps >> _STEP_BITS << 52)
+    return choose(distance, "<", 340.0, reinterpret(bits, ir.VECTOR), distance - distance)
 
 
 @traced

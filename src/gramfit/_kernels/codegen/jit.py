@@ -1,36 +1,35 @@
-"""Compile options and the disk cache, in one place."""
+"""The decorators of compiled functions. They only take note: nothing is compiled or loaded before the first call."""
 
-import contextlib
-import hashlib
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+import functools
+from typing import Any, cast
 
-import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Numba's cache notices edits to a function's own file only, so every cache name carries a hash of all of them.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-_SOURCE_HASH = hashlib.sha256(_SOURCES).hexdigest()[:12]
-
-# No fastmath: it deletes NaN checks and compensated sums. No runtime (_nrt): passing an array then costs no atomic
-# reference count, and compiling takes less time, at the price that callers allocate every array.
-_OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+from ..native.declared import Function, Role, declare
+from ..native.kernel import Kernel
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, on first use, and cache it on disk where that is possible."""
-    function.__qualname__ += f"_{_SOURCE_HASH}"
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # nothing is writable: compile in every process instead
-        dispatcher.enable_caching()
-    return dispatcher
+    """A function that Python calls, with positional arguments, and that other kernels may call.
+
+    Its annotations are its signature: `int`, `float`, `bool`, the aliases in `arrays`, and tuples or NamedTuples of
+    these. It returns None, `int`, `float` or `bool`. It runs without the GIL, so it must return often for Ctrl-C.
+    """
+    compiled = Kernel(function)
+
+    @functools.wraps(function)  # a plain function is pickled by name, and is quicker to call than an object
+    def call(*arguments: Any) -> Any:
+        return compiled.entry(*arguments)
+
+    declare(call, function, Role.CALLED)
+    return cast(Function, call)
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only kernels call. It is cached as part of its callers.
+    """A function that only kernels call, and that is inlined into them. Its types are those of each call."""
+    declare(function, function, Role.INLINED)
+    return function
 
-    Pass it a constant as `numba.int64(0)`: for a bare literal Numba compiles one more copy.
-    """
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+def subroutine(function: Function) -> Function:
+    """As `inner`, but not inlined: for a large function with several callers, whose copies are slow to compile."""
+    declare(function, function, Role.CALLED)
+    return function

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import exact
 from .simd import load, multiply_add, shuffle, splat, sqrt, store, where_less
-from .trace import I32, LANES, Value, builder, spread, traced
+from .trace import LANES, Value, builder, ir, spread, traced
 
 
 def _planes(array: Any) -> list[tuple[int, ...]]:
@@ -98,7 +98,7 @@ def running_down(number: Any, before: Any) -> Any:
 @traced
 def first_lane(number: Any) -> Any:
     """As a pair of scalars."""
-    parts = [Value(builder().extract_element(part.raw, I32(0))) for part in number]
+    parts = [Value(builder().extract_element(part.raw, ir.I32(0))) for part in number]
     return [*parts, Value(spread(0.0, parts[0].raw.type))][:2]
 
 

@@ -4,12 +4,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils
+from .trace import LANES, Value, builder, element, indices, ir, spread, traced, unify
 
-from .trace import F64, I32, I64, LANES, VECTOR, Value, builder, element, indices, spread, traced, unify
-
-INTEGER_VECTOR = ir.VectorType(I64, LANES)
 UNROLL = 4  # independent vectors in flight, where one chain would wait on its own latency
 ROW_STEP = UNROLL * LANES  # a strip: tiles are padded to a multiple of this many rows
 STRIP_PITCH = ROW_STEP + LANES  # of a tile of one strip
@@ -19,14 +15,12 @@ def _intrinsic(name: str, *operands: Any) -> Any:
     raw = unify(*operands)
     kind = raw[0].type
     suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
-    signature = ir.FunctionType(kind, [kind] * len(raw))
-    function = cgutils.get_or_insert_function(builder().module, signature, f"llvm.{name}.{suffix}")
-    return Value(builder().call(function, raw))
+    return Value(ir.call(builder(), f"llvm.{name}.{suffix}", kind, *raw))
 
 
 @traced
 def splat(scalar: Any) -> Any:
-    return Value(spread(scalar, VECTOR))
+    return Value(spread(scalar, ir.VECTOR))
 
 
 @traced
@@ -38,20 +32,20 @@ def item(array: Any, *index: Any) -> Any:
 @traced
 def load(array: Any, *index: Any) -> Any:
     """The vector that starts at `array[index]`."""
-    return Value(builder().load(builder().bitcast(array.pointer(*index), VECTOR.as_pointer()), align=8))
+    return Value(builder().load(builder().bitcast(array.pointer(*index), ir.VECTOR.as_pointer()), align=8))
 
 
 @traced
 def store(vector: Any, array: Any, *index: Any) -> None:
-    builder().store(vector.raw, builder().bitcast(array.pointer(*index), VECTOR.as_pointer()), align=8)
+    builder().store(vector.raw, builder().bitcast(array.pointer(*index), ir.VECTOR.as_pointer()), align=8)
 
 
 def load_at(address: Any) -> Any:
-    return Value(builder().load(builder().inttoptr(address.raw, VECTOR.as_pointer()), align=8))
+    return Value(builder().load(builder().inttoptr(address.raw, ir.VECTOR.as_pointer()), align=8))
 
 
 def store_at(vector: Any, address: Any) -> None:
-    builder().store(vector.raw, builder().inttoptr(address.raw, VECTOR.as_pointer()), align=8)
+    builder().store(vector.raw, builder().inttoptr(address.raw, ir.VECTOR.as_pointer()), align=8)
 
 
 @traced
@@ -63,7 +57,7 @@ def assume_equal(integer: Any, constant: Any) -> None:
 @traced
 def opaque(integer: Any) -> Any:
     """The same integer, hidden from LLVM. It would unroll short loops, give each address a counter, and spill."""
-    return Value(builder().asm(ir.FunctionType(I64, [I64]), "", "=r,0", [integer.raw], side_effect=False))
+    return Value(builder().asm(ir.FunctionType(ir.I64, [ir.I64]), "", "=r,0", [integer.raw], side_effect=False))
 
 
 @traced
@@ -91,7 +85,7 @@ def absolute(value: Any) -> Any:
 def choose(left: Any, comparison: str, right: Any, if_true: Any, if_false: Any) -> Any:
     """Lane by lane `if_true if left <comparison> right else if_false`. A NaN compares false."""
     a, b, yes, no = unify(left, right, if_true, if_false)
-    compare = builder().fcmp_ordered if element(a.type) == F64 else builder().icmp_signed
+    compare = builder().fcmp_ordered if element(a.type) == ir.F64 else builder().icmp_signed
     return Value(builder().select(compare(comparison, a, b), yes, no))
 
 
@@ -107,7 +101,7 @@ def where_less(left: Any, right: Any, if_true: Any, if_false: Any) -> Any:
 
 @traced
 def lane_numbers() -> Any:
-    return Value(ir.Constant(VECTOR, [float(lane) for lane in range(LANES)]))
+    return Value(ir.Constant(ir.VECTOR, [float(lane) for lane in range(LANES)]))
 
 
 def reinterpret(value: Any, llvm_type: Any) -> Any:
@@ -144,7 +138,7 @@ def lane_sums(vectors: Sequence[Any]) -> list[Any]:
 
 @traced
 def lane_at(vector: Any, lane: Any) -> Any:
-    return Value(builder().extract_element(vector.raw, spread(lane, I64)))
+    return Value(builder().extract_element(vector.raw, spread(lane, ir.I64)))
 
 
 def _reduce_to_scalar(vector: Any, operation: Callable[[Any, Any], Any]) -> Any:
@@ -165,16 +159,14 @@ def lane_product(vector: Any) -> Any:
 @traced
 def split_exponent(positive: Any) -> Any:
     """The mantissa in [1, 2) and the power of two of each lane."""
-    bits = reinterpret(positive, INTEGER_VECTOR)
-    mantissa = reinterpret((bits & (2**52 - 1)) | (1023 << 52), VECTOR)
-    return mantissa, reinterpret((bits >> 52) | (1075 << 52), VECTOR) - (2.0**52 + 1023)
+    bits = reinterpret(positive, ir.INTEGER_VECTOR)
+    mantissa = reinterpret((bits & (2**52 - 1)) | (1023 << 52), ir.VECTOR)
+    return mantissa, reinterpret((bits >> 52) | (1075 << 52), ir.VECTOR) - (2.0**52 + 1023)
 
 
 def _prefetch(address: Any, locality: int) -> None:
-    pointer = builder().inttoptr(address.raw, cgutils.voidptr_t)
-    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-    function = cgutils.get_or_insert_function(builder().module, signature, "llvm.prefetch.p0")
-    builder().call(function, [pointer, I32(0), I32(locality), I32(1)])
+    pointer = builder().inttoptr(address.raw, ir.ADDRESS)
+    ir.call(builder(), "llvm.prefetch.p0", ir.VoidType(), pointer, ir.I32(0), ir.I32(locality), ir.I32(1))
 
 
 @traced
@@ -192,4 +184,4 @@ def prefetch_near(address: Any) -> None:
 @traced
 def next_task(counter: Any) -> Any:
     """Take the next number from a counter that all threads share."""
-    return Value(builder().atomic_rmw("add", counter.pointer(0), I64(1), "monotonic"))
+    return Value(builder().atomic_rmw("add", counter.pointer(0), ir.I64(1), "monotonic"))

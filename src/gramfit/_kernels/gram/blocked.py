@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import load, multiply_add, next_task, opaque, prefetch, splat
 from ..codegen.trace import LANES, traced
@@ -87,9 +88,7 @@ def _add_tile(
 
 
 @kernel
-def sum_gram(
-    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, bands: np.ndarray, partial: np.ndarray
-) -> None:
+def sum_gram(counter: Ints1, tile: Floats2, plan: Plan, bounds: Ints1, bands: Ints1, partial: Floats3) -> None:
     """Add the Gram of rows `bounds[c] .. bounds[c + 1]` to `partial[c]`. A task is one band of panels of one chunk."""
     height, n_bands = tile.shape[1] - LANES, len(bands) - 1
     while True:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.exact import accumulate_product, add, multiply, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import ROW_STEP, choose, load, next_task, reduce_lanes, splat, store
@@ -89,9 +90,7 @@ def _flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
 
 
 @kernel
-def sum_extended_gram(
-    counter: np.ndarray, tile: np.ndarray, plan: Plan, bounds: np.ndarray, bands: np.ndarray, partial: np.ndarray
-) -> None:
+def sum_extended_gram(counter: Ints1, tile: Floats2, plan: Plan, bounds: Ints1, bands: Ints1, partial: Floats3) -> None:
     """As `sum_gram`, but every block is square, the diagonal ones too."""
     height, n_bands, plane = tile.shape[1] - LANES, len(bands) - 1, len(tile) // PLANES
     weighted_slots = 2 * plane if plan.weight_slot else 0

@@ -9,9 +9,9 @@ of use: the loose slots' triangle, and then for each panel its own triangle and 
 import functools
 from typing import Any
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints1, Ints2
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
     ROW_STEP,
@@ -131,11 +131,11 @@ def _add_strip(width: int, loose: int, tile: np.ndarray, sums: np.ndarray, lines
 
 @kernel
 def sum_narrow_gram(
-    counter: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    counter: Ints1,
+    scratch: tuple[Floats2, Floats2, Ints2],
     plan: Plan,
-    bounds: np.ndarray,
-    partial: np.ndarray,
+    bounds: Ints1,
+    partial: Floats3,
 ) -> None:
     """As `sum_gram`, without bands. The scratch is a one-strip tile, and per entry a zero vector and two integers."""
     tile, sums, lines = scratch
@@ -148,10 +148,10 @@ def sum_narrow_gram(
         for first in range(bounds[chunk], bounds[chunk + 1], SPAN):
             stop, tally = min(first + SPAN, bounds[chunk + 1]), no_tally()
             for start in range(first, stop, ROW_STEP):
-                fill_strip(plan, start, min(ROW_STEP, stop - start), tile, numba.int64(0), unfetched)
+                fill_strip(plan, start, min(ROW_STEP, stop - start), tile, 0, unfetched)
                 if plan.weight_slot:
-                    weight_tile(plan, numba.int64(ROW_STEP), tile)
-                    tally = add_weights(tally, plan, numba.int64(ROW_STEP), tile)
+                    weight_tile(plan, ROW_STEP, tile)
+                    tally = add_weights(tally, plan, ROW_STEP, tile)
                 _add_strip(plan.width, loose, tile, sums, lines, start)
             for entry in range(0, len(sums), LANES):
                 flush(_take(sums, entry), partial, chunk, entry)

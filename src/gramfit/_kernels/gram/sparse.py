@@ -11,8 +11,9 @@ in turn misses on every one, and is slower. That takes the rows packed, and each
 from typing import Any
 
 import numpy as np
-from numba import int64, uint64
+from numpy import int64, uint64
 
+from ..codegen.arrays import Floats1, Floats2, Floats3, Indices1, Ints1, Ints2, Words1, Words2
 from ..codegen.exact import add, add_product, two_product
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import next_task, prefetch_near
@@ -25,17 +26,17 @@ _BLOCK = 32
 
 @kernel
 def pack_sparse_rows(
-    counter: np.ndarray,
-    bounds: np.ndarray,
-    pointers: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    slots: np.ndarray,
-    values: np.ndarray,
-    visits: np.ndarray,
-    starts: np.ndarray,
+    counter: Ints1,
+    bounds: Ints1,
+    pointers: Ints1,
+    indices: Indices1,
+    data: Floats1,
+    targets: Floats2,
+    weights: Floats1,
+    slots: Words1,
+    values: Floats1,
+    visits: Words2,
+    starts: Ints2,
 ) -> None:
     """Fill the last four arguments. A task is a shard. `starts` is zeros, with two more columns than the slots."""
     extra, size = targets.shape[1] + 2, starts.shape[1] - 2 - targets.shape[1]
@@ -49,9 +50,9 @@ def pack_sparse_rows(
             slots[place], values[place] = 0, 1.0
             for a in range(pointers[row], pointers[row + 1]):
                 place += 1
-                slot = uint64(indices[uint64(a)] + 1)
-                slots[uint64(place)], values[uint64(place)] = slot, data[uint64(a)]
-                cursors[slot + uint64(2)] += 1
+                own = uint64(indices[uint64(a)] + 1)
+                slots[uint64(place)], values[uint64(place)] = own, data[uint64(a)]
+                cursors[own + uint64(2)] += 1
             for k in range(targets.shape[1]):
                 place += 1
                 slots[place], values[place] = size + k, targets[row, k]
@@ -83,14 +84,14 @@ def _settle(pending: np.ndarray, high: np.ndarray, low: np.ndarray, first: int) 
 
 @kernel
 def sum_sparse_gram(
-    counter: np.ndarray,
-    slots: np.ndarray,
-    values: np.ndarray,
-    visits: np.ndarray,
-    starts: np.ndarray,
+    counter: Ints1,
+    slots: Words1,
+    values: Floats1,
+    visits: Words2,
+    starts: Ints2,
     is_extended: bool,
-    pending: np.ndarray,
-    gram: np.ndarray,
+    pending: Floats1,
+    gram: Floats3,
 ) -> None:
     """Add packed rows to the upper triangle of `gram`, a pair. `pending` is this thread's line of zeros.
 
@@ -129,7 +130,7 @@ def sum_sparse_gram(
 
 
 @kernel
-def mirror(counter: np.ndarray, gram: np.ndarray) -> None:
+def mirror(counter: Ints1, gram: Floats3) -> None:
     """Copy the upper triangles of a pair to the lower ones. A task is a band of rows."""
     width = gram.shape[1]
     while True:
@@ -146,13 +147,13 @@ def mirror(counter: np.ndarray, gram: np.ndarray) -> None:
 
 @kernel
 def apply_sparse_rows(
-    pointers: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    targets: np.ndarray,
-    constants: np.ndarray,
-    factors: np.ndarray,
-    out: np.ndarray,
+    pointers: Ints1,
+    indices: Indices1,
+    values: Floats1,
+    targets: Floats2,
+    constants: Floats2,
+    factors: Floats2,
+    out: Floats2,
 ) -> None:
     """`out = constants + factors @ [columns, targets]`, rounded once. `constants` is a pair."""
     first_target = factors.shape[1] - targets.shape[1]

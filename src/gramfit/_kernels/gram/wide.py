@@ -9,9 +9,9 @@ numbered as in `gram`, and all are square.
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import load, multiply_add, next_task, prefetch, prefetch_near, splat, store
 from ..codegen.trace import LANES, traced
@@ -74,12 +74,12 @@ def _add_packed(packed: np.ndarray, rows: int, first: int, stop: int, partial: n
 
 @kernel
 def sum_wide_gram(
-    counter: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray],
+    counter: Ints1,
+    scratch: tuple[Floats2, Floats3],
     plan: Plan,
-    bounds: np.ndarray,
-    bands: np.ndarray,
-    partial: np.ndarray,
+    bounds: Ints1,
+    bands: Ints1,
+    partial: Floats3,
 ) -> None:
     """As `sum_gram`. The scratch is a short tile with at least a whole number of panels, and room for packed rows."""
     tile, packed = scratch
@@ -93,7 +93,7 @@ def sum_wide_gram(
             rows = min(depth, bounds[chunk + 1] - first)
             for done in range(0, rows, height):
                 count = min(height, rows - done)
-                fill_tile(plan, first + done, count, tile, numba.int64(0))
+                fill_tile(plan, first + done, count, tile, 0)
                 if plan.weight_slot:
                     weight_tile(plan, padded(count), tile)
                 if bands[band] == 0:

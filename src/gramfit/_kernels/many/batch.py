@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..codegen.jit import kernel
+from ..codegen.arrays import Bytes1, Floats2, Floats3, Ints1, Ints2
+from ..codegen.jit import subroutine
 from ..codegen.lanes import get, negated, plus_product, put, reciprocal, root, rounded
 from ..codegen.simd import ROW_STEP, UNROLL
 from ..codegen.trace import LANES, traced
@@ -21,12 +22,12 @@ FAILED, SOLVED, DOUBTFUL = range(3)
 
 
 class Batch(NamedTuple):
-    program: np.ndarray  # (n, 8): operation, result, base, a, a's step, b, b's step, terms
-    work: np.ndarray
-    places: np.ndarray  # each lane's column in the table, or -1
-    outputs: np.ndarray  # the rows of `work` that make the table's rows
-    table: np.ndarray
-    status: np.ndarray
+    program: Ints2  # (n, 8): operation, result, base, a, a's step, b, b's step, terms
+    work: Floats2 | Floats3
+    places: Ints1  # each lane's column in the table, or -1
+    outputs: Ints1  # the rows of `work` that make the table's rows
+    table: Floats2
+    status: Bytes1
     least_count: float
     most_doubt: float
 
@@ -62,7 +63,7 @@ def _root_all(numbers: Any) -> Any:
     return list(map(root, numbers))
 
 
-@kernel
+@subroutine
 def solve_batch(batch: Batch, filled: int) -> None:
     """Run the program on the first `filled` lanes, and write their results and status. Unsolved ones get NaN."""
     program, work, places, status = batch.program, batch.work, batch.places, batch.status

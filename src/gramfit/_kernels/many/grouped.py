@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..codegen.arrays import Floats1, Floats3, Ints1, Ints2
 from ..codegen.jit import inner, kernel
 from ..codegen.lanes import put_one
 from .batch import ANCHOR, COUNT, Batch, solve_batch
@@ -20,15 +21,15 @@ def _fill_lane(batch: Batch, lane: int, place: int, count: float, anchor: np.nda
 
 @kernel
 def fit_some_groups(
-    cursor: np.ndarray,
-    units: np.ndarray,
+    cursor: Ints1,
+    units: Ints2,
     budget: int,
     reader: Reader,
     batch: Batch,
-    ones: np.ndarray,
-    anchor: np.ndarray,
-    sums: np.ndarray,
-    counts: np.ndarray,
+    ones: Floats1,
+    anchor: Floats1,
+    sums: Floats3,
+    counts: Ints1,
 ) -> None:
     """Fit the groups at the cursor, each `(start, stop, number)`, for about `budget` rows."""
     width, chunk, filled = len(anchor), len(ones), 0

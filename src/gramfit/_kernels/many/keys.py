@@ -2,15 +2,14 @@
 
 import numpy as np
 
+from ..codegen.arrays import Ints1, Words2
 from ..codegen.jit import kernel
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def number_keys(
-    words: np.ndarray, table: np.ndarray, distinct: np.ndarray, firsts: np.ndarray, codes: np.ndarray
-) -> int:
+def number_keys(words: Words2, table: Ints1, distinct: Words2, firsts: Ints1, codes: Ints1) -> int:
     """Number the rows of `words` in order of first appearance. Returns how many differ, or -1 if they do not fit.
 
     `table` is zeros, a power of two long and longer than `distinct`, which gets each number's words.
@@ -40,13 +39,13 @@ def number_keys(
 
 
 @kernel
-def count_codes(codes: np.ndarray, least: int, counts: np.ndarray) -> None:
+def count_codes(codes: Ints1, least: int, counts: Ints1) -> None:
     for row in range(len(codes)):
         counts[np.uint64(codes[row] - least)] += 1
 
 
 @kernel
-def place_rows(codes: np.ndarray, least: int, first_row: int, places: np.ndarray, order: np.ndarray) -> None:
+def place_rows(codes: Ints1, least: int, first_row: int, places: Ints1, order: Ints1) -> None:
     """Put each row's number at its code's next place."""
     for row in range(len(codes)):
         code = np.uint64(codes[row] - least)

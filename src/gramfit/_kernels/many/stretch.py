@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints1, Ints2
 from ..codegen.exact import add, two_sum
-from ..codegen.jit import inner, kernel
+from ..codegen.jit import inner, subroutine
 from ..codegen.lanes import get, like, plus_product, put, times, total
 from ..codegen.simd import lane_numbers, lane_sum, load, multiply_add, splat, store, where_equal, where_less
 from ..codegen.trace import LANES, traced
@@ -19,19 +19,19 @@ class Reader(NamedTuple):
     """A tile, whose last slot is each row's weight or 0 if it is left out, and room for some of its rows."""
 
     plan: Plan  # without products: they are formed about the anchor
-    products: np.ndarray
+    products: Ints2
     n_rows: int
     is_anchored: bool
-    tile: np.ndarray
-    held: np.ndarray  # the FIRST and STOP of the tile's rows, and whether a row with weight was ever SKIPPED
-    local: np.ndarray  # the slots about the anchor, then those times the weights, then 1 for each row that counts
+    tile: Floats2
+    held: Ints1  # the FIRST and STOP of the tile's rows, and whether a row with weight was ever SKIPPED
+    local: Floats2 | Floats3  # the slots about the anchor, those times the weights, and 1 for each row that counts
 
 
-@kernel
+@subroutine
 def _refill(reader: Reader, start: int) -> None:
     plan, tile = reader.plan, reader.tile
     count, skipped = min(tile.shape[1] - LANES, reader.n_rows - start), splat(0.0)
-    fill_tile(plan, start, count, tile, numba.int64(0))
+    fill_tile(plan, start, count, tile, 0)
     for row in range(0, padded(count), LANES):
         weight = load(tile, plan.weight_slot, row)  # without weights, the constant
         check = weight * 0.0
@@ -73,7 +73,7 @@ def _centered(local: Any, values: Any, anchor: Any, weight: Any) -> Any:
     return like(local, *(where_less(0.0, weight, part, 0.0) for part in two_sum(values, -anchor)))
 
 
-@kernel
+@subroutine
 def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, factor: float, growth: np.ndarray) -> None:
     """Fill `local` from `count` of the tile's rows, with their weights times `factor * growth`."""
     tile, local, products, width = reader.tile, reader.local, reader.products, len(anchor)

@@ -8,11 +8,11 @@ moved to the chunk's anchor, a row that lies in all its windows. Weights fade re
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats1, Floats2, Floats3, Floats4, Ints1, Ints2
 from ..codegen.exact import add, add_product, multiply
-from ..codegen.jit import inner, kernel
+from ..codegen.jit import inner, kernel, subroutine
 from ..codegen.lanes import first_lane, get, like, plus, put, running_down, running_up, times
 from ..codegen.simd import load
 from ..codegen.trace import LANES
@@ -30,15 +30,15 @@ class Slider(NamedTuple):
     chunk: int
     wait: int  # rows at the start of each series that get no fit
     rate: float  # halvings of a weight per row
-    growth: np.ndarray  # 2 ** (rate * k)
-    entries: np.ndarray  # Layout.frame_entries
-    sums: np.ndarray  # (CHECKPOINTS + chunks in a block, 2, width, width), upper triangles
-    counts: np.ndarray  # the rows in each of the sums
-    frames: np.ndarray  # (3, 2, width): anchors, and gains of 1
-    scratch: np.ndarray
+    growth: Floats1  # 2 ** (rate * k)
+    entries: Ints2  # Layout.frame_entries
+    sums: Floats4  # (CHECKPOINTS + chunks in a block, 2, width, width), upper triangles
+    counts: Floats1  # the rows in each of the sums
+    frames: Floats3  # (3, 2, width): anchors, and gains of 1
+    scratch: Floats2
 
 
-@kernel
+@subroutine
 def _add_moved(slider: Slider, products: np.ndarray, source: int, frame: int, factor: float) -> None:
     """Add `factor` times some sums, moved from their frame to HERE, to BASE."""
     sums, old, new = slider.sums, slider.frames[frame], slider.frames[HERE]
@@ -133,7 +133,7 @@ def _sum_windows(
     clear(sums[BASE])
     counts[BASE] = 0
     if counts[HEAD]:
-        _add_moved(slider, new.products, numba.int64(HEAD), numba.int64(HEAD), 1.0)
+        _add_moved(slider, new.products, HEAD, HEAD, 1.0)
         for part in range(2):
             for a in range(width):
                 _copy(sums[BASE, part, a], sums[HEAD, part, a])
@@ -141,7 +141,7 @@ def _sum_windows(
     if tail:
         checkpoint, first = CHECKPOINTS + (start - block) // slider.chunk, start - slider.window + 1
         if counts[checkpoint]:
-            _add_moved(slider, new.products, checkpoint, numba.int64(TAIL), 2.0 ** (slider.rate * (block - start)))
+            _add_moved(slider, new.products, checkpoint, TAIL, 2.0 ** (slider.rate * (block - start)))
         factor = 2.0 ** (slider.rate * (first - start))
         localize(old, fetch(old, first, first + tail), tail, anchor, factor, slider.growth)
     localize(new, offset, count, anchor, 1.0, slider.growth)
@@ -152,9 +152,7 @@ def _sum_windows(
             added = _slide(old.local, new.local, width + a, b, base, tail, count, work, row, filled)
             sums[SPARE, 0, a, b], sums[SPARE, 1, a, b] = added
     base = (counts[BASE], 0.0)
-    counts[SPARE] = _slide(
-        old.local, new.local, 2 * width, 2 * width, base, tail, count, work, numba.int64(COUNT), filled
-    )[0]
+    counts[SPARE] = _slide(old.local, new.local, 2 * width, 2 * width, base, tail, count, work, COUNT, filled)[0]
     for at in range(0, count, LANES):
         put(like(work, load(slider.growth, at), 0.0), work, PENALTY, filled + at)
         for slot in range(1, width):
@@ -174,7 +172,7 @@ def _advance_head(slider: Slider, count: int) -> None:
 
 @kernel
 def fit_some_windows(
-    cursor: np.ndarray, units: np.ndarray, budget: int, old: Reader, new: Reader, batch: Batch, slider: Slider
+    cursor: Ints1, units: Ints2, budget: int, old: Reader, new: Reader, batch: Batch, slider: Slider
 ) -> None:
     """Fit the windows that end in the blocks at the cursor, each `(start, stop, series' start)`, for `budget` rows."""
     filled = 0

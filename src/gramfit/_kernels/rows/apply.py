@@ -4,9 +4,9 @@ import functools
 import operator
 from typing import Any
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
     ROW_STEP,
@@ -92,14 +92,14 @@ def _write(vectors: Any, count: int, out: np.ndarray, k: int, start: int, tile: 
 
 @kernel
 def predict_rows(
-    counter: np.ndarray,
-    tile: np.ndarray,
+    counter: Ints1,
+    tile: Floats2,
     plan: Plan,
-    bounds: np.ndarray,
-    factors: np.ndarray,
-    root: np.ndarray,
+    bounds: Ints1,
+    factors: Floats2,
+    root: Floats2,
     floor: float,
-    out: np.ndarray,
+    out: Floats2,
     offset: int,
 ) -> float:
     """Write `factors @ features` to `out`, and `sqrt(floor + |root @ features|²)` after it if there is a root.
@@ -114,7 +114,7 @@ def predict_rows(
             break
         for start in range(bounds[chunk], bounds[chunk + 1], ROW_STEP):
             count = min(ROW_STEP, bounds[chunk + 1] - start)
-            fill_strip(plan, start, count, tile, numba.int64(0), numba.int64(0))
+            fill_strip(plan, start, count, tile, 0, 0)
             for k in range(len(factors)):
                 checks = _write(_combine(tile, factors, k), count, out, k, offset + start, tile, checks)
             if len(root):
@@ -143,13 +143,13 @@ def _products(residuals: Any, tile: Any, first: Any) -> Any:
 
 @kernel
 def sum_residuals(
-    counter: np.ndarray,
-    tile: np.ndarray,
+    counter: Ints1,
+    tile: Floats2,
     plan: Plan,
-    bounds: np.ndarray,
-    factors: np.ndarray,
+    bounds: Ints1,
+    factors: Floats2,
     slots: int,
-    partial: np.ndarray,
+    partial: Floats3,
 ) -> None:
     """For each residual `r = factors[k] @ row`, sum `w r²` and then `w r` times each of the first `slots` slots.
 
@@ -163,9 +163,9 @@ def sum_residuals(
         if chunk >= len(bounds) - 1:
             break
         for start in range(bounds[chunk], bounds[chunk + 1], ROW_STEP):
-            fill_strip(plan, start, min(ROW_STEP, bounds[chunk + 1] - start), tile, numba.int64(0), numba.int64(0))
+            fill_strip(plan, start, min(ROW_STEP, bounds[chunk + 1] - start), tile, 0, 0)
             if plan.weight_slot:
-                weight_tile(plan, numba.int64(ROW_STEP), tile)
+                weight_tile(plan, ROW_STEP, tile)
             for k in range(len(factors)):
                 residuals = _combine(tile, factors, k)
                 partial[chunk, 0, k * share] += lane_sum(_dot(residuals, residuals))

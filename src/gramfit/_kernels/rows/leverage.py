@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import ROW_STEP, UNROLL, lane_sum, load, multiply_add, next_task, splat, store, where_less
 from ..codegen.trace import LANES, traced
@@ -44,16 +44,16 @@ def _multiply(matrix: np.ndarray, source: np.ndarray, rows: int, out: np.ndarray
 
 @kernel
 def sum_left_out(
-    counter: np.ndarray,
-    tile: np.ndarray,
+    counter: Ints1,
+    tile: Floats2,
     plan: Plan,
-    bounds: np.ndarray,
-    root: np.ndarray,
-    gains: np.ndarray,
-    residuals: np.ndarray,
-    scratch: np.ndarray,
-    slack: np.ndarray,
-    partial: np.ndarray,
+    bounds: Ints1,
+    root: Floats2,
+    gains: Floats2,
+    residuals: Floats3,
+    scratch: Floats3,
+    slack: Floats1,
+    partial: Floats3,
 ) -> None:
     """Sum `(residuals[t] @ row / (1 - gains @ (root @ row)²))²` into `partial[chunk, t]`, a number for each penalty.
 
@@ -67,7 +67,7 @@ def sum_left_out(
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
             rows = padded(count)
-            fill_tile(plan, start, count, tile, numba.int64(0))
+            fill_tile(plan, start, count, tile, 0)
             if plan.weight_slot:
                 weight_tile(plan, rows, tile)
             _multiply(root, tile, rows, products)

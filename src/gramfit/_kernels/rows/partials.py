@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from ..codegen.arrays import Floats2, Floats3
 from ..codegen.exact import add
 from ..codegen.jit import kernel
 from ..codegen.simd import lane_sums, load, store
@@ -18,7 +17,7 @@ def flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
 
 
 @kernel
-def fold(partial: np.ndarray, total: np.ndarray) -> None:
+def fold(partial: Floats3, total: Floats2) -> None:
     """Add every chunk's sums to the pair `total`, and zero them for the next round."""
     last = partial.shape[1] - 1
     for chunk in range(len(partial)):
@@ -29,7 +28,7 @@ def fold(partial: np.ndarray, total: np.ndarray) -> None:
 
 
 @kernel
-def unpack(total: np.ndarray, block: int, pitch: int, triangular: bool, gram: np.ndarray) -> None:
+def unpack(total: Floats2, block: int, pitch: int, triangular: bool, gram: Floats3) -> None:
     """Spread blocked sums over the symmetric pair `gram`. `triangular` says how diagonal blocks are listed."""
     width = gram.shape[1]
     position = 0

@@ -6,10 +6,9 @@ The type is a run-time value, so one compiled kernel serves every dtype, layout 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from ..codegen.simd import alternate, choose, shuffle
-from ..codegen.trace import F64, I32, I64, LANES, VECTOR, Value, builder, spread, traced
+from ..codegen.trace import LANES, Value, builder, ir, spread, traced
 
 _DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1")]
 TYPE_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)} | {np.dtype(bool): _DTYPES.index(np.dtype("u1"))}
@@ -19,7 +18,7 @@ QUAD = 4  # neighbouring columns of a row-major array that are transposed togeth
 
 def _llvm_type(dtype: np.dtype) -> Any:
     if dtype.kind == "f":
-        return F64 if dtype.itemsize == 8 else ir.FloatType()
+        return ir.F64 if dtype.itemsize == 8 else ir.FloatType()
     return ir.IntType(8 * dtype.itemsize)
 
 
@@ -31,15 +30,15 @@ def _as_float64(raw: Any, dtype: np.dtype) -> Any:
     if dtype == np.float64:
         return raw
     convert = {"f": builder().fpext, "i": builder().sitofp, "u": builder().uitofp}[dtype.kind]
-    return convert(raw, VECTOR)
+    return convert(raw, ir.VECTOR)
 
 
 def _as_pair(raw: Any, dtype: np.dtype) -> tuple[Any, Any]:
     """Two float64 vectors whose sum is exact: 64-bit integers do not fit in one."""
     if dtype.kind == "f" or dtype.itemsize < 8:
-        return _as_float64(raw, dtype), spread(0.0, VECTOR)
+        return _as_float64(raw, dtype), spread(0.0, ir.VECTOR)
     low = Value(raw) & 0x7FF
-    return _as_float64((Value(raw) - low).raw, dtype), builder().sitofp(low.raw, VECTOR)
+    return _as_float64((Value(raw) - low).raw, dtype), builder().sitofp(low.raw, ir.VECTOR)
 
 
 @traced
@@ -62,15 +61,15 @@ def gather(address: Any, stride: Any, code: Any, rows: Any) -> Any:
     switch = builder().switch(code.raw, cases[FLOAT64])
     results = []
     for number, (dtype, case) in enumerate(zip(_DTYPES, cases, strict=True)):
-        switch.add_case(I64(number), case)
+        switch.add_case(ir.I64(number), case)
         builder().position_at_end(case)
         vector = ir.Constant(ir.VectorType(_llvm_type(dtype), LANES), ir.Undefined)
         for lane, source in enumerate(addresses):
-            vector = builder().insert_element(vector, _read(source, _llvm_type(dtype)), I32(lane))
+            vector = builder().insert_element(vector, _read(source, _llvm_type(dtype)), ir.I32(lane))
         results.append(_as_pair(vector, dtype))
         builder().branch(done)
     builder().position_at_end(done)
-    pair = [builder().phi(VECTOR), builder().phi(VECTOR)]
+    pair = [builder().phi(ir.VECTOR), builder().phi(ir.VECTOR)]
     for result, case in zip(results, cases, strict=True):
         for part, incoming in zip(pair, result, strict=True):
             part.add_incoming(incoming, case)

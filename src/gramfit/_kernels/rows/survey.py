@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.arrays import Bools1, Floats1, Ints1
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import absolute, lane_sum, load, splat, store
 from ..codegen.trace import LANES, traced
@@ -36,7 +37,7 @@ def round_frame(shift: float, spread: float) -> tuple[float, float]:
 
 
 @kernel
-def choose_frame(plan: Plan, n_rows: int, sample: np.ndarray, values: np.ndarray, framed: np.ndarray) -> None:
+def choose_frame(plan: Plan, n_rows: int, sample: Ints1, values: Floats1, framed: Bools1) -> None:
     """Set the shift and gain of each slot marked in `framed`. `sample` and `values` are scratch, GROUPS × k × LANES."""
     columns, size, found = plan.columns, len(sample), 0
     for k in range(size):

@@ -10,9 +10,9 @@ even: in bursts of 256 rows, memory and arithmetic took turns, and narrow fits t
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats2, Ints1, Ints2
 from ..codegen.exponential import exp_negative
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
@@ -49,14 +49,14 @@ _BUMPS_AT_ONCE = 2 if LANES == 8 else 1
 class Plan(NamedTuple):
     """A block of rows and its basis, as plain data."""
 
-    columns: np.ndarray  # (columns, FIELDS) int64: ADDRESS to STEP
-    slots: np.ndarray  # (columns,) the slot that each is loaded to
-    frame: np.ndarray  # (3, slots): a slot is loaded as (value - SHIFT) * GAIN, which is value * GAIN + OFFSET
-    products: np.ndarray  # (n, 3): slot = slot * slot
-    bumps: np.ndarray  # (n, 3): slot, first input slot, dimensions
-    centers: np.ndarray  # (n, 1 + dimensions): 1 / (2 length_scale²), then the centre
-    indicators: np.ndarray  # (n, 3): slot, the slot of the codes, the code that gives 1
-    order: np.ndarray  # the rows to read, or empty for all rows as they lie
+    columns: Ints2  # (columns, FIELDS) int64: ADDRESS to STEP
+    slots: Ints1  # (columns,) the slot that each is loaded to
+    frame: Floats2  # (3, slots): a slot is loaded as (value - SHIFT) * GAIN, which is value * GAIN + OFFSET
+    products: Ints2  # (n, 3): slot = slot * slot
+    bumps: Ints2  # (n, 3): slot, first input slot, dimensions
+    centers: Floats2  # (n, 1 + dimensions): 1 / (2 length_scale²), then the centre
+    indicators: Ints2  # (n, 3): slot, the slot of the codes, the code that gives 1
+    order: Ints1  # the rows to read, or empty for all rows as they lie
     width: int
     weight_slot: int  # 0 without weights
     lead: int  # how many rows ahead to prefetch
@@ -264,5 +264,5 @@ def fill_tile(plan: Plan, start: int, count: int, tile: np.ndarray, unfetched: i
 
 
 @kernel
-def read_tile(plan: Plan, start: int, count: int, tile: np.ndarray) -> None:
-    fill_tile(plan, start, count, tile, numba.int64(0))
+def read_tile(plan: Plan, start: int, count: int, tile: Floats2) -> None:
+    fill_tile(plan, start, count, tile, 0)

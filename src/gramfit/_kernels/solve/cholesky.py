@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.exact import add_product, divide, multiply, negate, square_root
 from ..codegen.jit import inner, kernel
 from ..codegen.trace import traced
@@ -25,7 +25,7 @@ def _swap(upper: np.ndarray, order: np.ndarray, done: int, a: int, b: int) -> No
 
 
 @kernel
-def factorize(matrix: np.ndarray, floor: np.ndarray, upper: np.ndarray, order: np.ndarray, scratch: np.ndarray) -> int:
+def factorize(matrix: Floats3, floor: Floats2, upper: Floats3, order: Ints1, scratch: Floats2) -> int:
     """Factor the leading `len(order)` rows and columns as `matrix[order][:, order] = upper.T @ upper`.
 
     Column 0 goes first, then always the one that keeps the largest share of its norm. A column is dependent, and moves
@@ -36,7 +36,7 @@ def factorize(matrix: np.ndarray, floor: np.ndarray, upper: np.ndarray, order: n
     for k in range(size):
         order[k] = k
         scratch[0, k], scratch[1, k] = _entry(matrix, k, k)  # what is left of each diagonal
-    rank = numba.int64(0)
+    rank = 0
     while rank < stop:
         best, best_share = rank, -1.0
         for k in range(rank, stop if rank else 1):
@@ -75,13 +75,13 @@ def factorize(matrix: np.ndarray, floor: np.ndarray, upper: np.ndarray, order: n
 
 
 @kernel
-def substitute(upper: np.ndarray, rank: int, forward: bool, backward: bool, values: np.ndarray) -> None:
+def substitute(upper: Floats3, rank: int, forward: bool, backward: bool, values: Floats3) -> None:
     """Solve in place, on the leading `rank` rows: with `upper.T` if `forward`, then with `upper` if `backward`."""
     for step in range(0 if forward else rank, 2 * rank if backward else rank):
         row = step if step < rank else 2 * rank - 1 - step
         for other in range(row) if step < rank else range(row + 1, rank):
             entry = _entry(upper, min(row, other), max(row, other))
-            add_row(values, row, negate(entry), values, other, numba.int64(0))
+            add_row(values, row, negate(entry), values, other, 0)
         inverse = divide((1.0, 0.0), _entry(upper, row, row))
         for k in range(values.shape[2]):
             values[0, row, k], values[1, row, k] = multiply(_entry(values, row, k), inverse)

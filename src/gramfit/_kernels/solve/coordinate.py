@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..codegen.arrays import Floats1, Floats2, Ints1
 from ..codegen.jit import inner, kernel
 
 ROUNDING = 2.0**-49  # of a gradient, for each unit of 1 + Σ|β|
@@ -13,10 +14,10 @@ _ACTIVE_SWEEPS = 4
 
 
 class Problem(NamedTuple):
-    gram: np.ndarray
-    cross: np.ndarray
-    l1: np.ndarray  # (penalties, features)
-    l2: np.ndarray
+    gram: Floats2
+    cross: Floats1
+    l1: Floats2  # (penalties, features)
+    l2: Floats2
     positive: bool
 
 
@@ -112,12 +113,12 @@ def descend(
     first: int,
     tolerance: float,
     most_sweeps: int,
-    path: np.ndarray,
-    gaps: np.ndarray,
-    sweeps: np.ndarray,
-    slope: np.ndarray,
-    active: np.ndarray,
-    upper: np.ndarray,
+    path: Floats2,
+    gaps: Floats1,
+    sweeps: Ints1,
+    slope: Floats1,
+    active: Ints1,
+    upper: Floats2,
 ) -> int:
     """Solve each penalty from `first` on, starting from the one before. Returns where the next call should resume.
 

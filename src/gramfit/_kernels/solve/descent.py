@@ -1,8 +1,6 @@
 """Steps of gradient descent: full-batch from the curvature matrix, and mini-batch from the rows."""
 
-import numba
-import numpy as np
-
+from ..codegen.arrays import Floats1, Floats2, Ints1
 from ..codegen.jit import kernel
 from ..codegen.trace import LANES
 from ..rows.tile import Plan, fill_tile
@@ -10,13 +8,13 @@ from ..rows.tile import Plan, fill_tile
 
 @kernel
 def step_full_batch(
-    curvature: np.ndarray,
+    curvature: Floats2,
     rate: float,
-    slope: np.ndarray,
-    limits: np.ndarray,
+    slope: Floats1,
+    limits: Floats2,
     tolerance: float,
-    path: np.ndarray,
-    losses: np.ndarray,
+    path: Floats2,
+    losses: Floats1,
 ) -> int:
     """Fill `path` and `losses` from their first entries on, updating `slope`. Returns the number of steps.
 
@@ -46,7 +44,7 @@ def step_full_batch(
 
 
 @kernel
-def shuffle(order: np.ndarray, first: int, draws: np.ndarray) -> None:
+def shuffle(order: Ints1, first: int, draws: Floats1) -> None:
     """Fisher-Yates swaps from `first` on. With the uniform draws made beforehand, the cache misses overlap."""
     for k in range(len(draws)):
         place = first + k
@@ -56,16 +54,16 @@ def shuffle(order: np.ndarray, first: int, draws: np.ndarray) -> None:
 
 @kernel
 def step_batches(
-    tile: np.ndarray,
+    tile: Floats2,
     plan: Plan,
     start: int,
     stop: int,
-    scaling: np.ndarray,
+    scaling: Floats2,
     batch_size: int,
     pending: int,
     rate: float,
     mean_weight: float,
-    state: np.ndarray,
+    state: Floats2,
 ) -> None:
     """Take a step after each `batch_size` of the rows `start .. stop`, with `pending` rows already summed.
 
@@ -76,7 +74,7 @@ def step_batches(
     factors, bias, sums, values = state[0], state[1], state[2], state[3]
     for first in range(start, stop, height):
         count = min(height, stop - first)
-        fill_tile(plan, first, count, tile, numba.int64(0))
+        fill_tile(plan, first, count, tile, 0)
         for row in range(count):
             residual = 0.0
             for slot in range(width):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Ints2
 from ..codegen.exact import add, add_product, divide, multiply, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import load, store
@@ -14,7 +14,7 @@ ADD, MULTIPLY, DIVIDE = range(3)
 
 
 @kernel
-def elementwise(operation: int, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+def elementwise(operation: int, a: Floats2, b: Floats2, out: Floats2) -> None:
     if operation == ADD:
         for k in range(out.shape[1]):
             out[0, k], out[1, k] = add((a[0, k], a[1, k]), (b[0, k], b[1, k]))
@@ -48,23 +48,23 @@ def add_row(out: np.ndarray, row: int, factor: tuple[float, float], source: np.n
 
 
 @kernel
-def add_matrix_product(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+def add_matrix_product(a: Floats3, b: Floats3, out: Floats3) -> None:
     """`out += a @ b`. Zeros in `a` cost nothing."""
     for row in range(a.shape[1]):
         for k in range(a.shape[2]):
-            add_row(out, row, (a[0, row, k], a[1, row, k]), b, k, numba.int64(0))
+            add_row(out, row, (a[0, row, k], a[1, row, k]), b, k, 0)
 
 
 @kernel
 def change_frame(
-    entries: np.ndarray,
-    products: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
+    entries: Ints2,
+    products: Ints2,
+    old: Floats2,
+    new: Floats2,
     transposed: bool,
-    scratch: np.ndarray,
-    matrix: np.ndarray,
-    out: np.ndarray,
+    scratch: Floats2,
+    matrix: Floats3,
+    out: Floats3,
 ) -> None:
     """`out += T @ matrix` (or `T.T @ matrix`), where T maps the slots in the frame `old` to those in `new`.
 
@@ -86,4 +86,4 @@ def change_frame(
         if slot < size:
             entry = multiply((scratch[0, quotient], scratch[1, quotient]), (entries[k, 3] * scratch[2, divisor], 0.0))
             row, other = (divisor, slot) if transposed else (slot, divisor)
-            add_row(out, row, entry, matrix, other, numba.int64(0))
+            add_row(out, row, entry, matrix, other, 0)

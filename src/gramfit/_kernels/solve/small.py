@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.arrays import Floats2, Floats3, Floats4, Ints1
 from ..codegen.exact import accumulate_product, add, add_product, lane_total, multiply, two_sum
 from ..codegen.jit import kernel
 from ..codegen.simd import absolute, lane_at, lane_numbers, lane_sum, load, multiply_add, splat, store, where_less
@@ -23,7 +24,7 @@ def _pair_at(tile: Any, slot: Any, row: Any) -> Any:
 
 
 @kernel
-def sum_small(tile: np.ndarray, n_rows: int, is_centered: bool, frame: np.ndarray, gram: np.ndarray) -> None:
+def sum_small(tile: Floats3, n_rows: int, is_centered: bool, frame: Floats2, gram: Floats3) -> None:
     """The frame and extended Gram of `tile[0]`, which holds `[anything, columns, target]` and zeros after `n_rows`."""
     width, rows = tile.shape[1], tile.shape[2]
     for row in range(n_rows):
@@ -54,7 +55,7 @@ def sum_small(tile: np.ndarray, n_rows: int, is_centered: bool, frame: np.ndarra
 
 @kernel
 def solve_small(
-    gram: np.ndarray, frame: np.ndarray, first: int, alpha: float, work: np.ndarray, order: np.ndarray, out: np.ndarray
+    gram: Floats3, frame: Floats2, first: int, alpha: float, work: Floats4, order: Ints1, out: Floats2
 ) -> float:
     """Solve for the slots from `first` on (1 leaves out the intercept), and return the residual sum of squares.
 
@@ -94,7 +95,7 @@ def solve_small(
 
 @kernel
 def predict_small(
-    address: int, stride: int, step: int, code: int, frame: np.ndarray, factors: np.ndarray, out: np.ndarray
+    address: int, stride: int, step: int, code: int, frame: Floats2, factors: Floats2, out: Floats2
 ) -> float:
     """As `predict_rows`, to the bit, for a few rows of one array and no basis. Returns NaN unless all is finite."""
     n_rows, check = out.shape[1], 0.0
