@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     from ._api.moments import accumulate as accumulate
     from ._api.rolling import fit_rolling as fit_rolling
     from ._api.scan import scan as scan
-    from ._bases.base import Categorical as Categorical
-    from ._bases.base import Function as Function
-    from ._bases.base import Linear as Linear
-    from ._bases.base import Polynomial as Polynomial
-    from ._bases.base import SquaredExponential as SquaredExponential
+    from ._bases import Categorical as Categorical
+    from ._bases import Function as Function
+    from ._bases import Linear as Linear
+    from ._bases import Polynomial as Polynomial
+    from ._bases import SquaredExponential as SquaredExponential
     from ._errors import AccuracyWarning as AccuracyWarning
     from ._errors import DivergenceError as DivergenceError
     from ._errors import RankWarning as RankWarning
+    from ._load import load as load
     from ._models.bayesian import BayesianRegression as BayesianRegression
     from ._models.degree import select_degree as select_degree
     from ._models.descent import GradientDescentRegressor as GradientDescentRegressor
@@ -31,13 +32,12 @@ if TYPE_CHECKING:
     from ._models.linear import LinearRegression as LinearRegression
     from ._models.ridge import Ridge as Ridge
     from ._models.ridge_cv import RidgeCV as RidgeCV
-    from ._storage import load as load
 
 __version__ = "0.1.0"
 
 # Names load on first use: scikit-learn takes over a second to import, and `gramfit --help` needs none of it.
 _EXPORTS = {
-    "_bases.base": ("Categorical", "Function", "Linear", "Polynomial", "SquaredExponential"),
+    "_bases": ("Categorical", "Function", "Linear", "Polynomial", "SquaredExponential"),
     "_errors": ("AccuracyWarning", "DivergenceError", "RankWarning"),
     "_api.functions": ("gradient", "loss", "lstsq", "rmse"),
     "_models.bayesian": ("BayesianRegression",),
@@ -52,7 +52,7 @@ _EXPORTS = {
     "_api.rolling": ("fit_rolling",),
     "_api.moments": ("Moments", "accumulate"),
     "_api.scan": ("scan",),
-    "_storage": ("load",),
+    "_load": ("load",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

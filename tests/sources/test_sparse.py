@@ -8,14 +8,16 @@ from scipy import sparse
 from sklearn import linear_model
 
 import gramfit as gf
-from gramfit._sources import sparse as source
+from gramfit._core.fits import routes
+from gramfit._core.passes import sparse as source
+from gramfit._core.passes import sparse_gram
 from tests.sources.uses import USES, arrays, assert_same_use, least_squares, theta
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(source, "_PIECE_ENTRIES", 5000)
-    monkeypatch.setattr(source, "_SHARD_ENTRIES", 1500)
+    monkeypatch.setattr(sparse_gram, "_SHARD_ENTRIES", 1500)
     monkeypatch.setattr(source, "_DENSE_CELLS", 9000)
 
 
@@ -149,7 +151,7 @@ def test_the_matrix_is_never_dense(model, rng):
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_wide_ridge_with_every_option_that_it_takes(fit_intercept, rng, monkeypatch):
-    monkeypatch.setattr(source, "_GATHERED_CELLS", 0)
+    monkeypatch.setattr(routes, "_GATHERED_CELLS", 0)
     X, y = rng.random((600, 1300)) * (rng.random((600, 1300)) < 0.02), 50 + rng.normal(size=(600, 2))
     X[:, 5], w, factor, mean = 3 + rng.random(600), rng.integers(0, 3, 600), 0.5 + rng.random(1300), rng.random(1300)
     X[1] = X[0]

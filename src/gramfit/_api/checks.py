@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._core.basis.expansion import Expansion
+from .._core.passes.rows import Rows
 from .._errors import listing, warn
 from .._sources.arrays import numbers
-from .._sources.rows import Rows
 
 ACCURACIES = ("auto", "fast", "extended")
 SCALES = (None, "standard", "range")

@@ -4,16 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from .._bases.base import Basis, expansion_of
 from .._core.basis.faults import no_weight, overflow
+from .._core.fits.accuracy import Summing, checked
+from .._core.fits.ridge import RidgeProblem
+from .._core.passes.rows import require_finite, sum_residuals
+from .._core.solve.prior import Prior
 from .._core.solve.small import fit_small
-from .._models.ridge import Ridge
 from .._sources import training_rows
 from . import checks
+from .binding import BasisLike, expansion_of
 
 
 def _mean_residuals(
-    X: Any, y: Any, coef: Any, intercept: Any, weights: Any, basis: Basis | None, n_threads: int | None, slopes: bool
+    X: Any,
+    y: Any,
+    coef: Any,
+    intercept: Any,
+    weights: Any,
+    basis: BasisLike | None,
+    n_threads: int | None,
+    slopes: bool,
 ) -> tuple[float, Any]:
     """J, and if `slopes` its gradient as a row per target, intercept first."""
     checks.integer("n_threads", n_threads, optional=True)
@@ -32,9 +42,9 @@ def _mean_residuals(
     factors[:count, 0], factors[:count, expansion.slots[1:]] = intercept, coef
     np.fill_diagonal(factors[:, layout.size :], -1.0)
     factors[count:, 0] = 1.0  # a residual of 1 sums the weights
-    squares, products = rows.sum_residuals(expansion, layout.raw_frame, factors, slopes, n_threads)
+    squares, products = sum_residuals(rows, expansion, layout.raw_frame, n_threads, factors, slopes)
     if not (np.isfinite(squares).all() and np.isfinite(products).all()):
-        rows.raise_on_bad_value(expansion)
+        require_finite(rows, expansion)
         raise overflow("The loss")
     total = rows.n_rows if weights is None else squares[-1]
     if not total:
@@ -50,7 +60,7 @@ def loss(
     intercept: Any = 0.0,
     *,
     sample_weight: Any = None,
-    basis: Basis | None = None,
+    basis: BasisLike | None = None,
     n_threads: int | None = None,
 ) -> float:
     """The loss `J = Σ w (ŷ - y)² / (2 Σ w)`, in one pass and without temporaries.
@@ -87,7 +97,7 @@ def gradient(
     intercept: Any = 0.0,
     *,
     sample_weight: Any = None,
-    basis: Basis | None = None,
+    basis: BasisLike | None = None,
     n_threads: int | None = None,
 ) -> tuple[np.ndarray, Any]:
     """The gradient of `loss`, accumulated per sample in one pass.
@@ -171,5 +181,9 @@ def lstsq(
         small = fit_small(X, y, fit_intercept, float(alpha))
         if small is not None:
             return small.answer[1, 1:], float(small.answer[1, 0])
-    model = Ridge(alpha, fit_intercept=fit_intercept).fit(X, y, sample_weight)
-    return model.coef_, model.intercept_
+    checks.number("alpha", alpha)
+    checks.flag("fit_intercept", fit_intercept)
+    rows = training_rows(X, y, sample_weight)
+    expansion = expansion_of(None, rows)
+    problem = RidgeProblem(bool(fit_intercept), Prior.plain(expansion, rows.targets), float(alpha))
+    return checked(problem.fit(Summing(rows, expansion))).solution.split()

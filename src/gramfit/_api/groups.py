@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._bases.base import Basis
 from .._core.basis.faults import overflow, raise_on_bad_value
 from .._core.many.fits import LocalModels, ManyFits
 from .._sources import query_rows
 from . import checks
+from .binding import BasisLike
 from .many import data_frame, grouping_of, read_rows
 
 
@@ -105,7 +105,7 @@ def fit_groups(
     *,
     sample_weight: Any = None,
     alpha: float = 0.0,
-    basis: Basis | None = None,
+    basis: BasisLike | None = None,
     fit_intercept: bool = True,
     n_threads: int | None = None,
 ) -> GroupFits:

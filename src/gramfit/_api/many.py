@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from .._bases.base import Basis, expansion_of
 from .._core.basis.expansion import Expansion
 from .._core.data.block import Block
 from .._core.data.keys import Grouping, group_rows
 from .._sources import training_rows
 from . import checks
+from .binding import BasisLike, expansion_of
 
 
 def read_rows(
-    X: Any, y: Any, sample_weight: Any, basis: Basis | None, alpha: float, fit_intercept: bool, n_threads: int | None
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    basis: BasisLike | None,
+    alpha: float,
+    fit_intercept: bool,
+    n_threads: int | None,
 ) -> tuple[Block, Expansion]:
     checks.number("alpha", alpha)
     checks.flag("fit_intercept", fit_intercept)

@@ -5,11 +5,12 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._accuracy import lasting_folds
-from .._bases.base import Basis, expansion_of
+from .._core.fits.accuracy import Summing
 from .._core.passes.sums import Sums
 from .._sources import training_rows
+from .._storage import save_sums
 from . import checks
+from .binding import BasisLike, expansion_of
 
 
 class Moments:
@@ -102,9 +103,7 @@ class Moments:
         path : str or path
             The file. One that exists is replaced only once the new one is complete.
         """
-        from .._storage import save
-
-        save(self, path)
+        save_sums(path, self._sums)
 
     def __add__(self, other: "Moments") -> "Moments":
         return Moments(self._sums.merged(other._sums)) if isinstance(other, Moments) else NotImplemented
@@ -131,7 +130,7 @@ def accumulate(
     sample_weight: Any = None,
     *,
     folds: None = None,
-    basis: Basis | None = ...,
+    basis: BasisLike | None = ...,
     accuracy: str = ...,
     ranges: bool = ...,
     n_threads: int | None = ...,
@@ -143,7 +142,7 @@ def accumulate(
     sample_weight: Any = None,
     *,
     folds: int,
-    basis: Basis | None = ...,
+    basis: BasisLike | None = ...,
     accuracy: str = ...,
     ranges: bool = ...,
     n_threads: int | None = ...,
@@ -153,7 +152,7 @@ def accumulate(
     y: Any,
     sample_weight: Any = None,
     *,
-    basis: Basis | None = None,
+    basis: BasisLike | None = None,
     accuracy: str = "auto",
     ranges: bool = False,
     folds: int | None = None,
@@ -187,5 +186,5 @@ def accumulate(
     """
     check_summing_options(accuracy, ranges, folds, n_threads)
     rows = training_rows(X, y, sample_weight)
-    parts = lasting_folds(rows, expansion_of(basis, rows), accuracy, n_threads, ranges, int(folds or 1))
+    parts = Summing(rows, expansion_of(basis, rows), accuracy, n_threads, ranges).lasting(int(folds or 1))
     return list(map(Moments, parts)) if folds else Moments(parts[0])

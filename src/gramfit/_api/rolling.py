@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._bases.base import Basis
 from .._core.basis.expansion import Expansion
 from .._core.basis.faults import raise_on_bad_value
 from .._core.data.block import Block
 from .._core.data.keys import Grouping
 from .._core.many.fits import ManyFits
 from . import checks
+from .binding import BasisLike
 from .many import data_frame, grouping_of, read_rows
 
 
@@ -79,7 +79,7 @@ def fit_rolling(
     groups: Any = None,
     sample_weight: Any = None,
     alpha: float = 0.0,
-    basis: Basis | None = None,
+    basis: BasisLike | None = None,
     fit_intercept: bool = True,
     n_threads: int | None = None,
 ) -> RollingFits:

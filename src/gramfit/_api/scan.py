@@ -6,16 +6,13 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any, overload
 
-from .._accuracy import lasting_folds
-from .._bases.base import Basis, columns_used, expansion_of
 from .._core.basis.expansion import Expansion
-from .._core.data.block import Block
+from .._core.fits.accuracy import Summing
 from .._core.passes.sums import Sums, Targets
-from .._core.passes.tally import Request, Tally
 from .._errors import listing, warn
 from .._sources.files.names import folded, positions_of
-from .._sources.rows import Rows
 from . import checks
+from .binding import BasisLike, columns_used, expansion_of
 from .moments import Moments, check_summing_options
 
 if TYPE_CHECKING:
@@ -102,7 +99,7 @@ def scanned_rows(
     inputs: Sequence[str],
     targets: Targets,
     weight: str | None,
-    basis: Basis | None,
+    basis: BasisLike | None,
     missing: str,
     n_threads: int | None,
 ) -> "ScannedRows":
@@ -122,13 +119,6 @@ def scanned_rows(
     return ScannedRows(tables, roles, targets, missing == "drop", n_threads)
 
 
-def _lasting_tally(request: Request, block: Block) -> Tally:
-    """A stream cannot be read again, but the block in hand can."""
-    rows = Rows(block, request.expansion.input_names, request.targets)
-    folds = lasting_folds(rows, request.expansion, "auto", request.n_threads, request.ranges, request.n_folds)
-    return Tally(block.n_rows, folds)
-
-
 def _report_alike_levels(expansion: Expansion) -> None:
     """Typed files often spell one level in two ways. Only the caller can tell, so they stay apart."""
     for term in expansion.indicators:
@@ -141,14 +131,9 @@ def _report_alike_levels(expansion: Expansion) -> None:
 
 
 def summed(
-    rows: "ScannedRows", basis: Basis | None, accuracy: str, ranges: bool, n_folds: int, n_threads: int | None
+    rows: "ScannedRows", basis: BasisLike | None, accuracy: str, ranges: bool, n_folds: int, n_threads: int | None
 ) -> list[Sums]:
-    expansion = expansion_of(basis, rows)
-    if accuracy == "auto" and not rows.is_repeatable:
-        request = Request(expansion, rows.targets, False, n_threads, None, ranges, n_folds)
-        folds = rows.tally(request, _lasting_tally).folds
-    else:
-        folds = lasting_folds(rows, expansion, accuracy, n_threads, ranges, n_folds)
+    folds = Summing(rows, expansion_of(basis, rows), accuracy, n_threads, ranges).lasting(n_folds)
     _report_alike_levels(folds[0].expansion)
     if rows.n_dropped:
         gaps = listing([f"{count:,} in {name!r}" for name, count in rows.gaps.most_common()])
@@ -164,7 +149,7 @@ def scan(
     folds: None = None,
     features: Names | None = ...,
     weight: str | None = ...,
-    basis: Basis | None = ...,
+    basis: BasisLike | None = ...,
     accuracy: str = ...,
     missing: str = ...,
     ranges: bool = ...,
@@ -182,7 +167,7 @@ def scan(
     folds: int,
     features: Names | None = ...,
     weight: str | None = ...,
-    basis: Basis | None = ...,
+    basis: BasisLike | None = ...,
     accuracy: str = ...,
     missing: str = ...,
     ranges: bool = ...,
@@ -198,7 +183,7 @@ def scan(
     target: Names,
     features: Names | None = None,
     weight: str | None = None,
-    basis: Basis | None = None,
+    basis: BasisLike | None = None,
     accuracy: str = "auto",
     missing: str = "error",
     ranges: bool = False,

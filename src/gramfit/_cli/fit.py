@@ -8,7 +8,9 @@ import gramfit as gf
 
 from .._api import scan as _scan
 from .._api.moments import Moments
-from .._bases.base import Basis, Categorical, Linear, Polynomial
+from .._bases.base import Basis
+from .._bases.categorical import Categorical
+from .._bases.polynomial import Linear, Polynomial
 from .._core.passes.sums import Targets
 from .._sources.files.paths import DATA_SUFFIXES, format_suffix
 from .outputs import check_outputs

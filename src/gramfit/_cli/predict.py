@@ -11,11 +11,11 @@ import numpy as np
 from .._api import scan as _scan
 from .._api.moments import Moments
 from .._core.basis.expansion import Expansion
-from .._core.basis.terms import Indicators
 from .._core.data.block import Block
+from .._core.fits.predicting import predict_block
+from .._core.passes.rows import NO_TARGETS
 from .._errors import listing, warn
-from .._sources.rows import NO_TARGETS, Rows
-from .._storage import load
+from .._load import load
 from .outputs import check_outputs
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> None:
     solution = model._fitted.solution
     expansion, targets = solution.expansion, solution.targets
     labels = frozenset(expansion.level_columns)
-    numbers = frozenset(k for term in expansion.terms if not isinstance(term, Indicators) for k in term.columns)
+    numbers = frozenset(expansion.number_columns)
     wanted = [expansion.input_names[k] for k in numbers | labels] if expansion.input_names else []
     tables = _scan.tables_of(options.file, wanted, dialect)
     check_outputs({"--out": options.out}, [options.model, *(table.label for table in tables)])
@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> None:
     rows.shows_progress = options.out is not None or not sys.stdout.isatty()  # not among the predictions
 
     def predict(block: Block) -> np.ndarray:
-        return Rows(block, inputs).predict(solution, None)
+        return predict_block(solution, None, None, 1.0, 0.0, block)
 
     # A target's name never starts a cell, where a spreadsheet could take it for a formula.
     names = [f"prediction_{name}" for name in targets.names or range(targets.count)]

@@ -3,62 +3,52 @@
 import dataclasses
 import functools
 import os
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
-from .._accuracy import first_pass, lasting_sums, report, solve_accurately
 from .._api import checks
+from .._api.binding import expansion_of, require_basis
 from .._api.moments import Moments
-from .._bases.base import Basis, describes, expansion_of, fitted_basis
-from .._core.basis.expansion import Expansion, most_moment_features
-from .._core.basis.faults import no_weight, overflow
+from .._bases import fitted_basis
+from .._bases.base import Basis
+from .._core.basis.expansion import Expansion
+from .._core.basis.faults import no_rows
+from .._core.fits.accuracy import Summing, checked
+from .._core.fits.predicting import predict
+from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums
-from .._core.solve.posterior import Posterior
+from .._core.solve.fit import Fit
 from .._core.solve.scores import Score
-from .._core.solve.solution import Quality, Solution
 from .._core.solve.solver import Reread
-from .._core.wide.dual import is_wide
 from .._errors import listing, warn
 from .._sources import query_rows, training_rows
-from .._sources.rows import Rows
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """Everything that fitting gives a model. It is complete before the model changes, so a failure changes nothing."""
-
-    solution: Solution
-    sums: Sums | None  # None if the rows were fitted without moments
-    quality: Quality = field(default_factory=Quality)
-    attributes: dict[str, Any] = field(default_factory=dict)  # the estimator's own public attributes
-    posterior: Posterior | None = None
-
-
-def _no_rows() -> ValueError:
-    return ValueError("There are no rows to fit: X has 0 sample(s) while a minimum of 1 is required.")
+from .._storage import Stored, save_fit
+from .options import constructed, kind_of, options_record
 
 
 class MomentsRegressor(RegressorMixin, BaseEstimator):
     """A model that is a function of the moments."""
 
     _has_many_targets: ClassVar[bool] = True
+    _results: ClassVar[tuple[str, ...]] = ()  # of its `Fit`. Each is an attribute too, with a final underscore
+    _private_results: ClassVar[tuple[str, ...]] = ()
 
     basis: Basis | None
     fit_intercept: bool
     n_threads: int | None
     accuracy: str
+    _fit: Fit
 
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
         """The model for these sums. `reread`, if given, makes one more pass over their rows."""
         raise NotImplementedError
 
-    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
-        """The model for far more features than rows, if it has a way without moments."""
-        return None
+    def _fit_rows(self, summing: Summing) -> Fit:
+        """The model for these rows. One that has a way without moments may take it."""
+        return summing.solve(self._solve)
 
     def _fit_small(self, X: Any, y: Any) -> Fit | None:
         """The model by the short way for small and plain arrays, if its options allow that."""
@@ -69,9 +59,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         checks.integer("n_threads", self.n_threads, optional=True)
         checks.choice("accuracy", self.accuracy, checks.ACCURACIES)
 
-    @property
-    def _needs_ranges(self) -> bool:
-        return getattr(self, "scale", None) == "range"
+    def _summing(self, rows: Rows, expansion: Expansion) -> Summing:
+        return Summing(rows, expansion, self.accuracy, self.n_threads, getattr(self, "scale", None) == "range")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model to rows, which are read in place.
@@ -93,8 +82,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         self._check_options()
         if sample_weight is None and self.basis is None and self.accuracy != "fast" and (fit := self._fit_small(X, y)):
             return self._adopt(fit)
-        rows, expansion = self._start_fit(X, y, sample_weight)
-        return self._finish(self._fit_rows(rows, expansion))
+        return self._finish(self._fit_rows(self._start_fit(X, y, sample_weight)))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The model is then the same as one fit of all the rows so far.
@@ -115,14 +103,14 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         """
         self._check_options()
         rows = self._training_rows(X, y, sample_weight)
-        before = self._sums_for("partial_fit") if self.__sklearn_is_fitted__() else None
+        before = self._fitted.sums_for("partial_fit") if self.__sklearn_is_fitted__() else None
         if before is not None:
             self._require_same_inputs(rows)
             self._require_own_basis(before.expansion, "the rows so far")
         if not rows.most_rows:
             return self
         expansion = expansion_of(self.basis, rows) if before is None else rows.with_levels(before.expansion)
-        sums = lasting_sums(rows, expansion, self.accuracy, self.n_threads, self._needs_ranges)
+        sums = self._summing(rows, expansion).lasting()[0]
         if not sums.n_samples:
             return self
         return self._finish(self._solve(sums if before is None else before.merged(sums), None))
@@ -143,14 +131,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         self._check_options()
         if not isinstance(moments, Moments):
             raise TypeError(f"fit_moments takes Moments, as from gramfit.accumulate; got {type(moments).__name__}.")
-        sums = moments._filled()
-        self._require_own_basis(sums.expansion, "these moments")
-        if self.accuracy == "extended" and not sums.is_extended:
-            raise ValueError('These moments were summed in float64: accumulate them with accuracy="extended" too.')
-        if not self._has_many_targets:
-            self._require_one_target(sums.targets.count)
-            sums = dataclasses.replace(sums, targets=dataclasses.replace(sums.targets, is_flat=True))
-        return self._finish(self._solve(sums, None))
+        return self._finish(self._solve(self._sums_of(moments, "moments"), None))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the targets.
@@ -166,7 +147,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             The predictions, in float64.
         """
         solution = self._fitted.solution
-        return solution.targets.shaped(self._query_rows(X).predict(solution, self.n_threads)).T
+        return solution.targets.shaped(predict(self._query_rows(X), solution, self.n_threads)).T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination R² of the predictions, as in scikit-learn.
@@ -191,7 +172,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         self._require_same_inputs(rows)
         if rows.targets.count != solution.targets.count:
             raise ValueError(f"y has {rows.targets.count} column(s), but {solution.targets.count} were fitted.")
-        score = rows.reduce(functools.partial(Score.of, solution, self.n_threads or 1), Score.joined)
+        score = rows.reduce(functools.partial(Score.of, solution, rows.threads(self.n_threads)), Score.joined)
         if not score.weight:
             raise ValueError("There are no rows with weight to score.")
         return score.r2
@@ -207,9 +188,15 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         path : str or path
             The file. One that exists is replaced only once the new one is complete.
         """
-        from .._storage import save
+        kind, fit = kind_of(self), self._fitted
+        results = {key: fit.results[key] for key in self._results + self._private_results}
+        save_fit(path, kind, options_record(self), dataclasses.replace(fit, results=results))
 
-        save(self, path)
+    @classmethod
+    def _restored(cls, stored: Stored) -> Self:
+        for key in cls._results + cls._private_results:
+            stored.fields.part("results").get(key)
+        return constructed(cls, stored.fields.part("options"))._adopt(stored.fit())
 
     @property
     def moments_(self) -> Moments:
@@ -238,10 +225,14 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' with some rows first.")
         return self._fit
 
-    def _sums_for(self, purpose: str) -> Sums:
-        sums = self._fitted.sums
-        if sums is None:
-            raise ValueError(f"{purpose} needs moments, but this model was fitted to wide data without forming them.")
+    def _sums_of(self, moments: Moments, noun: str) -> Sums:
+        sums = moments._filled()
+        self._require_own_basis(sums.expansion, "these moments")
+        if self.accuracy == "extended" and not sums.is_extended:
+            raise ValueError(f'These {noun} were summed in float64: accumulate them with accuracy="extended" too.')
+        if not self._has_many_targets:
+            self._require_one_target(sums.targets.count)
+            sums = dataclasses.replace(sums, targets=dataclasses.replace(sums.targets, is_flat=True))
         return sums
 
     def _require_one_target(self, count: int) -> None:
@@ -252,7 +243,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         checks.same_inputs(type(self).__name__, rows, self._fitted.solution.expansion)
 
     def _require_own_basis(self, expansion: Expansion, source: str) -> None:
-        if self.basis is not None and not describes(self.basis, expansion):
+        if self.basis is not None and not require_basis(self.basis)._describes(expansion):
             raise ValueError(
                 f"The model's basis is {self.basis!r}, but {source} have the features "
                 f"{listing(expansion.feature_names)}. A basis travels with its moments: leave basis=None."
@@ -271,43 +262,23 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         self._require_same_inputs(rows)
         return rows
 
-    def _start_fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Expansion]:
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any) -> Summing:
         self._check_options()
         rows = self._training_rows(X, y, sample_weight)
         if not rows.most_rows:
-            raise _no_rows()
-        return rows, expansion_of(self.basis, rows)
-
-    def _first_pass(self, rows: Rows, expansion: Expansion) -> Sums:
-        sums = first_pass(rows, expansion, self.accuracy, self.n_threads, self._needs_ranges)
-        if not sums.n_samples:
-            raise no_weight() if rows.n_rows else _no_rows()
-        return sums
-
-    def _fit_rows(self, rows: Rows, expansion: Expansion) -> Fit:
-        insists_on_moments = self.accuracy == "extended" and expansion.n_features <= most_moment_features()
-        goes_wide = is_wide(rows.most_rows, expansion) and not insists_on_moments
-        if goes_wide and rows.may_gather(expansion.n_features) and (fit := self._solve_wide(rows, expansion)):
-            return fit
-        return solve_accurately(rows, self._first_pass(rows, expansion), self.accuracy, self.n_threads, self._solve)
+            raise no_rows()
+        return self._summing(rows, expansion_of(self.basis, rows))
 
     def _finish(self, fit: Fit) -> Self:
-        if not np.isfinite(fit.solution.coefficients).all():
-            raise overflow("A coefficient")
-        report(fit.quality, is_best_possible=fit.sums is None or fit.sums.is_extended)  # a warning may be an error
-        return self._adopt(fit)
+        return self._adopt(checked(fit))  # a warning may be an error
 
     def _adopt(self, fit: Fit) -> Self:
-        solution, names = fit.solution, fit.solution.expansion.input_names
-        intercept = solution.targets.shaped(solution.coefficients[:, 0].copy())
-        state = {
-            "coef_": solution.targets.shaped(solution.coefficients[:, 1:].copy()),
-            "intercept_": float(intercept) if solution.targets.is_flat else intercept,
-            "n_features_in_": solution.expansion.n_inputs,
-            **({} if names is None else {"feature_names_in_": np.array(names, dtype=object)}),
-            **fit.attributes,
-        }
+        expansion, (coef, intercept) = fit.solution.expansion, fit.solution.split()
+        state = {"_fit": fit, "coef_": coef, "intercept_": intercept, "n_features_in_": expansion.n_inputs}
+        if expansion.input_names is not None:
+            state["feature_names_in_"] = np.array(expansion.input_names, dtype=object)
+        for key in self._results:
+            state[f"{key}_"] = fit.results[key]
         self.__dict__.pop("feature_names_in_", None)
-        self._fit = fit
         self.__dict__.update(state)
         return self

@@ -2,22 +2,25 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._api import checks
 from .._bases.base import Basis
-from .._core.basis.expansion import Expansion
 from .._core.data.block import Block
+from .._core.fits.accuracy import Summing
+from .._core.fits.predicting import predict, predict_block
+from .._core.fits.routes import Route, route_of
+from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums
 from .._core.solve.evidence import Precisions, maximize_evidence
+from .._core.solve.fit import Fit
 from .._core.solve.posterior import DensePosterior, Posterior
 from .._core.solve.scores import residuals_of
 from .._core.solve.solver import NormalEquations, Reread
 from .._core.solve.spectrum import Spectrum, spectrum_of
-from .._sources.rows import Rows
-from .base import Fit
+from .._storage import Stored
 from .penalized import PenalizedRegressor
 
 
@@ -67,6 +70,8 @@ class BayesianRegression(PenalizedRegressor):
 
     noise_precision_: float
 
+    _results = "prior_precision", "noise_precision", "log_evidence"
+
     def __init__(
         self,
         prior_precision: float | None = None,
@@ -108,13 +113,20 @@ class BayesianRegression(PenalizedRegressor):
         equations.improve(reread)
         quality = dataclasses.replace(equations.quality(), residual=residual_error)
         posterior = DensePosterior.of(*equations.covariance_roots())
-        return Fit(equations.solution(), sums, quality, _attributes(learned), posterior)
+        return Fit(equations.solution(), sums, quality, _results(learned), posterior)
 
-    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
-        dual = self._dual(rows, expansion)
+    def _fit_rows(self, summing: Summing) -> Fit:
+        if route_of(summing) is not Route.DUAL:
+            return summing.solve(self._solve)
+        dual = self._dual(summing)
         learned = self._precisions(dual.spectrum, dual.weight, dual.n_samples)
         alpha = learned.prior / learned.noise
-        return Fit(dual.solution(alpha), None, dual.quality(alpha), _attributes(learned), dual.posterior(alpha))
+        return Fit(dual.solution(alpha), None, dual.quality(alpha), _results(learned), dual.posterior(alpha))
+
+    @classmethod
+    def _restored(cls, stored: Stored) -> Self:
+        stored.fields.part("posterior")
+        return super()._restored(stored)
 
     @property
     def _posterior(self) -> Posterior:
@@ -129,7 +141,7 @@ class BayesianRegression(PenalizedRegressor):
 
     def _mean_and_std(self, rows: Rows, *, with_noise: bool = True) -> tuple[np.ndarray, np.ndarray]:
         variance = 1 / self.noise_precision_
-        out = rows.predict(self._fit.solution, self.n_threads, self._posterior, variance**0.5, variance * with_noise)
+        out = predict(rows, self._fit.solution, self.n_threads, self._posterior, variance**0.5, variance * with_noise)
         return out[0], out[1]
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -196,7 +208,7 @@ class BayesianRegression(PenalizedRegressor):
         variance = 1 / self.noise_precision_
 
         def misfit(block: Block) -> np.ndarray:
-            out = Rows(block, None).predict(solution, n_threads, posterior, variance**0.5, variance)
+            out = predict_block(solution, n_threads, posterior, variance**0.5, variance, block)
             errors = residuals_of(solution, block, out[:1]) / out[1]
             return np.array([0.5 * np.sum(errors**2) + np.log(out[1]).sum(), block.n_rows])
 
@@ -225,5 +237,5 @@ class BayesianRegression(PenalizedRegressor):
         return self._fit.solution.coefficients + self._posterior.deviations(noise.T).T / self.noise_precision_**0.5
 
 
-def _attributes(learned: Precisions) -> dict[str, float]:
-    return {"prior_precision_": learned.prior, "noise_precision_": learned.noise, "log_evidence_": learned.log_evidence}
+def _results(learned: Precisions) -> dict[str, float]:
+    return {"prior_precision": learned.prior, "noise_precision": learned.noise, "log_evidence": learned.log_evidence}

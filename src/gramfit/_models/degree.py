@@ -1,20 +1,22 @@
 """Choose a polynomial's degree by cross-validation."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._api import checks
-from .._bases.base import MOST_DEGREE, Polynomial, expansion_of
-from .._core.selection.folds import Folds, held_out_errors, sub_block
+from .._api.binding import expansion_of
+from .._api.splits import splits_of
+from .._bases.polynomial import Polynomial
+from .._core.basis.terms.monomials import MOST_DEGREE
+from .._core.fits.splits import with_doubt
+from .._core.passes.sums import sub_block
+from .._core.selection.folds import Folds, held_out_errors
+from .._core.solve.fit import Fit
 from .._core.solve.solver import NormalEquations, Reread
 from .._kernels.rows.tile import GAIN, SHIFT
-from .base import Fit
 from .linear import LinearRegression
-from .splits import choose_accurately, splits_of
-from .validated import with_doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +85,9 @@ def select_degree(
     checks.integer("max_degree", max_degree, most=MOST_DEGREE)
     bases = [Polynomial(degree, interactions=interactions) for degree in range(1, max_degree + 1)]
     model = LinearRegression(bases[-1], fit_intercept=fit_intercept, accuracy=accuracy, n_threads=n_threads)
-    rows, highest = model._start_fit(X, y, sample_weight)
-    highest.require_room_for_moments()
+    summing = model._start_fit(X, y, sample_weight)
+    rows = summing.rows
+    summing.expansion.require_room_for_moments()
     expansions = [expansion_of(basis, rows) for basis in bases]
 
     def choose(folds: Folds, reread: Reread | None) -> Fit:
@@ -102,10 +105,8 @@ def select_degree(
         sizes = np.hypot(whole.frame[SHIFT], whole.norms / whole.norms[0] / whole.frame[GAIN])[whole.layout.size :]
         best = int(np.argmax(np.sqrt(mse) <= np.sqrt(mse.min()) * (1 + 1e-12) + 2.0**-51 * sizes.mean()))
         fit = model._solve(sub_block(whole, expansions[best], rows.targets), None)
-        fit = dataclasses.replace(fit, attributes=fit.attributes | {"selection": (best + 1, mse)})
-        return with_doubt(fit, errors, doubts)
+        return with_doubt(fit.with_results(selection=(best + 1, mse)), errors, doubts)
 
-    splits = splits_of(cv, rows, X, y, groups)
-    fit = choose_accurately(rows, highest, splits, choose, accuracy=accuracy, n_threads=n_threads)
-    degree, mse = fit.attributes.pop("selection")
+    fit = splits_of(cv, rows, X, y, groups).choose(summing, choose)
+    degree, mse = fit.results.pop("selection")
     return DegreeSelection(degree, mse, model.set_params(basis=bases[degree - 1])._finish(fit))

@@ -10,11 +10,13 @@ from .._bases.base import Basis
 from .._core.basis.expansion import Expansion, most_moment_features
 from .._core.descent.objective import Objective, Profile
 from .._core.descent.steps import Batches, descend, descend_at_rate, descend_automatically
+from .._core.fits.accuracy import filled
+from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums, Targets
+from .._core.solve.fit import Fit
 from .._core.solve.solver import Reread
 from .._errors import warn
-from .._sources.rows import Rows
-from .base import Fit, MomentsRegressor
+from .base import MomentsRegressor
 
 _HISTORY_CELLS = 2**23  # the default number of steps keeps the history within 64 MB
 _NEEDS_ROWS = "Mini-batches need the rows, and moments do not hold them: use fit, or batch_size=None."
@@ -77,6 +79,8 @@ class GradientDescentRegressor(MomentsRegressor):
     _has_many_targets = False
     accuracy = "auto"
 
+    _results = "loss_history", "coef_history", "intercept_history", "learning_rate", "n_iter", "converged"
+
     def __init__(
         self,
         learning_rate: float | str = "auto",
@@ -134,17 +138,14 @@ class GradientDescentRegressor(MomentsRegressor):
         self
             The fitted model.
         """
-        rows, expansion = self._start_fit(X, y, sample_weight)
+        summing = self._start_fit(X, y, sample_weight)
+        rows, expansion = summing.rows, summing.expansion
         start = self._start(expansion, coef_init, intercept_init)
         if self._moments_pay(rows.n_rows, expansion.n_features):
-            sums = self._first_pass(rows, expansion)
+            sums = filled(rows.tally(summing.request()))
             return self._finish(self._descend(self._objective(sums), rows.targets, start, sums, rows))
         profile = Profile.of_rows(rows.blocks(), expansion)
-
-        def reread(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return rows.sum_residuals(expansion, profile.frame, factors, True, self.n_threads)
-
-        objective = Objective(expansion, profile, self.scale, self.fit_intercept, reread)
+        objective = Objective(expansion, profile, self.scale, self.fit_intercept, summing.reread(profile.frame))
         return self._finish(self._descend(objective, rows.targets, start, None, rows))
 
     @property
@@ -208,12 +209,12 @@ class GradientDescentRegressor(MomentsRegressor):
             )
         solution, history = objective.solution(run.path[-1], targets), objective.coefficients(run.path)
         history[0], history[-1] = start, solution.coefficients[0]
-        attributes = {
-            "loss_history_": run.losses,
-            "coef_history_": history[:, 1:],
-            "intercept_history_": history[:, 0],
-            "learning_rate_": run.rate,
-            "n_iter_": len(history) - 1,
-            "converged_": bool(run.has_converged),
+        results = {
+            "loss_history": run.losses,
+            "coef_history": history[:, 1:],
+            "intercept_history": history[:, 0],
+            "learning_rate": run.rate,
+            "n_iter": len(history) - 1,
+            "converged": bool(run.has_converged),
         }
-        return Fit(solution, sums, attributes=attributes)
+        return Fit(solution, sums, results=results)

@@ -1,6 +1,6 @@
 """The lasso and the elastic net."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -9,9 +9,9 @@ from .._api import checks
 from .._bases.base import Basis
 from .._core.passes.sums import Sums
 from .._core.solve.elastic import Net, Path, combined, nets
+from .._core.solve.fit import Fit
 from .._core.solve.solver import Reread
 from .._errors import warn
-from .base import Fit
 from .penalized import PenalizedRegressor
 
 
@@ -47,7 +47,7 @@ class NetRegressor(PenalizedRegressor):
         paths = [self._path(net, np.array([alpha], float), l1_ratio, finish_last=True) for net in self._nets(sums)]
         solution, quality = combined(sums, self.fit_intercept, [path.last for path in paths if path.last])
         sweeps = np.concatenate([path.sweeps for path in paths])
-        return Fit(solution, sums, quality, {"n_iter_": int(sweeps[0]) if len(paths) == 1 else sweeps})
+        return Fit(solution, sums, quality, {"n_iter": int(sweeps[0]) if len(paths) == 1 else sweeps})
 
 
 class ElasticNet(NetRegressor):
@@ -87,6 +87,8 @@ class ElasticNet(NetRegressor):
     n_iter_ : int or ndarray of shape (n_targets,)
         The number of sweeps.
     """
+
+    _results: ClassVar[tuple[str, ...]] = ("n_iter",)
 
     def __init__(
         self,

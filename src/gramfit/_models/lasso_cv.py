@@ -7,12 +7,13 @@ import numpy as np
 
 from .._api import checks
 from .._bases.base import Basis
+from .._core.fits.splits import with_doubt
 from .._core.selection.folds import Folds, held_out_errors
 from .._core.solve.elastic import Net
+from .._core.solve.fit import Fit
 from .._core.solve.solver import Reread
-from .base import Fit
 from .lasso import NetRegressor
-from .validated import ValidatedRegressor, given_penalties, with_doubt
+from .validated import ValidatedRegressor, given_penalties
 
 
 class ElasticNetCV(ValidatedRegressor, NetRegressor):
@@ -66,6 +67,7 @@ class ElasticNetCV(ValidatedRegressor, NetRegressor):
     """
 
     _has_many_targets = False
+    _results = "alpha", "alphas", "mse_path", "coef_path", "l1_ratio", "n_iter"
 
     def __init__(
         self,
@@ -129,14 +131,14 @@ class ElasticNetCV(ValidatedRegressor, NetRegressor):
                 doubts[k, :, fold] = noise + path.doubt * errors[k, :, fold]
         k, best = divmod(int(errors.mean(axis=2).argmin()), grids.shape[1])
         fit = self._fit_at(folds.whole, grids[k, best], ratios[k])
-        attributes = fit.attributes | {
-            "alpha_": float(grids[k, best]),
-            "l1_ratio_": float(ratios[k]),
-            "alphas_": grids if len(ratios) > 1 else grids[0],
-            "mse_path_": errors if len(ratios) > 1 else errors[0],
-            "coef_path_": self._path(whole, grids[k], ratios[k]).coefficients.T.copy(),
+        results = fit.results | {
+            "alpha": float(grids[k, best]),
+            "l1_ratio": float(ratios[k]),
+            "alphas": grids if len(ratios) > 1 else grids[0],
+            "mse_path": errors if len(ratios) > 1 else errors[0],
+            "coef_path": self._path(whole, grids[k], ratios[k]).coefficients.T.copy(),
         }
-        return with_doubt(dataclasses.replace(fit, attributes=attributes), errors, doubts)
+        return with_doubt(dataclasses.replace(fit, results=results), errors, doubts)
 
 
 class LassoCV(ElasticNetCV):

@@ -1,21 +1,14 @@
 """Least squares."""
 
-import dataclasses
 from typing import Any
-
-import numpy as np
 
 from .._api import checks
 from .._bases.base import Basis
-from .._core.basis.expansion import Expansion
-from .._core.passes.sums import Sums, Targets
-from .._core.solve.elastic import combined, non_negative
-from .._core.solve.prior import Prior
-from .._core.solve.small import fit_small
-from .._core.solve.solver import NormalEquations, Reread
-from .._core.wide.dual import Dual
-from .._sources.rows import Rows
-from .base import Fit
+from .._core.fits.accuracy import Summing
+from .._core.fits.least_squares import LeastSquares
+from .._core.passes.sums import Sums
+from .._core.solve.fit import Fit
+from .._core.solve.solver import Reread
 from .inference import InferringRegressor
 
 
@@ -48,6 +41,9 @@ class LinearRegression(InferringRegressor):
         The maximum-likelihood estimate `Σ w / RSS`. It is infinite for an exact fit.
     """
 
+    _results = "rank", "noise_precision"
+    _private_results = "has_intercept", "held_positive"
+
     def __init__(
         self,
         basis: Basis | None = None,
@@ -67,44 +63,14 @@ class LinearRegression(InferringRegressor):
         super()._check_options()
         checks.flag("positive", self.positive)
 
-    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
-        if self.positive:
-            return self._solve_positive(sums)
-        equations = NormalEquations(sums, self.fit_intercept)
-        equations.improve(reread, residual=True, covariance=True)
-        attributes = _attributes(sums.targets, equations.rank, sums.weight, equations.rss)
-        return Fit(equations.solution(), sums, equations.quality(residual=True, covariance=True), attributes)
+    def _problem(self) -> LeastSquares:
+        return LeastSquares(bool(self.fit_intercept), bool(self.positive))
 
     def _fit_small(self, X: Any, y: Any) -> Fit | None:
-        small = None if self.positive else fit_small(X, y, bool(self.fit_intercept), 0.0)
-        if small is None:
-            return None
-        attributes = {"rank_": X.shape[1], "noise_precision_": np.float64(len(y) / small.rss)}
-        return Fit(*small.solution_and_sums(), attributes=attributes | self._options_for_inference())
+        return self._problem().fit_small(X, y)
 
-    def _solve_positive(self, sums: Sums) -> Fit:
-        vertices = non_negative(sums, self.fit_intercept, _plain_prior(sums.expansion, sums.targets), 0.0)
-        solution, quality = combined(sums, self.fit_intercept, vertices)
-        residual = max(vertex.equations.quality(residual=True).residual for vertex in vertices)
-        rss = np.concatenate([vertex.equations.rss for vertex in vertices])
-        attributes = _attributes(sums.targets, NormalEquations(sums, self.fit_intercept).rank, sums.weight, rss)
-        return Fit(solution, sums, dataclasses.replace(quality, residual=residual), attributes)
+    def _fit_rows(self, summing: Summing) -> Fit:
+        return self._problem().fit(summing)
 
-    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
-        if self.positive:
-            return None
-        prior = _plain_prior(expansion, rows.targets)
-        dual = Dual(rows.blocks(), rows.n_rows, expansion, rows.targets, self.fit_intercept, prior)
-        attributes = _attributes(rows.targets, len(dual.spectrum.values), dual.weight, dual.rss(0.0))
-        return Fit(dual.solution(0.0), None, dual.quality(0.0), attributes)
-
-
-def _plain_prior(expansion: Expansion, targets: Targets) -> Prior:
-    factor = np.ones(1 + expansion.n_features)
-    factor[0] = 0.0
-    return Prior(factor, np.zeros((len(factor), targets.count)))
-
-
-def _attributes(targets: Targets, rank: int, weight: float, rss: np.ndarray) -> dict[str, Any]:
-    precision = np.array([weight / each if each else np.inf for each in rss.tolist()])
-    return {"rank_": rank, "noise_precision_": targets.shaped(precision)}
+    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        return self._problem().solve(sums, reread)

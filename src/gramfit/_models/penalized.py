@@ -6,10 +6,10 @@ import numpy as np
 
 from .._api import checks
 from .._core.basis.expansion import Expansion
+from .._core.fits.accuracy import Summing
 from .._core.passes.sums import Targets
 from .._core.solve.prior import Prior
 from .._core.wide.dual import Dual
-from .._sources.rows import Rows
 from .base import MomentsRegressor
 
 
@@ -27,7 +27,8 @@ class PenalizedRegressor(MomentsRegressor):
     def _prior(self, expansion: Expansion, targets: Targets) -> Prior:
         count = expansion.n_features
         has_intercept = self.penalize_intercept and self.fit_intercept
-        factor, mean = np.ones(1 + count), np.zeros((1 + count, targets.count))
+        plain = Prior.plain(expansion, targets)
+        factor, mean = plain.factor, plain.mean
         factor[0] = has_intercept
         if self.penalty_factor is not None:
             given = checks.finite_array("penalty_factor", self.penalty_factor)
@@ -45,6 +46,6 @@ class PenalizedRegressor(MomentsRegressor):
             mean[-length:] = np.broadcast_to(given, (targets.count, length)).T
         return Prior(factor, mean, self.scale)
 
-    def _dual(self, rows: Rows, expansion: Expansion) -> Dual:
-        prior = self._prior(expansion, rows.targets)
-        return Dual(rows.blocks(), rows.n_rows, expansion, rows.targets, self.fit_intercept, prior)
+    def _dual(self, summing: Summing) -> Dual:
+        rows, expansion = summing.rows, summing.expansion
+        return Dual.of(rows, expansion, self.fit_intercept, self._prior(expansion, rows.targets))

@@ -4,14 +4,13 @@ from typing import Any
 
 from .._api import checks
 from .._bases.base import Basis
-from .._core.basis.expansion import Expansion, most_moment_features
-from .._core.passes.sums import Sums
-from .._core.solve.elastic import combined, non_negative
+from .._core.basis.expansion import Expansion
+from .._core.fits.accuracy import Summing
+from .._core.fits.ridge import RidgeProblem
+from .._core.passes.sums import Sums, Targets
+from .._core.solve.fit import Fit
 from .._core.solve.small import fit_small
-from .._core.solve.solver import NormalEquations, Reread
-from .._core.wide.dual import is_wide
-from .._sources.rows import Rows
-from .base import Fit
+from .._core.solve.solver import Reread
 from .penalized import PenalizedRegressor
 
 
@@ -83,16 +82,8 @@ class Ridge(PenalizedRegressor):
         checks.number("alpha", self.alpha)
         checks.flag("positive", self.positive)
 
-    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
-        prior = self._prior(sums.expansion, sums.targets)
-        if self.positive:
-            solution, quality = combined(
-                sums, self.fit_intercept, non_negative(sums, self.fit_intercept, prior, self.alpha)
-            )
-            return Fit(solution, sums, quality)
-        equations = NormalEquations(sums, self.fit_intercept, prior, self.alpha)
-        equations.improve(reread)
-        return Fit(equations.solution(), sums, equations.quality())
+    def _problem(self, expansion: Expansion, targets: Targets) -> RidgeProblem:
+        return RidgeProblem(self.fit_intercept, self._prior(expansion, targets), self.alpha, self.positive)
 
     def _fit_small(self, X: Any, y: Any) -> Fit | None:
         if self.positive or self.penalize_intercept or not self.scale is self.prior_mean is self.penalty_factor is None:
@@ -100,17 +91,8 @@ class Ridge(PenalizedRegressor):
         small = fit_small(X, y, bool(self.fit_intercept), float(self.alpha))
         return None if small is None else Fit(*small.solution_and_sums())
 
-    def _fit_rows(self, rows: Rows, expansion: Expansion) -> Fit:
-        if is_wide(rows.most_rows, expansion) and not rows.may_gather(expansion.n_features) and not self.positive:
-            has_no_choice = expansion.n_features > most_moment_features()
-            if has_no_choice or self.accuracy != "extended":
-                found = rows.wide_ridge(expansion, self.fit_intercept, self._prior(expansion, rows.targets), self.alpha)
-                if found and (has_no_choice or self.accuracy == "fast" or found[1].meets_goal):
-                    return Fit(found[0], None, found[1])
-        return super()._fit_rows(rows, expansion)
+    def _fit_rows(self, summing: Summing) -> Fit:
+        return self._problem(summing.expansion, summing.rows.targets).fit(summing)
 
-    def _solve_wide(self, rows: Rows, expansion: Expansion) -> Fit | None:
-        if self.positive:
-            return None
-        dual = self._dual(rows, expansion)
-        return Fit(dual.solution(self.alpha), None, dual.quality(self.alpha))
+    def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        return self._problem(sums.expansion, sums.targets).solve(sums, reread)

@@ -4,20 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from .._accuracy import solve_accurately
 from .._bases.base import Basis
-from .._core.basis.expansion import Expansion, most_moment_features
+from .._core.fits.accuracy import Summing
+from .._core.fits.ridge import RidgeProblem
+from .._core.fits.routes import Route, route_of
+from .._core.fits.splits import Splits, no_usable_split, with_doubt
+from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums, Targets
 from .._core.selection.folds import Folds, blocks_of, held_out_errors
 from .._core.selection.leave_one_out import leave_one_out
 from .._core.selection.ridge_path import default_penalties, ridge_path
-from .._core.solve.solver import NormalEquations, Reread
+from .._core.solve.fit import Fit
+from .._core.solve.solver import Reread
 from .._core.wide import validation as wide_validation
-from .._core.wide.dual import Dual, is_wide
-from .._sources.rows import Rows
-from .base import Fit
-from .splits import Splits, no_usable_split
-from .validated import ValidatedRegressor, given_penalties, with_doubt
+from .._core.wide.dual import Dual
+from .validated import ValidatedRegressor, given_penalties
 
 
 class RidgeCV(ValidatedRegressor):
@@ -59,6 +60,8 @@ class RidgeCV(ValidatedRegressor):
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term.
     """
+
+    _results = "alpha", "alphas", "mse_path", "coef_path"
 
     def __init__(
         self,
@@ -105,26 +108,24 @@ class RidgeCV(ValidatedRegressor):
             doubts[:, fold] = noise + doubt * errors[:, fold]
         return with_doubt(self._fit_best(folds.whole, reread, alphas, errors), errors, doubts)
 
-    def _fit_splits(self, rows: Rows, expansion: Expansion, splits: Splits | None) -> Fit:
-        insists_on_moments = self.accuracy == "extended" and expansion.n_features <= most_moment_features()
-        if is_wide(rows.most_rows, expansion) and not insists_on_moments and rows.may_gather(expansion.n_features):
-            return self._fit_wide(rows, expansion, splits)
+    def _fit_splits(self, summing: Summing, splits: Splits | None) -> Fit:
+        if route_of(summing) is Route.DUAL:
+            return self._fit_wide(summing, splits)
         if splits is not None:
-            return super()._fit_splits(rows, expansion, splits)
+            return splits.choose(summing, self._choose)
 
         def solve(sums: Sums, reread: Reread | None) -> Fit:
             _require_two_rows(sums.n_samples)
-            alphas, prior = self._grid(sums), self._prior(expansion, sums.targets)
-            errors, doubt = leave_one_out(
-                rows.blocks, rows.reduce, sums, self.fit_intercept, prior, alphas, self.n_threads
-            )
+            alphas, prior = self._grid(sums), self._prior(sums.expansion, sums.targets)
+            errors, doubt = leave_one_out(summing.rows, sums, self.fit_intercept, prior, alphas, self.n_threads)
             fit = self._fit_best(sums, reread, alphas, errors[:, None])
             return with_doubt(fit, errors[:, None], (doubt * errors)[:, None])
 
-        return solve_accurately(rows, self._first_pass(rows, expansion), self.accuracy, self.n_threads, solve)
+        return summing.solve(solve)
 
-    def _fit_wide(self, rows: Rows, expansion: Expansion, splits: Splits | None) -> Fit:
-        whole, prior = self._dual(rows, expansion), self._prior(expansion, rows.targets)
+    def _fit_wide(self, summing: Summing, splits: Splits | None) -> Fit:
+        rows, expansion = summing.rows, summing.expansion
+        whole, prior = self._dual(summing), self._prior(expansion, rows.targets)
         alphas = given_penalties(self.alphas)
         if alphas is None:
             values = whole.spectrum.values
@@ -143,15 +144,13 @@ class RidgeCV(ValidatedRegressor):
             if not columns:
                 raise no_usable_split()
         path = np.stack([whole.solution(alpha).coefficients[:, 1:] for alpha in alphas], axis=-1)
-        attributes = _attributes(alphas, np.column_stack(columns), rows.targets, path)
-        return Fit(whole.solution(attributes["alpha_"]), None, whole.quality(attributes["alpha_"]), attributes)
+        results = _results(alphas, np.column_stack(columns), rows.targets, path)
+        return Fit(whole.solution(results["alpha"]), None, whole.quality(results["alpha"]), results)
 
     def _fit_best(self, sums: Sums, reread: Reread | None, alphas: np.ndarray, errors: np.ndarray) -> Fit:
         prior = self._prior(sums.expansion, sums.targets)
-        attributes = _attributes(alphas, errors, sums.targets, ridge_path(sums, self.fit_intercept, prior, alphas)[1])
-        equations = NormalEquations(sums, self.fit_intercept, prior, attributes["alpha_"])
-        equations.improve(reread)
-        return Fit(equations.solution(), sums, equations.quality(), attributes)
+        results = _results(alphas, errors, sums.targets, ridge_path(sums, self.fit_intercept, prior, alphas)[1])
+        return RidgeProblem(self.fit_intercept, prior, results["alpha"]).solve(sums, reread).with_results(**results)
 
 
 def _require_two_rows(n_samples: int) -> None:
@@ -159,11 +158,11 @@ def _require_two_rows(n_samples: int) -> None:
         raise ValueError("Leave-one-out needs at least 2 rows with weight, but there is only 1 sample.")
 
 
-def _attributes(alphas: np.ndarray, errors: np.ndarray, targets: Targets, path: np.ndarray) -> dict[str, Any]:
+def _results(alphas: np.ndarray, errors: np.ndarray, targets: Targets, path: np.ndarray) -> dict[str, Any]:
     """`path` is (targets, features, penalties)."""
     return {
-        "alpha_": float(alphas[errors.mean(axis=1).argmin()]),
-        "alphas_": alphas,
-        "mse_path_": errors,
-        "coef_path_": np.moveaxis(targets.shaped(path), -1, 0).copy(),
+        "alpha": float(alphas[errors.mean(axis=1).argmin()]),
+        "alphas": alphas,
+        "mse_path": errors,
+        "coef_path": np.moveaxis(targets.shaped(path), -1, 0).copy(),
     }

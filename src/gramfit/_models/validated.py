@@ -1,6 +1,5 @@
 """What the estimators that choose their penalty by cross-validation share."""
 
-import dataclasses
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
@@ -9,14 +8,14 @@ import numpy as np
 
 from .._api import checks
 from .._api.moments import Moments
-from .._core.basis.expansion import Expansion
-from .._core.passes.sums import Sums
-from .._core.selection.folds import ERROR_GOAL, Folds
+from .._api.splits import splits_of
+from .._core.fits.accuracy import Summing
+from .._core.fits.splits import Splits, usable
+from .._core.passes.rows import Rows
+from .._core.selection.folds import Folds
+from .._core.solve.fit import Fit
 from .._core.solve.solver import Reread
-from .._sources.rows import Rows
-from .base import Fit
 from .penalized import PenalizedRegressor
-from .splits import Splits, choose_accurately, splits_of, usable
 
 
 def given_penalties(alphas: Any) -> np.ndarray | None:
@@ -28,15 +27,6 @@ def given_penalties(alphas: Any) -> np.ndarray | None:
     if given.ndim != 1 or not len(given) or given.min() < 0:
         raise ValueError(f"alphas must be a count, or one or more numbers of at least 0; got {alphas!r}.")
     return given
-
-
-def with_doubt(fit: Fit, errors: np.ndarray, doubts: np.ndarray) -> Fit:
-    """The fit, marked as inaccurate if rounding in float64 sums may have spoiled the errors (folds last)."""
-    errors, doubts = errors.mean(axis=-1), doubts.mean(axis=-1)
-    doubt = float((doubts / np.maximum(errors, doubts + 1e-300)).max())
-    if doubt <= ERROR_GOAL or (fit.sums is not None and fit.sums.is_extended):
-        return fit
-    return dataclasses.replace(fit, quality=dataclasses.replace(fit.quality, residual=doubt))
 
 
 class _Absent:
@@ -73,8 +63,8 @@ class ValidatedRegressor(PenalizedRegressor):
         self
             The fitted model.
         """
-        rows, expansion = self._start_fit(X, y, sample_weight)
-        return self._finish(self._fit_splits(rows, expansion, self._splits(rows, X, y, groups)))
+        summing = self._start_fit(X, y, sample_weight)
+        return self._finish(self._fit_splits(summing, self._splits(summing.rows, X, y, groups)))
 
     def fit_moments(self, moments: Sequence[Moments]) -> Self:  # type: ignore[override]
         """Choose the penalty by holding out each of the moments in turn. `cv` is not used.
@@ -99,32 +89,14 @@ class ValidatedRegressor(PenalizedRegressor):
         for part in parts:
             if not isinstance(part, Moments):
                 raise TypeError(f"fit_moments takes a list of Moments, one for each fold; got {type(part).__name__}.")
-        filled = [self._fold_sums(part) for part in parts if part.n_samples]
+        filled = [self._sums_of(part, "folds") for part in parts if part.n_samples]
         if len(filled) < 2:
             raise ValueError(f"Cross-validation needs at least 2 folds that hold rows; got {len(filled)}.")
         return self._finish(self._choose(usable(Folds.of_partition(filled)), None))
 
-    def _fold_sums(self, moments: Moments) -> Sums:
-        sums = moments._filled()
-        self._require_own_basis(sums.expansion, "these moments")
-        if self.accuracy == "extended" and not sums.is_extended:
-            raise ValueError('These folds were summed in float64: accumulate them with accuracy="extended" too.')
-        if self._has_many_targets:
-            return sums
-        self._require_one_target(sums.targets.count)
-        return dataclasses.replace(sums, targets=dataclasses.replace(sums.targets, is_flat=True))
-
     def _splits(self, rows: Rows, X: Any, y: Any, groups: Any) -> Splits | None:
         return splits_of(self.cv, rows, X, y, groups)
 
-    def _fit_splits(self, rows: Rows, expansion: Expansion, splits: Splits | None) -> Fit:
+    def _fit_splits(self, summing: Summing, splits: Splits | None) -> Fit:
         assert splits is not None
-        return choose_accurately(
-            rows,
-            expansion,
-            splits,
-            self._choose,
-            accuracy=self.accuracy,
-            ranges=self._needs_ranges,
-            n_threads=self.n_threads,
-        )
+        return splits.choose(summing, self._choose)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._core.data.block import Block, Columns, NamedColumns
+from .._core.passes.rows import NO_TARGETS, BlockRows, Rows
 from .._core.passes.sums import Targets
 from .arrays import matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
 from .frames import frame_columns, is_frame, is_series
-from .rows import NO_TARGETS, Rows
 
 
 def _inputs(X: Any) -> Columns:
@@ -38,7 +38,7 @@ def _outcomes(y: Any, sample_weight: Any, n_rows: int) -> tuple[Columns, Columns
 
 
 def _in_memory(block: Block, targets: Targets) -> Rows:
-    rows = (ChunkedRows if has_chunks(block) else Rows)(block, block.inputs.names, targets)
+    rows = (ChunkedRows if has_chunks(block) else BlockRows)(block, block.inputs.names, targets)
     rows.is_numbered = rows.names is None and isinstance(block.inputs, NamedColumns)
     return rows
 
@@ -46,7 +46,7 @@ def _in_memory(block: Block, targets: Targets) -> Rows:
 def query_rows(X: Any) -> Rows:
     """Rows without targets, to predict or transform."""
     if type(X) is np.ndarray:
-        return Rows(Block(matrix_columns(X)), None)
+        return BlockRows(Block(matrix_columns(X)), None)
     if hasattr(X, "__dask_graph__"):
         from .dask import DaskRows
 
@@ -63,7 +63,7 @@ def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
     if type(X) is np.ndarray is type(y) and sample_weight is None:
         inputs = matrix_columns(X)
         outcomes, _, targets = _outcomes(y, None, inputs.n_rows)
-        return Rows(Block(inputs, outcomes), None, targets)
+        return BlockRows(Block(inputs, outcomes), None, targets)
     if hasattr(X, "__dask_graph__"):
         from .dask import DaskRows
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.data.block import Block
-from .rows import Rows
+from .._core.passes.rows import BlockRows
 
 _LEAST_ROWS = 2**14  # shorter chunks are joined: a copy then costs less than a merge of their sums
 
@@ -39,7 +39,7 @@ def has_chunks(block: Block) -> bool:
     return bool(_chunked_columns(block))
 
 
-class ChunkedRows(Rows):
+class ChunkedRows(BlockRows):
     """A block for each run of rows that no column's chunks divide."""
 
     def blocks(self) -> Iterator[Block]:

@@ -13,14 +13,9 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._core.basis.expansion import Expansion
 from .._core.data.block import Block
-from .._core.passes.sums import Sums
-from .._core.passes.tally import Request, Tally
-from .._core.selection.folds import Part, within
-from .._core.solve.posterior import Posterior
-from .._core.solve.solution import Solution
-from .rows import PartedRows, Result, Rows, added_pairs
+from .._core.passes.rows import Result, Rows, Tallier
+from .._core.passes.tally import Part, Request, Tally, tally_block, within
 
 _FAN_IN = 8
 
@@ -136,16 +131,7 @@ def _merged(level: list[Any], merge: Callable[[Result, Result], Result]) -> Resu
     return level[0].compute()
 
 
-def _on_one_thread(request: Request) -> Request:
-    return dataclasses.replace(request, n_threads=request.n_threads or 1)  # Dask runs a task on every core
-
-
-def _own_expansion(request: Request, parts: list[Sums]) -> list[Sums]:
-    """The workers' expansion holds copies of the caller's functions."""
-    return [dataclasses.replace(sums, expansion=request.expansion) for sums in parts]
-
-
-class DaskRows(PartedRows):
+class DaskRows(Rows):
     """`make_rows` makes `Rows` of one partition's X, and of its y and weights if there are any."""
 
     description = "a Dask collection"
@@ -197,43 +183,37 @@ class DaskRows(PartedRows):
                 yield dataclasses.replace(block, first_row=first_row + block.first_row)
             first_row += rows.n_rows
 
-    def reduce(self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result]) -> Result:
-        return self._reduce_rows(lambda rows: rows.reduce(work, merge), merge)
+    def threads(self, n_threads: int | None) -> int | None:
+        return n_threads or 1  # Dask runs a task on every core
 
-    def tally(self, request: Request) -> Tally:
-        tally = self._reduce_rows(operator.methodcaller("tally", _on_one_thread(request)), Tally.followed_by)
-        return Tally(tally.n_rows, _own_expansion(request, tally.folds))
+    def reduce(
+        self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result], shortcut: Any = None
+    ) -> Result:
+        return self._reduce_rows(lambda rows: rows.reduce(work, merge, shortcut), merge)
 
-    def sum_parts(self, request: Request, parts: Sequence[Part]) -> list[Sums]:
-        tasks = []
-        for first, stop in itertools.pairwise([0, *itertools.accumulate(self._counted_lengths)]):
-            own = [within(part, first, stop - first) for part in parts]
-            tasks.append(self._task(operator.methodcaller("sum_parts", _on_one_thread(request), own)))
-        return _own_expansion(request, _merged(self._map(tasks), lambda a, b: list(map(Sums.merged, a, b))))
+    def tally(self, request: Request, tally_of: Tallier = tally_block) -> Tally:
+        def task(parts: Sequence[Part] | None) -> Any:
+            own = dataclasses.replace(request, n_threads=self.threads(request.n_threads), parts=parts)
+            return self._task(operator.methodcaller("tally", own, tally_of))
+
+        if request.parts is None:
+            tasks = [task(None)] * len(self._parts)
+        else:
+            spans = itertools.pairwise([0, *itertools.accumulate(self._counted_lengths)])
+            tasks = [task([within(part, first, stop - first) for part in request.parts]) for first, stop in spans]
+        tally = _merged(self._map(tasks), Tally.followed_by)
+        # The workers' expansion holds copies of the caller's functions.
+        folds = [dataclasses.replace(sums, expansion=request.expansion) for sums in tally.folds]
+        return Tally(tally.n_rows, folds, tally.is_dealt)
 
     def has_weight(self) -> np.ndarray | None:
         if not self._is_weighted:
             return None
         return np.concatenate(dask.compute(*self._map_one(lambda rows: rows.has_weight())))
 
-    def sum_residuals(
-        self, expansion: Expansion, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._reduce_rows(
-            lambda rows: rows.sum_residuals(expansion, frame, factors, with_products, n_threads or 1), added_pairs
-        )
-
-    def predict(
-        self,
-        solution: Solution,
-        n_threads: int | None,
-        posterior: Posterior | None = None,
-        scale: float = 1.0,
-        floor: float = 0.0,
-    ) -> Any:
+    def per_row(self, work: Callable[[Block], np.ndarray], height: int, shortcut: Any) -> Any:
         """A Dask array: nothing is computed."""
-        height = len(solution.factors) + (posterior is not None)
-        parts = self._map_one(lambda rows: rows.predict(solution, n_threads or 1, posterior, scale, floor))
+        parts = self._map_one(lambda rows: rows.per_row(work, height, shortcut))
         lengths = self._lengths or (math.nan,) * len(parts)
         meta = np.empty((0, 0))
         arrays = [da.from_delayed(part, (height, n), meta=meta) for part, n in zip(parts, lengths, strict=True)]

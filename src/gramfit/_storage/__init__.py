@@ -1,56 +1,86 @@
-"""Save and load moments and models, in the format that docs/file-format.md describes."""
+"""Core values to bytes and back, in the format that docs/file-format.md describes. It knows no estimator."""
 
+import contextlib
 import os
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
 
 from .. import __version__
-from .._api.moments import Moments
+from .._core.basis.expansion import Expansion
+from .._core.data.fields import Fields, Malformed
+from .._core.passes.sums import Sums, Targets
+from .._core.solve.fit import Fit
+from .._core.solve.solution import Quality
 from . import envelope
-from .fields import Fields, Malformed
-from .models import model_record, read_model
-from .values import expansion_record, read_expansion, read_sums, read_targets, sums_record, targets_record
+from .values import (
+    Record,
+    expansion_record,
+    posterior_record,
+    read_expansion,
+    read_posterior,
+    read_solution,
+    read_sums,
+    read_targets,
+    solution_record,
+    sums_record,
+    targets_record,
+)
 
 
-def save(thing: Any, path: str | os.PathLike[str]) -> None:
-    if isinstance(thing, Moments):
-        sums = thing._sums
-        record = {
-            "kind": "Moments",
-            "features": expansion_record(sums.expansion),
-            "targets": targets_record(sums.targets),
-            "moments": sums_record(sums),
-        }
-    else:
-        record = model_record(thing)
-    envelope.write(path, {"written_by": f"gramfit {__version__}", **record})
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A file's record, with the parts that every kind has."""
+
+    kind: str
+    expansion: Expansion
+    targets: Targets
+    fields: Fields
+
+    def sums(self) -> Sums:
+        return read_sums(self.fields.part("moments"), self.expansion, self.targets)
+
+    def fit(self) -> Fit:
+        fields, results = self.fields, self.fields.part("results")
+        return Fit(
+            solution=read_solution(fields.part("solution"), self.expansion, self.targets),
+            sums=self.sums() if fields.has("moments") else None,
+            quality=Quality(dependent=fields.names("dependent_features")),
+            results={key: results.get(key, bool, int, float, np.ndarray) for key in results.record},
+            posterior=read_posterior(fields.part("posterior"), self.expansion) if fields.has("posterior") else None,
+        )
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read moments or a model that `save` wrote, in this release or any earlier one.
+def save_record(path: str | os.PathLike[str], kind: str, expansion: Expansion, targets: Targets, rest: Record) -> None:
+    shared = {"kind": kind, "features": expansion_record(expansion), "targets": targets_record(targets)}
+    envelope.write(path, {"written_by": f"gramfit {__version__}", **shared, **rest})
 
-    The file holds only numbers and names. Nothing that it names is imported or run.
 
-    Parameters
-    ----------
-    path : str or path
-        The file.
+def save_sums(path: str | os.PathLike[str], sums: Sums) -> None:
+    save_record(path, "Moments", sums.expansion, sums.targets, {"moments": sums_record(sums)})
 
-    Returns
-    -------
-    Moments or estimator
-        What was saved. A model predicts the same bits, and can go on with `partial_fit`.
 
-    Raises
-    ------
-    ValueError
-        If the file is cut short, damaged, not gramfit's, or in a newer format.
-    """
+def save_fit(path: str | os.PathLike[str], kind: str, options: Record, fit: Fit) -> None:
+    """Options that are left out take their defaults."""
+    rest = {
+        "options": options,
+        "results": fit.results,
+        "dependent_features": fit.quality.dependent,
+        "solution": solution_record(fit.solution),
+        "moments": None if fit.sums is None else sums_record(fit.sums),
+        "posterior": None if fit.posterior is None else posterior_record(fit.posterior),
+    }
+    save_record(path, kind, fit.solution.expansion, fit.solution.targets, rest)
+
+
+@contextlib.contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Stored]:
+    """What the block finds malformed becomes a ValueError that names the file."""
     try:
         fields = Fields(envelope.read(path))
         expansion, targets = read_expansion(fields.part("features")), read_targets(fields.part("targets"))
-        if fields.get("kind", str) == "Moments":
-            return Moments(read_sums(fields.part("moments"), expansion, targets))
-        return read_model(fields, expansion, targets)
+        yield Stored(fields.get("kind", str), expansion, targets, fields)
     except Malformed as error:
         raise ValueError(f"{os.fspath(path)!r} is not a valid gramfit file: {error}.") from None
     except RecursionError:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._atomic import replacing
-from .fields import Fields, Malformed
+from .._core.data.fields import Fields, Malformed
 
 MAGIC = b"\x89GRAMFIT"
 VERSION = 1

@@ -7,73 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from .._bases.base import MOST_DEGREE
 from .._core.basis.expansion import MOST_FEATURES, Expansion
-from .._core.basis.terms import Bumps, Indicators, Mapped, Monomials, Term
+from .._core.basis.terms import TERMS, Term
+from .._core.data.fields import Fields
 from .._core.data.pair import Pair
 from .._core.passes.sums import Sums, Targets
 from .._core.solve.posterior import DensePosterior, Posterior, WidePosterior
 from .._core.solve.solution import Solution
-from .fields import Fields
 
 Record = dict[str, Any]
 
-# A table, since getattr(np, name) would import the submodule of that name.
-_UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.ufunc) and each.nin == each.nout == 1}
-
-
-def ufunc_name(function: Any) -> str:
-    name = getattr(function, "__name__", None)
-    if not isinstance(name, str) or _UFUNCS.get(name) is not function:
-        raise ValueError(
-            f"Cannot save the basis Function({name or function!r}): a file holds no code, so the function must be one "
-            "of NumPy's own ufuncs, such as np.sqrt. Compute the column beforehand instead."
-        )
-    return name
-
-
-def read_ufunc(fields: Fields) -> np.ufunc:
-    fields.require("ufunc", fields.get("ufunc", str) in _UFUNCS, "the name of a NumPy ufunc of one argument")
-    return _UFUNCS[fields.get("ufunc")]
-
-
-def _term_record(term: Term) -> Record:
-    record: Record
-    if isinstance(term, Monomials):
-        record = {"type": "polynomial", "degree": term.degree, "interactions": term.interactions}
-    elif isinstance(term, Bumps):
-        record = {"type": "squared_exponential", "centers": np.array(term.centers), "length_scale": term.length_scale}
-    elif isinstance(term, Mapped):
-        record = {"type": "function", "ufunc": ufunc_name(term.function), "name": term.name}
-    else:
-        record = {"type": "categorical", "levels": term.levels, "drop_first": term.drops_first}
-    return record | {"columns": term.columns}
-
 
 def _read_term(fields: Fields, n_inputs: int) -> Term:
-    kind = fields.choice("type", ("polynomial", "squared_exponential", "function", "categorical"))
-    columns = fields.positions("columns", n_inputs)
+    kind, columns = TERMS[fields.choice("type", TERMS)], fields.positions("columns", n_inputs)
     fields.require("columns", columns, "at least one position")
-    if kind == "polynomial":
-        return Monomials(columns, fields.count("degree", 1, MOST_DEGREE), fields.get("interactions", bool))
-    if kind == "squared_exponential":
-        centers = fields.array("centers", None, len(columns))
-        fields.require("centers", len(centers), "at least one row")
-        fields.require("length_scale", fields.number("length_scale") > 0, "above 0")
-        return Bumps(columns, tuple(map(tuple, centers.tolist())), fields.number("length_scale"))
-    if kind == "function":
-        return Mapped(columns, read_ufunc(fields), fields.get("name", str))
-    levels = fields.get("levels", list)
-    fields.require("columns", len(columns) == 1, "one position")
-    fields.require("levels", all(isinstance(level, str | int | float) for level in levels), "text, numbers or booleans")
-    return Indicators((columns[0],), tuple(levels), fields.get("drop_first", bool))
+    return kind.read(fields, columns)
 
 
 def expansion_record(expansion: Expansion) -> Record:
     return {
         "n_columns": expansion.n_inputs,
         "column_names": expansion.input_names,
-        "terms": [_term_record(term) for term in expansion.terms],
+        "terms": [{"type": term.kind, **term.record(), "columns": term.columns} for term in expansion.terms],
         "selected": expansion.selected,
     }
 

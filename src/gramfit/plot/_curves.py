@@ -8,14 +8,16 @@ from matplotlib import colormaps
 from matplotlib.animation import FuncAnimation
 
 from .._api import checks
-from .._bases.base import Basis, expansion_of
+from .._api.binding import expansion_of
+from .._bases.base import Basis
 from .._core.data.block import Block, Columns
 from .._core.data.pair import Pair
+from .._core.fits.predicting import predict
 from .._core.passes.clean import clean_slots
+from .._core.passes.rows import BlockRows, Rows
 from .._core.solve.posterior import DensePosterior
 from .._core.solve.solution import Solution
 from .._sources import query_rows
-from .._sources.rows import Rows
 from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, points, text
 
 _GRID = 400
@@ -35,16 +37,16 @@ class _Sweep:
         self.x = np.concatenate([checks.finite_array(f"Column {self.label}", b.column(position)) for b in blocks])
         self.grid = np.linspace(self.x.min(), self.x.max(), _GRID)
         columns = [self.grid if k == position else _typical(blocks[0].column(k)) for k in range(rows.n_inputs)]
-        self.rows = Rows(Block(Columns(columns)), rows.names)
+        self.rows = BlockRows(Block(Columns(columns)), rows.names)
 
     def curves(self, solution: Solution, factors: np.ndarray) -> np.ndarray:
-        return self.rows.predict(dataclasses.replace(solution, factors=np.ascontiguousarray(factors)), 1)
+        return predict(self.rows, dataclasses.replace(solution, factors=np.ascontiguousarray(factors)), 1)
 
     def curves_of(self, solution: Solution, coefficients: np.ndarray) -> np.ndarray:
         """A curve per row of the caller's `[intercept, coefficients]`."""
         targets = dataclasses.replace(solution.targets, count=len(coefficients))
         many = Solution.from_coefficients(solution.expansion, targets, solution.frame, Pair.of(coefficients.T))
-        return self.rows.predict(many, 1)
+        return predict(self.rows, many, 1)
 
 
 def _typical(column: Any) -> Any:
@@ -115,7 +117,7 @@ def fit(
         return ax
 
     sweep = _Sweep(rows, column)
-    [mean] = sweep.rows.predict(state.solution, 1)
+    [mean] = predict(sweep.rows, state.solution, 1)
     if rows.n_inputs > 1:
         observed, label = observed - predicted + np.interp(sweep.x, sweep.grid, mean), f"{label}, other columns typical"
     ax = axes(ax)

@@ -70,7 +70,7 @@ def loss_surface(model: Any, parameters: Any = None, *, kind: str = "contour", a
     """
     solution = fitted(model).solution
     checks.choice("kind", kind, ("contour", "surface"))
-    sums, names = model._sums_for("loss_surface"), ["intercept", *solution.expansion.feature_names]
+    sums, names = model._fitted.sums_for("loss_surface"), ["intercept", *solution.expansion.feature_names]
     if parameters is None:
         parameters = list(range(not model.fit_intercept, len(names)))[:2]
     chosen = checks.positions("parameters", parameters, names, len(names))

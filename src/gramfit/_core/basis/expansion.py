@@ -1,6 +1,7 @@
 """`Expansion`: a basis bound to its inputs, as plain data. It compares equal whatever frame it is used in."""
 
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Sequence
@@ -10,9 +11,9 @@ from functools import cache, cached_property
 import numpy as np
 
 from ..._errors import listing
-from ..data.labels import Level, sorted_levels
+from ..data.labels import Level
 from .layout import Layout, layout_of
-from .terms import Bumps, Indicators, Monomials, Term, same_term
+from .terms import Indicators, Monomials, Term
 
 MOST_FEATURES = 1_000_000
 
@@ -54,10 +55,7 @@ class Expansion:
     def require_at_most(self, limit: int, reason: str) -> None:
         count = sum(term.size for term in self.terms)
         if count > limit:
-            remedy = "Use fewer columns, a lower degree or interactions=False."
-            largest = max(self.terms, key=lambda term: term.size)
-            if isinstance(largest, Indicators):
-                remedy = f"Column {self.column_labels[largest.columns[0]]!r} alone has {largest.size:,} levels."
+            remedy = max(self.terms, key=lambda term: term.size).remedy(self.column_labels)
             raise ValueError(f"The basis has {count:,} features, and the limit is {limit:,} {reason}. {remedy}")
 
     def require_room_for_moments(self) -> None:
@@ -107,7 +105,11 @@ class Expansion:
 
     @property
     def indicators(self) -> list[Indicators]:
-        return [term for term in self.terms if isinstance(term, Indicators)]
+        return [each for term in self.terms for each in term.indicators]
+
+    @property
+    def number_columns(self) -> set[int]:
+        return {column for term in self.terms for column in term.number_columns}
 
     @property
     def level_columns(self) -> list[int]:
@@ -116,12 +118,7 @@ class Expansion:
     def with_levels(self, levels: Sequence[tuple[Level, ...]]) -> "Expansion":
         """With more levels: some for each of the `indicators`. Features that the caller picked stay as they are."""
         more = iter(levels)
-        terms = tuple(
-            dataclasses.replace(term, levels=sorted_levels(term.levels + next(more)))
-            if isinstance(term, Indicators)
-            else term
-            for term in self.terms
-        )
+        terms = tuple(term.with_levels(more) for term in self.terms)
         if terms == self.terms:
             return self
         wider = Expansion.of(terms, self.n_inputs, self.input_names)
@@ -140,10 +137,7 @@ class Expansion:
         places: list[np.ndarray] = [np.zeros(1)]
         first = 1
         for own, term in zip(self.terms, wider.terms, strict=True):
-            if isinstance(own, Indicators) and isinstance(term, Indicators):
-                places.append(first + np.array(term.positions(own.levels)))
-            else:
-                places.append(first + np.arange(term.size))
+            places.append(first + own.places_in(term))
             first += term.size
         return np.concatenate(places).astype(np.intp)
 
@@ -155,21 +149,22 @@ class Expansion:
             return f"their columns differ: {listing(self.column_labels)} against {listing(other.column_labels)}"
         if self.feature_names != other.feature_names:
             return f"their features differ: {listing(self.feature_names)} against {listing(other.feature_names)}"
-        is_alike = len(self.terms) == len(other.terms) and all(map(same_term, self.terms, other.terms))
+        pairs = list(zip(self.terms, other.terms, strict=False))
+        is_alike = len(self.terms) == len(other.terms) and all(a.is_like(b) for a, b in pairs)
         if is_alike and self.selected == other.selected:
             return None
-        if any(a != b and isinstance(a, Bumps) for a, b in zip(self.terms, other.terms, strict=False)):
-            return (
-                "their SquaredExponential centres or length scales differ. Centres learned from data depend on the "
-                "rows: pass the same centers and length_scale explicitly"
-            )
-        return "their features have the same names, but come from different functions or bases"
+        reasons = (reason for a, b in pairs if a != b and (reason := a.difference(b)))
+        return next(reasons, "their features have the same names, but come from different functions or bases")
 
 
 def _undropped(terms: tuple[Term, ...]) -> tuple[int, ...] | None:
-    dropped, first = set(), 0
+    dropped, first = set[int](), 0
     for term in terms:
-        if isinstance(term, Indicators) and term.drops_first and term.levels:
-            dropped.add(first)
+        dropped.update(first + position for position in term.dropped)
         first += term.size
     return tuple(k for k in range(first) if k not in dropped) if dropped else None
+
+
+@functools.lru_cache(maxsize=64)
+def plain_expansion(n_inputs: int, names: tuple[str, ...] | None) -> Expansion:
+    return Expansion((Monomials(tuple(range(n_inputs))),), n_inputs, names)

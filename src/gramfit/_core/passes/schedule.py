@@ -6,19 +6,24 @@ round of chunks, which bounds the memory and lets Ctrl-C through.
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.codegen.trace import LANES
+from ..._kernels.rows.partials import fold
 from ..._threads import share, thread_count
+from ..basis.layout import Layout
+from ..data.block import Block
 
 # Work is counted in multiply-adds, of which a core does about 2e10 a second. Reading a cell costs about READ of them.
 READ = 20
 _CHUNK_WORK = 4e6  # handing less to another thread costs more than it saves
 _TASK_WORK = 3e9
 _ROUND_BYTES = 2**23
+_ONE_BAND = np.array([0, 1], np.int64)
 _LEAST_CHUNKS = 32  # enough to share out evenly. Beyond that longer is better, as no prefetch reaches a chunk's start
 _MOST_TILES_PER_CHUNK = 64  # a chunk is summed in float64, so this bounds its rounding
 
@@ -51,27 +56,27 @@ def chunk_bounds(n_rows: int, height: int, row_work: float, least_tiles: int = 1
     return bounds
 
 
-def worker_count(n_threads: int | None, n_tasks: int, work: float) -> int:
+def _worker_count(n_threads: int | None, n_tasks: int, work: float) -> int:
     return 1 if n_tasks == 1 or work < 2 * _CHUNK_WORK else min(thread_count(n_threads), n_tasks)
 
 
-def rounds(bounds: np.ndarray, per_round: int) -> Iterator[np.ndarray]:
+def _rounds(bounds: np.ndarray, per_round: int) -> Iterator[np.ndarray]:
     return (bounds[first : first + per_round + 1] for first in range(0, len(bounds) - 1, per_round))
 
 
-def chunks_per_round(bounds: np.ndarray, row_work: float, workers: int, chunk_bytes: int = 1) -> int:
+def _chunks_per_round(bounds: np.ndarray, row_work: float, workers: int, chunk_bytes: int) -> int:
     if len(bounds) == 2:
         return 1
     most = min(_ROUND_BYTES / chunk_bytes / workers, _TASK_WORK / (row_work * max(1, bounds[1])))
     return min(len(bounds) - 1, workers * max(1, int(most)))
 
 
-def on_tiles(kernel: Callable[..., Any], tiles: list[Any], *arguments: Any) -> list[Any]:
-    free = iter(tiles)
-    return share(lambda counter: kernel(counter, next(free), *arguments), len(tiles))
+def _on_threads(step: Callable[..., Any], scratches: list[Any], *arguments: Any) -> None:
+    free = iter(scratches)
+    share(lambda counter: step(counter, next(free), *arguments), len(scratches))
 
 
-def triangle_bands(panels: int, work: float) -> np.ndarray:
+def _triangle_bands(panels: int, work: float) -> np.ndarray:
     """Cut a chunk's triangle of blocks into bands of equal area, if one task would take too long."""
     if work <= _TASK_WORK:
         return np.array([0, panels], np.int64)
@@ -81,3 +86,36 @@ def triangle_bands(panels: int, work: float) -> np.ndarray:
 
 def streaming_bounds(n_rows: int, row_work: float) -> np.ndarray:
     return chunk_bounds(n_rows, tile_height(n_rows, int(min(512, _CHUNK_WORK / row_work))), row_work)
+
+
+@dataclass(slots=True)
+class Job:
+    """A pass as `sweep` runs it. `step(counter, scratch, plan, chunks, bands, partial, first_row)` calls its kernel."""
+
+    step: Callable[..., Any]
+    scratch: Callable[[int], Any]  # one thread's, for a piece of so many rows
+    bounds: Callable[[int], np.ndarray]  # its chunks
+    row_work: float
+    size: int = 0  # of a chunk's partial sums
+    parts: int = 1  # 2 if those are pairs
+    panels: int = 0  # of a triangle of sums, which may be cut into bands
+
+
+def sweep(job: Job, layout: Layout, block: Block, frame: np.ndarray, n_threads: int | None) -> np.ndarray:
+    """Run a job over a block. Returns its chunks' sums, added in order, as a pair."""
+    total, first_row = np.zeros((2, job.size)), 0
+    for plan, piece in layout.plans(block, frame):
+        bounds = job.bounds(piece.n_rows)
+        bands = _triangle_bands(job.panels, job.row_work * bounds[1]) if job.panels else _ONE_BAND
+        workers = _worker_count(n_threads, (len(bounds) - 1) * (len(bands) - 1), job.row_work * piece.n_rows)
+        chunk_bytes = 8 * job.parts * job.size + 1
+        per_round = 1 if len(bands) > 2 else _chunks_per_round(bounds, job.row_work, workers, chunk_bytes)
+        scratches = [job.scratch(piece.n_rows) for _ in range(workers)]
+        partial = np.zeros((per_round, job.parts, job.size))
+        for chunks in _rounds(bounds, per_round):
+            for some_bands in _rounds(bands, workers):
+                _on_threads(job.step, scratches, plan, chunks, some_bands, partial, first_row)
+            if job.size:
+                fold(partial[: len(chunks) - 1], total)
+        first_row += piece.n_rows
+    return total

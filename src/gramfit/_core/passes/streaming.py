@@ -1,6 +1,6 @@
 """The passes over a block whose cost per row is linear in the features: frames, residuals and predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,13 @@ import numpy as np
 from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.codegen.trace import LANES
 from ..._kernels.rows import apply
-from ..._kernels.rows.partials import fold
 from ..._kernels.rows.read import TYPE_CODES
 from ..._kernels.rows.survey import GROUPS, choose_frame
-from ..._kernels.rows.tile import read_tile
+from ..._kernels.rows.tile import Plan, read_tile
 from ..._kernels.solve.small import predict_small
 from ..basis.layout import Layout
 from ..data.block import Block
-from .schedule import READ, chunks_per_round, new_tile, on_tiles, rounds, streaming_bounds, tile_height, worker_count
+from .schedule import READ, Job, new_tile, streaming_bounds, sweep, tile_height
 
 _NO_ROOT = np.zeros((0, 0))
 
@@ -31,25 +30,23 @@ def sample_frame(layout: Layout, block: Block) -> np.ndarray:
     return layout.raw_frame
 
 
+def _strip_job(step: Callable[..., None], n_slots: int, row_work: float, size: int = 0) -> Job:
+    return Job(step, lambda _: new_tile(n_slots, ROW_STEP), lambda n: streaming_bounds(n, row_work), row_work, size)
+
+
 def sum_residuals(
     layout: Layout, block: Block, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each row of `factors` and its residual `r = factors @ slots`: `Σ w r²`, and `Σ w r slots` if asked."""
     slots = layout.width if with_products else 0
-    size = len(factors) * (slots + 1 + LANES)
-    row_work = layout.width * (READ + 4.0 * len(factors))
-    total = np.zeros((2, size))
     factors = np.array(factors, np.float64, order="C")
-    for plan, piece in layout.plans(block, frame):
-        bounds = streaming_bounds(piece.n_rows, row_work)
-        workers = worker_count(n_threads, len(bounds) - 1, row_work * piece.n_rows)
-        per_round = chunks_per_round(bounds, row_work, workers, 8 * size)
-        tiles = [new_tile(layout.n_slots + LANES, ROW_STEP) for _ in range(workers)]
-        partial = np.zeros((per_round, 1, size))
-        for chunks in rounds(bounds, per_round):
-            on_tiles(apply.sum_residuals, tiles, plan, chunks, factors, slots, partial)
-            fold(partial[: len(chunks) - 1], total)
-    sums = total[0].reshape(len(factors), -1)
+
+    def step(counter: Any, tile: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
+        apply.sum_residuals(counter, tile, plan, chunks, factors, slots, partial)
+
+    row_work, size = layout.width * (READ + 4.0 * len(factors)), len(factors) * (slots + 1 + LANES)
+    job = _strip_job(step, layout.n_slots + LANES, row_work, size)
+    sums = sweep(job, layout, block, frame, n_threads)[0].reshape(len(factors), -1)
     return sums[:, 0], sums[:, 1 : 1 + slots]
 
 
@@ -74,18 +71,16 @@ def predict(
     """Write `factors @ slots` to `out`, then `sqrt(floor + |root @ slots|²)`. True if all are finite."""
     data: Any = block.inputs.data
     if block.n_rows <= ROW_STEP and root is _NO_ROOT and block.order is None and layout.reads_whole(data):
-        stride, step = data.strides
-        return predict_small(data.ctypes.data, stride, step, TYPE_CODES[data.dtype], frame, factors, out) == 0
+        stride, across = data.strides
+        return predict_small(data.ctypes.data, stride, across, TYPE_CODES[data.dtype], frame, factors, out) == 0
+    checks: list[float] = []
+
+    def step(counter: Any, tile: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
+        checks.append(apply.predict_rows(counter, tile, plan, chunks, factors, root, floor, out, first_row))
+
     row_work = layout.width * (READ + 2.0 * len(factors) + 0.5 * len(root))
-    check, offset = 0.0, 0
-    for plan, piece in layout.plans(block, frame):
-        bounds = streaming_bounds(piece.n_rows, row_work)
-        workers = worker_count(n_threads, len(bounds) - 1, row_work * piece.n_rows)
-        tiles = [new_tile(layout.n_slots, ROW_STEP) for _ in range(workers)]
-        for chunks in rounds(bounds, chunks_per_round(bounds, row_work, workers)):
-            check += sum(on_tiles(apply.predict_rows, tiles, plan, chunks, factors, root, floor, out, offset))
-        offset += piece.n_rows
-    return check == 0
+    sweep(_strip_job(step, layout.n_slots, row_work), layout, block, frame, n_threads)
+    return sum(checks) == 0
 
 
 def slot_blocks(

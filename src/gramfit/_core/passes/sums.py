@@ -197,6 +197,22 @@ class Sums:
         )
 
 
+def sub_block(sums: Sums, expansion: Expansion, targets: Targets, first_target: int = 0) -> Sums:
+    """The sums of an expansion whose features are the leading ones of `sums`, and of some neighbouring targets."""
+    size = expansion.layout(0).size
+    slots = np.r_[:size, sums.layout.size + first_target + np.arange(targets.count)]
+    return dataclasses.replace(
+        sums,
+        expansion=expansion,
+        targets=targets,
+        frame=sums.frame[:, slots].copy(),
+        gram=sums.gram[np.ix_(slots, slots)].copy(),
+        rounding=sums.rounding[slots],
+        precision=sums.precision[slots],
+        ranges=None if sums.ranges is None else sums.ranges[:, :size],
+    )
+
+
 def joined_ranges(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.array([np.minimum(a[0], b[0]), np.maximum(a[1], b[1])])
 

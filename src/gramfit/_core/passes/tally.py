@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,12 +12,31 @@ from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..data.block import Block
 from ..data.labels import Level, levels_in, sorted_levels
+from .streaming import sample_frame
 from .summing import slot_ranges, sum_block
 from .sums import Sums, Targets
+
+Part = slice | np.ndarray  # some rows: a range, or their sorted positions
+
+
+def within(part: Part, first: int, n_rows: int) -> Part:
+    """What a part has of the `n_rows` rows from `first`, counted from there."""
+    if isinstance(part, slice):
+        return slice(max(part.start - first, 0), max(part.stop - first, 0))
+    low, high = np.searchsorted(part, [first, first + n_rows])
+    return part[low:high] - first
+
+
+def part_of(block: Block, first: int, part: Part) -> Block:
+    """What a part has of a block that starts at row `first`."""
+    own = within(part, first, block.n_rows)
+    return block[own] if isinstance(own, slice) else dataclasses.replace(block, order=own)
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
+    """The sums of each of the `parts`, or without them of `n_folds` folds, where row i is in fold `i % n_folds`."""
+
     expansion: Expansion
     targets: Targets
     is_extended: bool
@@ -23,41 +44,49 @@ class Request:
     frame: np.ndarray | None = None  # without one, each block chooses its own
     ranges: bool = False
     n_folds: int = 1
+    parts: Sequence[Part] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Row i is in fold `i % len(folds)`. Each part counts from its own first row, so none needs to know its offset."""
+    """Each block counts its folds from its own first row, so none needs to know its offset."""
 
     n_rows: int
     folds: list[Sums]
+    is_dealt: bool = True  # the rows go to the folds in turn
 
     def followed_by(self, other: "Tally") -> "Tally":
-        count = len(self.folds)
-        folds = [own.merged(other.folds[(k - self.n_rows) % count]) for k, own in enumerate(self.folds)]
-        return Tally(self.n_rows + other.n_rows, folds)
+        count, turn = len(self.folds), self.n_rows * self.is_dealt
+        folds = [own.merged(other.folds[(k - turn) % count]) for k, own in enumerate(self.folds)]
+        return Tally(self.n_rows + other.n_rows, folds, self.is_dealt)
 
-    @property
+    @cached_property
     def total(self) -> Sums:
         return functools.reduce(Sums.merged, self.folds)
 
 
+def _sum_piece(request: Request, block: Block, frame: np.ndarray | None) -> Sums:
+    sums = sum_block(block, request.expansion, request.targets, request.is_extended, request.n_threads, frame)
+    if request.ranges and sums.n_samples:
+        return dataclasses.replace(sums, ranges=slot_ranges(request.expansion.layout(0), block))
+    return sums
+
+
 def tally_block(request: Request, block: Block) -> Tally:
-    expansion, step = request.expansion, request.n_folds
-    folds = []
-    for first in range(step):
-        fold = block if step == 1 else block[first::step]
-        try:
-            sums = sum_block(fold, expansion, request.targets, request.is_extended, request.n_threads, request.frame)
-        except ValueError:
-            if step == 1:
-                raise
-            raise_on_bad_value(block, expansion)  # a fold would name the row by its own count
-            raise
-        if request.ranges and sums.n_samples:
-            sums = dataclasses.replace(sums, ranges=slot_ranges(expansion.layout(0), fold))
-        folds.append(sums)
-    return Tally(block.n_rows, folds)
+    frame, step = request.frame, request.n_folds
+    if request.parts is not None:
+        # A shared frame makes merging a plain sum. The extended pass is the last resort, so each part gets its best.
+        is_shared = block.n_rows and not request.is_extended
+        frame = sample_frame(request.expansion.layout(request.targets.count), block) if is_shared else None
+        pieces = (part_of(block, block.first_row, part) for part in request.parts)
+        return Tally(block.n_rows, [_sum_piece(request, piece, frame) for piece in pieces], False)
+    if step == 1:
+        return Tally(block.n_rows, [_sum_piece(request, block, frame)])
+    try:
+        return Tally(block.n_rows, [_sum_piece(request, block[first::step], frame) for first in range(step)])
+    except ValueError:
+        raise_on_bad_value(block, request.expansion)  # a fold would name the row by its own count
+        raise
 
 
 def block_levels(columns: list[int], block: Block) -> list[tuple[Level, ...]]:

@@ -1,6 +1,5 @@
 """Cross-validation on sums: each fold is summed once, and a training set is a merge of the others."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,14 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._kernels.rows.tile import GAIN
-from ..basis.expansion import Expansion
 from ..data.block import Block
 from ..data.pair import Pair
-from ..passes.streaming import sample_frame
-from ..passes.summing import slot_ranges, sum_block
-from ..passes.sums import Sums, Targets
+from ..passes.sums import Sums
+from ..passes.tally import Part, part_of
 
-Part = slice | np.ndarray  # some rows: a range, or their sorted positions
 ERROR_GOAL = 1e-6  # relative, for a cross-validated error
 
 
@@ -39,66 +35,11 @@ class Folds:
         return Folds(whole, [(train, test) for train, test in pairs if train.n_samples and test.n_samples])
 
 
-def within(part: Part, first: int, n_rows: int) -> Part:
-    """What a part has of the `n_rows` rows from `first`, counted from there."""
-    if isinstance(part, slice):
-        return slice(max(part.start - first, 0), max(part.stop - first, 0))
-    low, high = np.searchsorted(part, [first, first + n_rows])
-    return part[low:high] - first
-
-
-def pieces(block: Block, first: int, parts: Sequence[Part]) -> Iterator[Block]:
-    """What each part has of a block that starts at row `first`."""
-    for part in parts:
-        own = within(part, first, block.n_rows)
-        yield block[own] if isinstance(own, slice) else dataclasses.replace(block, order=own)
-
-
 def blocks_of(blocks: Iterable[Block], part: Part) -> Iterator[Block]:
     first = 0
     for block in blocks:
-        yield from pieces(block, first, [part])
+        yield part_of(block, first, part)
         first += block.n_rows
-
-
-def sum_parts(
-    blocks: Iterable[Block],
-    parts: Sequence[Part],
-    expansion: Expansion,
-    targets: Targets,
-    *,
-    is_extended: bool,
-    with_ranges: bool = False,
-    n_threads: int | None,
-) -> list[Sums]:
-    """The sums of each part, from one read of the blocks."""
-    totals, first = [Sums.empty(expansion, targets)] * len(parts), 0
-    for block in blocks:
-        # A shared frame makes merging a plain sum. The extended pass is the last resort, so each part gets its best.
-        frame = None if is_extended or not block.n_rows else sample_frame(expansion.layout(targets.count), block)
-        for k, piece in enumerate(pieces(block, first, parts)):
-            sums = sum_block(piece, expansion, targets, is_extended, n_threads, frame)
-            if with_ranges and sums.n_samples:
-                sums = dataclasses.replace(sums, ranges=slot_ranges(expansion.layout(0), piece))
-            totals[k] = totals[k].merged(sums)
-        first += block.n_rows
-    return totals
-
-
-def sub_block(sums: Sums, expansion: Expansion, targets: Targets, first_target: int = 0) -> Sums:
-    """The sums of an expansion whose features are the leading ones of `sums`, and of some neighbouring targets."""
-    size = expansion.layout(0).size
-    slots = np.r_[:size, sums.layout.size + first_target + np.arange(targets.count)]
-    return dataclasses.replace(
-        sums,
-        expansion=expansion,
-        targets=targets,
-        frame=sums.frame[:, slots].copy(),
-        gram=sums.gram[np.ix_(slots, slots)].copy(),
-        rounding=sums.rounding[slots],
-        precision=sums.precision[slots],
-        ranges=None if sums.ranges is None else sums.ranges[:, :size],
-    )
 
 
 def held_out_errors(test: Sums, frame: np.ndarray, residuals: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:

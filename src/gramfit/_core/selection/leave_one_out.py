@@ -2,23 +2,24 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..._kernels.rows.leverage import LEAST_SLACK, PANEL, sum_left_out
 from ..._kernels.rows.tile import GAIN, Plan
-from ..._threads import thread_count
 from ..data.block import Block
-from ..passes.schedule import new_tile, on_tiles, rounds, tile_height
+from ..passes.rows import Rows
+from ..passes.schedule import Job, chunk_bounds, new_tile, sweep, tile_height
 from ..passes.sums import Sums
+from ..passes.tally import Request
 from ..solve.prior import Prior
-from .folds import Folds, held_out_errors, sum_parts
+from .folds import Folds, held_out_errors
 from .ridge_path import RidgeBand, bands, ridge_path
 
-_CHUNK_WORK = 2e7  # multiply-adds
-_CHUNKS_PER_ROUND = 128
+_HEIGHT = 64
 
 
 def _in_panels(matrix: np.ndarray) -> np.ndarray:
@@ -28,24 +29,22 @@ def _in_panels(matrix: np.ndarray) -> np.ndarray:
     return result
 
 
-def _sum_plan(
-    plan: Plan, n_slots: int, matrices: list[np.ndarray], slack: np.ndarray, n_threads: int | None
-) -> np.ndarray:
+def _job(n_slots: int, matrices: list[np.ndarray], slack: np.ndarray) -> Job:
     root, gains, residuals = matrices
-    height, depth = tile_height(len(slack), 64), max(matrix.shape[-2] for matrix in matrices)
-    step = height * max(1, int(_CHUNK_WORK / (height * sum(matrix.size for matrix in matrices))))
-    bounds = np.append(np.arange(0, len(slack), step), len(slack))
-    partial = np.zeros((len(bounds) - 1, *residuals.shape[:2]))
-    workers = min(thread_count(n_threads), len(partial))
-    tiles = [(new_tile(n_slots, height), new_tile(2 * depth, height).reshape(2, depth, -1)) for _ in range(workers)]
+    depth, row_work = max(matrix.shape[-2] for matrix in matrices), float(sum(matrix.size for matrix in matrices))
 
-    def work(counter: np.ndarray, own: tuple[np.ndarray, np.ndarray], chunks: np.ndarray, squares: np.ndarray) -> None:
-        tile, scratch = own
-        sum_left_out(counter, tile, plan, chunks, root, gains, residuals, scratch, slack, squares)
+    def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
+        squares = partial.reshape(-1, *residuals.shape[:2])
+        sum_left_out(counter, own[0], plan, chunks, root, gains, residuals, own[1], slack[first_row:], squares)
 
-    for number, chunks in enumerate(rounds(bounds, _CHUNKS_PER_ROUND)):
-        on_tiles(work, tiles, chunks, partial[number * _CHUNKS_PER_ROUND :])
-    return partial.sum(axis=0)
+    def scratch(n_rows: int) -> Any:
+        height = tile_height(n_rows, _HEIGHT)
+        return new_tile(n_slots, height), new_tile(2 * depth, height).reshape(2, depth, -1)
+
+    size = math.prod(residuals.shape[:2])
+    return Job(
+        step, scratch, lambda n_rows: chunk_bounds(n_rows, tile_height(n_rows, _HEIGHT), row_work), row_work, size
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,11 +58,10 @@ class _LeftOut:
 
     @staticmethod
     def of(sums: Sums, matrices: list[np.ndarray], n_threads: int | None, block: Block) -> "_LeftOut":
-        squares, slack, first = np.zeros(matrices[-1].shape[:2]), np.empty(block.n_rows), 0
+        slack = np.empty(block.n_rows)
         matrices = [np.require(matrix, requirements="W") for matrix in matrices]  # a worker's may be read-only
-        for plan, piece in sums.layout.plans(block, sums.frame):
-            squares += _sum_plan(plan, sums.layout.n_slots, matrices, slack[first : first + piece.n_rows], n_threads)
-            first += piece.n_rows
+        total = sweep(_job(sums.layout.n_slots, matrices, slack), sums.layout, block, sums.frame, n_threads)
+        squares = total[0].reshape(matrices[-1].shape[:2])
         return _LeftOut(block.n_rows, squares, slack.min(initial=np.inf), np.flatnonzero(slack < LEAST_SLACK))
 
     def followed_by(self, other: "_LeftOut") -> "_LeftOut":
@@ -72,23 +70,17 @@ class _LeftOut:
 
 
 def _refit_without(
-    rows: np.ndarray,
-    blocks: Iterable[Block],
-    n_rows: int,
-    sums: Sums,
-    path: Callable[[Sums], list],
-    n_threads: int | None,
+    tight: np.ndarray, rows: Rows, n_rows: int, sums: Sums, path: Callable[[Sums], list], n_threads: int | None
 ) -> np.ndarray:
     """The weighted squared errors of a few rows, each from the sums of all the others."""
-    parts = [np.delete(np.arange(n_rows), rows), *rows[:, None]]
-    rest, *singles = sum_parts(blocks, parts, sums.expansion, sums.targets, is_extended=True, n_threads=n_threads)
+    parts = [np.delete(np.arange(n_rows), tight), *tight[:, None]]
+    rest, *singles = rows.tally(Request(sums.expansion, sums.targets, True, n_threads, parts=parts)).folds
     pairs = Folds.of_partition([*singles, rest]).pairs[: len(singles)]
     return np.sum([test.weight * held_out_errors(test, train.frame, path(train))[0] for train, test in pairs], axis=0)
 
 
 def leave_one_out(
-    blocks: Callable[[], Iterable[Block]],
-    reduce: Callable[[Callable[[Block], Any], Callable[[Any, Any], Any]], Any],
+    rows: Rows,
     sums: Sums,
     fit_intercept: bool,
     prior: Prior,
@@ -103,7 +95,9 @@ def leave_one_out(
         own = alphas[positions]
         band = RidgeBand(sums, fit_intercept, prior, own)
         matrices = [_in_panels(matrix) for matrix in (band.root, band.gains, band.residuals)]
-        found = reduce(functools.partial(_LeftOut.of, sums, matrices, n_threads), _LeftOut.followed_by)
+        found = rows.reduce(
+            functools.partial(_LeftOut.of, sums, matrices, rows.threads(n_threads)), _LeftOut.followed_by
+        )
         gains = sums.frame[GAIN, layout.size :, None]
         total = (found.squares[:, : len(own)] / gains / gains).mean(axis=0)
 
@@ -113,6 +107,6 @@ def leave_one_out(
             def path(train: Sums, own: np.ndarray = own) -> list:
                 return ridge_path(train, fit_intercept, prior, own)[0]
 
-            total += _refit_without(found.tight, blocks(), found.n_rows, sums, path, n_threads)
+            total += _refit_without(found.tight, rows, found.n_rows, sums, path, n_threads)
         errors[positions], doubts[positions] = total / sums.weight, band.doubt / max(least, LEAST_SLACK)
     return errors, doubts

@@ -9,8 +9,7 @@ from ..._kernels.rows.tile import GAIN, SHIFT
 from ..._kernels.solve.coordinate import ROUNDING, Problem, descend
 from ..basis.frame import move_coefficients, move_gram
 from ..data.pair import Pair
-from ..passes.sums import Sums, Targets
-from ..selection.folds import sub_block
+from ..passes.sums import Sums, Targets, sub_block
 from .active_set import Objective, Vertex, minimize
 from .prior import Prior, feature_scales
 from .solution import Quality, Solution

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..passes.sums import Sums
+from ..basis.expansion import Expansion
+from ..passes.sums import Sums, Targets
 
 
 def scales_from(scale: str | None, std: np.ndarray, ranges: np.ndarray | None) -> np.ndarray:
@@ -39,6 +40,13 @@ class Prior:
     factor: np.ndarray  # (1 + features,): 0 leaves a coefficient free
     mean: np.ndarray  # (1 + features, targets)
     scale: str | None = None
+
+    @staticmethod
+    def plain(expansion: Expansion, targets: Targets) -> "Prior":
+        """The same penalty on every feature, and none on the intercept."""
+        factor = np.ones(1 + expansion.n_features)
+        factor[0] = 0.0
+        return Prior(factor, np.zeros((len(factor), targets.count)))
 
     def roots(self, sums: Sums) -> np.ndarray:
         """The root of each coefficient's weight in the penalty."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,12 @@ class Solution:
     frame: np.ndarray  # (2, size)
     factors: np.ndarray  # (targets, size)
     coefficients: np.ndarray  # (targets, 1 + features), intercept first, in the caller's units
+
+    def split(self) -> tuple[np.ndarray, Any]:
+        """Copies of the caller's coefficients and intercept, shaped as y was."""
+        intercept = self.targets.shaped(self.coefficients[:, 0].copy())
+        coef = self.targets.shaped(self.coefficients[:, 1:].copy())
+        return coef, float(intercept) if self.targets.is_flat else intercept
 
     @staticmethod
     def from_residuals(sums: Sums, residuals: Pair, is_zero: np.ndarray | None = None) -> "Solution":

@@ -12,6 +12,7 @@ from ..data.block import Block
 from ..data.pair import Pair
 from ..passes import streaming
 from ..passes.clean import clean_slots
+from ..passes.rows import Rows
 from ..passes.sums import Targets
 from ..solve.posterior import WidePosterior
 from ..solve.prior import Prior, scales_from
@@ -19,10 +20,6 @@ from ..solve.solution import Quality, Solution
 from ..solve.spectrum import Spectrum, decompose
 
 _EPSILON = 2.0**-52
-
-
-def is_wide(n_rows: int, expansion: Expansion) -> bool:
-    return expansion.n_features > max(2 * n_rows, 1000)
 
 
 class Dual:
@@ -78,6 +75,10 @@ class Dual:
         rest = ((outcomes - vectors @ shares) ** 2).sum(axis=0)
         log_det = 2 * float(np.log(values[:n_free]).sum() + np.log(sizes[sizes > 1e-300]).sum())
         self.spectrum = Spectrum(singular, directions, shares, rest, n_free, log_det)
+
+    @staticmethod
+    def of(rows: Rows, expansion: Expansion, fit_intercept: bool, prior: Prior) -> "Dual":
+        return Dual(rows.blocks(), rows.n_rows, expansion, rows.targets, fit_intercept, prior)
 
     def _read(self, blocks: Iterable[Block], n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         expansion, layout = self.expansion, self.expansion.layout(self.targets.count)

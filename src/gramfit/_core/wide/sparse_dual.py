@@ -2,14 +2,47 @@
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array, diags_array, vstack
+
+from ..._kernels.rows.tile import SHIFT
+from ..basis.expansion import Expansion, most_moment_features
+from ..basis.faults import no_weight
+from ..data.pair import Pair
+from ..passes.sparse import Compressed
+from ..solve.prior import Prior
+from ..solve.solution import Quality, Solution
 
 _BAND = 512  # rows of the Gram at a time: as a sparse product it would be larger than the dense one
 _MOST_STEPS = 8
 _EPSILON = 2.0**-52
 
 
-def sparse_ridge(
+def wide_sparse_ridge(
+    rows: Compressed, expansion: Expansion, fit_intercept: bool, prior: Prior, alpha: float
+) -> tuple[Solution, Quality] | None:
+    """None for a prior or a basis that this way cannot take, or rows that it cannot factor."""
+    is_simple = prior.scale is None and not prior.factor[0] and (alpha * prior.factor[1:] > 0).all()
+    if not (expansion.is_plain and is_simple) or rows.n_rows > 2 * most_moment_features():
+        return None
+    rows.require_finite(expansion)
+    pieces = list(rows.pieces())
+    if not pieces:
+        raise no_weight()
+    X = vstack([piece.matrix(rows.n_inputs) for piece in pieces], format="csr")
+    offsets = rows.offsets * fit_intercept  # without an intercept, nothing makes up for a shift
+    X.data += (rows.offsets - offsets)[X.indices]
+    y = np.concatenate([piece.targets for piece in pieces]) - X @ prior.mean[1:]
+    weights = np.concatenate([piece.weights for piece in pieces])
+    found = _solve(X, y, weights, alpha * prior.factor[1:], fit_intercept)
+    if found is None:
+        return None
+    coefficients, frame = Pair.of(found[0] + prior.mean), expansion.layout(0).raw_frame.copy()
+    coefficients[0] = coefficients[0] - (Pair.of(offsets[None]) @ coefficients[1:])[0]
+    frame[SHIFT, 1:] = offsets
+    return Solution.from_coefficients(expansion, rows.targets, frame, coefficients), Quality(found[1])
+
+
+def _solve(
     X: csr_array, y: np.ndarray, weights: np.ndarray, penalties: np.ndarray, fit_intercept: bool
 ) -> tuple[np.ndarray, float] | None:
     """Minimise `Σ w (y - ŷ)² + Σ penalties coef²`, where all are above 0 and y has a column per target.

@@ -13,18 +13,18 @@ import pyarrow as pa
 
 from ..._core.basis.expansion import Expansion
 from ..._core.data.block import Block
+from ..._core.passes.rows import Result, Rows, Tallier
 from ..._core.passes.sums import Targets
 from ..._core.passes.tally import Request, Tally, block_levels, tally_block
 from ..._errors import warn
 from ..._threads import thread_count
-from ..rows import PartedRows, Result
 from .names import positions_of
 from .pieces import Piece, Roles
 from .progress import Progress
 from .tables import Reading, Table
 
 
-class ScannedRows(PartedRows):
+class ScannedRows(Rows):
     description = "read from files or a stream"
     shows_progress = True
 
@@ -110,7 +110,9 @@ class ScannedRows(PartedRows):
     def blocks(self) -> Iterator[Block]:
         return map(Piece.block, self._pieces())
 
-    def reduce(self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result]) -> Result:
+    def reduce(
+        self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result], shortcut: object = None
+    ) -> Result:
         """For what a basis learns. A stream that can be read only once shows it the first piece."""
         if self.is_repeatable:
             with contextlib.closing(self.map(work)) as results:
@@ -131,7 +133,7 @@ class ScannedRows(PartedRows):
         self._open_levels.update(expansion.level_columns)
         return expansion
 
-    def tally(self, request: Request, tally_of: Callable[[Request, Block], Tally] = tally_block) -> Tally:
+    def tally(self, request: Request, tally_of: Tallier = tally_block) -> Tally:
         total: Tally | None = None
 
         def add(block: Block) -> None:

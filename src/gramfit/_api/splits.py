@@ -1,51 +1,16 @@
-"""Turn a `cv` argument into sets of rows, and those into folds of sums."""
+"""Turn a `cv` argument into sets of rows."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from .._accuracy import _FREE_EXTENDED_WORK, Result
 from .._api import checks
-from .._core.basis.expansion import Expansion
 from .._core.basis.faults import no_weight
-from .._core.passes.tally import Request
-from .._core.selection.folds import Folds, Part
-from .._core.solve.solver import Reread
-from .._sources.rows import Rows
-
-
-@dataclass(frozen=True, eq=False)
-class Splits:
-    tests: list[Part]
-    trains: list[Part] | None  # None if the tests are a partition of the rows, and each trains on the others
-
-    def pairs(self, n_rows: int) -> list[tuple[Part, Part]]:
-        trains = self.trains or [np.delete(np.arange(n_rows), test) for test in self.tests]
-        return list(zip(trains, self.tests, strict=True))
-
-    def sum(self, rows: Rows, expansion: Expansion, is_extended: bool, ranges: bool, n_threads: int | None) -> Folds:
-        parts = self.tests if self.trains is None else [slice(0, rows.n_rows), *self.trains, *self.tests]
-        sums = rows.sum_parts(Request(expansion, rows.targets, is_extended, n_threads, ranges=ranges), parts)
-        count = len(self.tests)
-        if self.trains is None:
-            return usable(Folds.of_partition(sums))
-        return usable(Folds.of_pairs(sums[0], zip(sums[1:-count], sums[-count:], strict=True)))
-
-
-def usable(folds: Folds) -> Folds:
-    if not folds.whole.n_samples:
-        raise no_weight()
-    if not folds.pairs:
-        raise no_usable_split()
-    return folds
-
-
-def no_usable_split() -> ValueError:
-    return ValueError("No split has rows with weight both to train on and to test on.")
+from .._core.fits.splits import Splits
+from .._core.passes.rows import Rows
+from .._core.passes.tally import Part
 
 
 def _consecutive(count: int, rows: Rows) -> Splits:
@@ -101,22 +66,3 @@ def splits_of(cv: Any, rows: Rows, X: Any, y: Any, groups: Any) -> Splits:
     trains, tests = zip(*pairs, strict=True)
     is_plain = is_partition(tests) and all(map(is_partition, pairs))
     return Splits([*map(_as_part, tests)], None if is_plain else [*map(_as_part, trains)])
-
-
-def choose_accurately(
-    rows: Rows,
-    expansion: Expansion,
-    splits: Splits,
-    choose: Callable[[Folds, Reread | None], Result],
-    *,
-    accuracy: str,
-    ranges: bool = False,
-    n_threads: int | None,
-) -> Result:
-    """Choose from one pass over the folds, and again from an extended one if the result misses the goal."""
-    is_small = rows.n_rows * (expansion.n_features + 2) ** 2 <= _FREE_EXTENDED_WORK
-    folds = splits.sum(rows, expansion, is_small if accuracy == "auto" else accuracy == "extended", ranges, n_threads)
-    if accuracy == "fast" or folds.whole.is_extended:
-        return choose(folds, None)
-    result = choose(folds, lambda factors: rows.sum_residuals(expansion, folds.whole.frame, factors, True, n_threads))
-    return result if result.quality.meets_goal else choose(splits.sum(rows, expansion, True, ranges, n_threads), None)

@@ -7,19 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._bases.base import Basis, Categorical, Function, Linear, Polynomial, SquaredExponential, Sum
-from .._core.basis.terms import Bumps
-from .fields import Fields, Malformed
-from .values import Record, expansion_record, read_expansion, read_ufunc, ufunc_name
-
-_BASES: dict[str, type[Basis]] = {
-    "Linear": Linear,
-    "Polynomial": Polynomial,
-    "SquaredExponential": SquaredExponential,
-    "Function": Function,
-    "Categorical": Categorical,
-    "Sum": Sum,
-}
+from .._bases import BASES
+from .._bases.base import Basis
+from .._core.basis.terms.mapped import read_ufunc, ufunc_name
+from .._core.data.fields import Fields, Malformed
+from .._storage.values import Record, expansion_record, read_expansion
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,12 +24,13 @@ class Unsaved:
         return f"<a {self.what} that was not saved: give it again with set_params>"
 
 
-def kind_of(thing: Any, classes: dict[str, Any]) -> str:
+def kind_of(thing: Any) -> str:
     """The name of the thing's class in a file. A subclass has none: it would come back without its own code."""
-    for name, each in classes.items():
-        if type(thing) is each:
-            return name
-    raise TypeError(f"Cannot save a {type(thing).__name__}: a file holds no code, so only gramfit's own classes fit.")
+    if not type(thing).__module__.startswith("gramfit."):
+        raise TypeError(
+            f"Cannot save a {type(thing).__name__}: a file holds no code, so only gramfit's own classes fit."
+        )
+    return type(thing).__name__
 
 
 def _value_record(value: Any) -> Any:
@@ -48,7 +41,7 @@ def _value_record(value: Any) -> Any:
         return int(value) if isinstance(value, Integral) else float(value)
     if isinstance(value, Basis):
         fitted = expansion_record(value._expansion) if hasattr(value, "_expansion") else None
-        return {"basis": kind_of(value, _BASES), "options": options_record(value), "features": fitted}
+        return {"basis": kind_of(value), "options": options_record(value), "features": fitted}
     if isinstance(value, tuple):
         return {"tuple": [_value_record(item) for item in value]}
     if hasattr(value, "__array__"):
@@ -76,11 +69,11 @@ def options_record(thing: Any) -> Record:
 
 
 def _read_basis(fields: Fields) -> Basis:
-    basis = constructed(_BASES[fields.choice("basis", _BASES)], fields.part("options"))
+    basis = constructed(BASES[fields.choice("basis", BASES)], fields.part("options"))
     if not fields.has("features"):
         return basis
     expansion = read_expansion(fields.part("features"))
-    is_possible = not isinstance(basis, SquaredExponential) or isinstance(expansion.terms[0], Bumps)
+    is_possible = basis._term_kind in (None, *(type(term) for term in expansion.terms[:1]))
     fields.require("features", is_possible, "those of its basis")
     return basis._adopt(expansion)
 

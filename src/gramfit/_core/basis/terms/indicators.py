@@ -1,0 +1,98 @@
+"""An indicator for each level of a column."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...data.block import Columns
+from ...data.fields import Fields
+from ...data.labels import Level, as_level, coding_of, sorted_levels
+from .base import Fault, Tables, Term
+
+
+@dataclass(frozen=True)
+class Indicators(Term):
+    """An indicator for each of the sorted levels of one column.
+
+    A dropped level is summed too, and only hidden from the caller: later rows may bring one that sorts before it.
+    """
+
+    kind = "categorical"
+
+    columns: tuple[int]
+    levels: tuple[Level, ...] = field(compare=False)
+    drops_first: bool = False
+    _identity: str = field(init=False, repr=False)  # True and 1 are different levels, which Python finds equal
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_identity", repr(self.levels))
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        return [f"{inputs[self.columns[0]]}_{level}" for level in self.levels]
+
+    def positions(self, values: Sequence[Any]) -> list[float]:
+        """Each value's position among the levels, or NaN."""
+        index = {str(level): position for position, level in enumerate(self.levels)}
+        return [math.nan if level is None else index.get(str(level), math.nan) for level in map(as_level, values)]
+
+    def derive(self, inputs: Columns) -> np.ndarray:
+        """Each row's position among the levels, or NaN for any other value."""
+        codes, values = coding_of(inputs.column(self.columns[0]))
+        return np.array([*self.positions(values), math.nan])[codes]
+
+    def place(self, tables: Tables, slots: range) -> None:
+        codes = tables.scratch()
+        tables.derived.append((self.derive, codes))
+        tables.indicators += [(slot, codes, level) for level, slot in enumerate(slots)]
+
+    def precision(self, inputs: Columns) -> Any:
+        return 0.0
+
+    def faults(self, inputs: Columns, has_names: bool) -> Iterator[Fault]:
+        def message(row: int, place: str) -> str:
+            (code,), labels = coding_of(inputs.column(self.columns[0])[row : row + 1])
+            level = None if code < 0 else as_level(labels[code])
+            what = "a missing value (null or NaN)" if level is None else f"the unseen level {level!r}"
+            return f"X has {what} at {place}."
+
+        yield self.columns[0], np.isnan(self.derive(inputs)), message
+
+    def remedy(self, inputs: Sequence[str]) -> str:
+        return f"Column {inputs[self.columns[0]]!r} alone has {self.size:,} levels."
+
+    @property
+    def number_columns(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def dropped(self) -> tuple[int, ...]:
+        return (0,) if self.drops_first and self.levels else ()
+
+    @property
+    def indicators(self) -> tuple["Indicators"]:
+        return (self,)
+
+    def with_levels(self, levels: Iterator[tuple[Level, ...]]) -> "Indicators":
+        return dataclasses.replace(self, levels=sorted_levels(self.levels + next(levels)))
+
+    def places_in(self, wider: "Indicators") -> np.ndarray:
+        return np.array(wider.positions(self.levels), np.intp)
+
+    def record(self) -> dict[str, Any]:
+        return {"levels": self.levels, "drop_first": self.drops_first}
+
+    @classmethod
+    def read(cls, fields: Fields, columns: tuple[int, ...]) -> Term:
+        levels = fields.get("levels", list)
+        fields.require("columns", len(columns) == 1, "one position")
+        is_plain = all(isinstance(level, str | int | float) for level in levels)
+        fields.require("levels", is_plain, "text, numbers or booleans")
+        return cls((columns[0],), tuple(levels), fields.get("drop_first", bool))

@@ -1,0 +1,91 @@
+"""Functions of a column, which Python applies to a block at a time."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...data.block import Columns
+from ...data.fields import Fields
+from .base import Fault, Tables, Term, numbers_of, word_for
+from .likeness import are_alike
+
+# A table, since getattr(np, name) would import the submodule of that name.
+_UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.ufunc) and each.nin == each.nout == 1}
+
+
+def ufunc_name(function: Any) -> str:
+    name = getattr(function, "__name__", None)
+    if not isinstance(name, str) or _UFUNCS.get(name) is not function:
+        raise ValueError(
+            f"Cannot save the basis Function({name or function!r}): a file holds no code, so the function must be one "
+            "of NumPy's own ufuncs, such as np.sqrt. Compute the column beforehand instead."
+        )
+    return name
+
+
+def read_ufunc(fields: Fields) -> np.ufunc:
+    fields.require("ufunc", fields.get("ufunc", str) in _UFUNCS, "the name of a NumPy ufunc of one argument")
+    return _UFUNCS[fields.get("ufunc")]
+
+
+@dataclass(frozen=True)
+class Mapped(Term):
+    """A Python function of each column."""
+
+    kind = "function"
+
+    columns: tuple[int, ...]
+    function: Callable[[np.ndarray], Any] = field(hash=False)
+    name: str
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        return [f"{self.name}({inputs[column]})" for column in self.columns]
+
+    def derive(self, position: int, inputs: Columns) -> np.ndarray:
+        values = np.array(
+            numbers_of(inputs, position), np.float64
+        )  # always a copy: the function may write to its argument
+        finite = np.isfinite(values)
+        with np.errstate(all="ignore"):  # a NaN is reported later, with its row
+            result = np.asarray(self.function(values))
+        if result.shape != values.shape or result.dtype.kind not in "fiub":
+            raise ValueError(
+                f"Function {self.name!r} must return one real number per row: it turned shape {values.shape} "
+                f"into {result.dtype} of shape {result.shape}."
+            )
+        result = result.astype(np.float64, copy=False)
+        return result if finite.all() else np.where(finite, result, np.nan)  # tanh(inf) must not hide the inf
+
+    def place(self, tables: Tables, slots: range) -> None:
+        tables.derived += zip((functools.partial(self.derive, column) for column in self.columns), slots, strict=True)
+
+    def precision(self, inputs: Columns) -> Any:
+        return [max(inputs.precision(column), 2.0**-52) for column in self.columns]
+
+    def faults(self, inputs: Columns, has_names: bool) -> Iterator[Fault]:
+        def message(column: np.ndarray, values: np.ndarray, row: int, place: str) -> str:
+            return f"Function {self.name!r} gives {word_for(values[row])} for {column[row]} at {place}."
+
+        yield from super().faults(inputs, has_names)
+        for position in self.columns:
+            values = self.derive(position, inputs)
+            yield position, ~np.isfinite(values), functools.partial(message, inputs.column(position), values)
+
+    def is_like(self, other: Any) -> bool:
+        """A copy of the function will do."""
+        is_same_shape = type(other) is Mapped and (self.columns, self.name) == (other.columns, other.name)
+        return is_same_shape and are_alike(self.function, other.function)
+
+    def record(self) -> dict[str, Any]:
+        return {"ufunc": ufunc_name(self.function), "name": self.name}
+
+    @classmethod
+    def read(cls, fields: Fields, columns: tuple[int, ...]) -> Term:
+        return cls(columns, read_ufunc(fields), fields.get("name", str))

@@ -1,0 +1,72 @@
+"""Columns, and their powers and products."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...data.block import Columns
+from ...data.fields import Fields
+from .base import Entry, Tables, Term
+
+MOST_DEGREE = 50  # binomial coefficients stay exact in float64
+
+
+@dataclass(frozen=True)
+class Monomials(Term):
+    """Products of the columns, of degree 1 to `degree`. Degree 1 is the columns themselves."""
+
+    kind = "polynomial"
+
+    columns: tuple[int, ...]
+    degree: int = 1
+    interactions: bool = True
+
+    @property
+    def size(self) -> int:
+        count = len(self.columns)
+        return math.comb(count + self.degree, count) - 1 if self.interactions else count * self.degree
+
+    def factors(self) -> list[tuple[int, ...]]:
+        """Each monomial as a sorted tuple of positions in `columns`, in the order of PolynomialFeatures."""
+        variables, degrees = range(len(self.columns)), range(1, self.degree + 1)
+        if not self.interactions:
+            return [(variable,) * degree for degree in degrees for variable in variables]
+        return [each for degree in degrees for each in itertools.combinations_with_replacement(variables, degree)]
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        def power(variable: int, exponent: int) -> str:
+            return inputs[self.columns[variable]] + (f"^{exponent}" if exponent > 1 else "")
+
+        return [" ".join(power(v, each.count(v)) for v in dict.fromkeys(each)) for each in self.factors()]
+
+    def place(self, tables: Tables, slots: range) -> None:
+        tables.loaded += zip(self.columns, slots, strict=False)
+        if self.degree > 1:
+            slot_of = dict(zip(self.factors(), slots, strict=True))
+            halves = [(slot, f[: len(f) // 2], f[len(f) // 2 :]) for f, slot in slot_of.items() if len(f) > 1]
+            tables.products += [(slot, slot_of[left], slot_of[right]) for slot, left, right in halves]
+
+    def precision(self, inputs: Columns) -> Any:
+        return [*map(inputs.precision, self.columns), *[0.0] * (self.size - len(self.columns))]
+
+    def frame_entries(self) -> Iterator[Entry]:
+        if self.degree == 1:
+            return
+        slot_of = {each: k for k, each in enumerate([(), *self.factors()])}
+        for each in self.factors()[len(self.columns) :]:
+            powers = {variable: each.count(variable) for variable in each}
+            for kept in itertools.product(*(range(power + 1) for power in powers.values())):
+                shares = list(zip(powers.items(), kept, strict=True))
+                divisor = tuple(v for (v, _), k in shares for _ in range(k))
+                quotient = tuple(v for (v, power), k in shares for _ in range(power - k))
+                binomial = math.prod(math.comb(power, k) for (_, power), k in shares)
+                yield slot_of[each], slot_of[divisor], slot_of[quotient], binomial
+
+    def record(self) -> dict[str, Any]:
+        return {"degree": self.degree, "interactions": self.interactions}
+
+    @classmethod
+    def read(cls, fields: Fields, columns: tuple[int, ...]) -> Term:
+        return cls(columns, fields.count("degree", 1, MOST_DEGREE), fields.get("interactions", bool))

@@ -1,0 +1,135 @@
+"""What `accuracy="auto"` means: sum once in float64, and pay for more only where digits were lost."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from ..._errors import AccuracyWarning, RankWarning, listing, warn
+from ..basis.expansion import Expansion
+from ..basis.faults import no_rows, no_weight, overflow
+from ..data.block import Block
+from ..passes.rows import BlockRows, Rows, sum_residuals
+from ..passes.sums import Sums, common_frame
+from ..passes.tally import Part, Request, Tally
+from ..solve.fit import Fit
+from ..solve.solution import Quality
+from ..solve.solver import NormalEquations, Reread
+
+_FREE_EXTENDED_WORK = 2**18  # rows × features²; below it the extended pass takes some tens of microseconds
+
+
+class Judged(Protocol):
+    @property
+    def quality(self) -> Quality: ...
+
+
+Outcome = TypeVar("Outcome", bound=Judged)
+
+
+def _is_small(n_rows: int, expansion: Expansion) -> bool:
+    return n_rows * (expansion.n_features + 2) ** 2 <= _FREE_EXTENDED_WORK
+
+
+@dataclass(frozen=True, eq=False)
+class Summing:
+    """Some rows, and how to sum them."""
+
+    rows: Rows
+    expansion: Expansion
+    accuracy: str = "auto"
+    n_threads: int | None = None
+    ranges: bool = False
+
+    def request(self, n_folds: int = 1, parts: Sequence[Part] | None = None) -> Request:
+        """The first pass."""
+        rows, is_extended = self.rows, self.accuracy == "extended"
+        if self.accuracy == "auto":
+            is_extended = _is_small(rows.most_rows if parts is None else rows.n_rows, self.expansion)
+        return Request(self.expansion, rows.targets, is_extended, self.n_threads, None, self.ranges, n_folds, parts)
+
+    def reread(self, frame: np.ndarray) -> Reread:
+        return functools.partial(sum_residuals, self.rows, self.expansion, frame, self.n_threads)
+
+    def escalate(self, request: Request, solve: Callable[[Tally, bool], Outcome]) -> Outcome:
+        """Sum and solve; and if the result misses the goal, again in double-double and in a frame centred on the rows.
+
+        `solve` is told whether it may read the rows again itself, which is cheaper.
+        """
+        tally = self.rows.tally(request)
+        outcome = solve(tally, self.accuracy != "fast" and not request.is_extended)
+        if self.accuracy == "fast" or outcome.quality.meets_goal:
+            return outcome
+        frame = None if request.parts else common_frame([tally.total])
+        if request.is_extended and (frame is None or np.array_equal(frame, tally.total.frame)):
+            return outcome
+        again = dataclasses.replace(request, expansion=tally.folds[0].expansion, is_extended=True, frame=frame)
+        return solve(self.rows.tally(again), False)
+
+    def solve(self, solve: Callable[[Sums, Reread | None], Outcome]) -> Outcome:
+        """`escalate` for the sums of all the rows."""
+
+        def solve_total(tally: Tally, may_reread: bool) -> Outcome:
+            sums = filled(tally)
+            return solve(sums, self.reread(sums.frame) if may_reread else None)
+
+        return self.escalate(self.request(), solve_total)
+
+    def lasting(self, n_folds: int = 1) -> list[Sums]:
+        """Sums for rows that will not be seen again. "auto" makes them good enough for least squares on their own."""
+        if self.accuracy == "auto" and not self.rows.is_repeatable:
+            return self.rows.tally(self.request(n_folds), _lasting_tally).folds
+        return self.escalate(self.request(n_folds), _Lasting.of).tally.folds
+
+
+@dataclass(frozen=True, eq=False)
+class _Lasting:
+    tally: Tally
+    quality: Quality
+
+    @staticmethod
+    def of(tally: Tally, may_improve: bool) -> "_Lasting":
+        if not may_improve or not tally.total.n_samples:
+            return _Lasting(tally, Quality())
+        if _is_small(tally.n_rows, tally.total.expansion):  # rows that could not be counted beforehand
+            return _Lasting(tally, Quality(math.inf))
+        return _Lasting(tally, NormalEquations(tally.total, True).quality(residual=True, covariance=True))
+
+
+def _lasting_tally(request: Request, block: Block) -> Tally:
+    """A stream cannot be read again, but the block in hand can."""
+    rows = BlockRows(block, request.expansion.input_names, request.targets)
+    summing = Summing(rows, request.expansion, "auto", request.n_threads, request.ranges)
+    return Tally(block.n_rows, summing.lasting(request.n_folds))
+
+
+def filled(tally: Tally) -> Sums:
+    if not tally.total.n_samples:
+        raise no_weight() if tally.n_rows else no_rows()
+    return tally.total
+
+
+def checked(fit: Fit) -> Fit:
+    """The fit, once its caller has been warned of dependent columns and of lost digits."""
+    if not np.isfinite(fit.solution.coefficients).all():
+        raise overflow("A coefficient")
+    quality, is_best_possible = fit.quality, fit.sums is None or fit.sums.is_extended
+    if quality.dependent:
+        warn(
+            f"These features are linearly dependent or constant: {listing(quality.dependent, most=50)}. "
+            "The fit is the minimum-norm solution.",
+            RankWarning,
+        )
+    shortfall = quality.shortfall()
+    if shortfall:
+        remedy = (
+            "The features are nearly dependent: remove some, or add a penalty."
+            if is_best_possible
+            else 'Sum all the rows with accuracy="extended".'
+        )
+        warn(f"Digits were lost: {shortfall}. {remedy}", AccuracyWarning)
+    return fit

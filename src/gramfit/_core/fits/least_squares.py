@@ -1,0 +1,63 @@
+"""Least squares."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..passes.sums import Sums, Targets
+from ..solve.elastic import combined, non_negative
+from ..solve.fit import Fit
+from ..solve.prior import Prior
+from ..solve.small import fit_small
+from ..solve.solver import NormalEquations, Reread
+from ..wide.dual import Dual
+from .accuracy import Summing
+from .routes import Route, route_of
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    fit_intercept: bool = True
+    positive: bool = False
+
+    def fit_small(self, X: Any, y: Any) -> Fit | None:
+        small = None if self.positive else fit_small(X, y, self.fit_intercept, 0.0)
+        if small is None:
+            return None
+        return Fit(*small.solution_and_sums(), results=self._results(X.shape[1], np.float64(len(y) / small.rss)))
+
+    def fit(self, summing: Summing) -> Fit:
+        rows, expansion = summing.rows, summing.expansion
+        if self.positive or route_of(summing) is not Route.DUAL:
+            return summing.solve(self.solve)
+        dual = Dual.of(rows, expansion, self.fit_intercept, Prior.plain(expansion, rows.targets))
+        results = self._results(len(dual.spectrum.values), _precisions(rows.targets, dual.weight, dual.rss(0.0)))
+        return Fit(dual.solution(0.0), None, dual.quality(0.0), results)
+
+    def solve(self, sums: Sums, reread: Reread | None = None) -> Fit:
+        equations = NormalEquations(sums, self.fit_intercept)
+        if self.positive:
+            vertices = non_negative(sums, self.fit_intercept, Prior.plain(sums.expansion, sums.targets), 0.0)
+            solution, quality = combined(sums, self.fit_intercept, vertices)
+            residual = max(vertex.equations.quality(residual=True).residual for vertex in vertices)
+            quality = dataclasses.replace(quality, residual=residual)
+            rss = np.concatenate([vertex.equations.rss for vertex in vertices])
+        else:
+            equations.improve(reread, residual=True, covariance=True)
+            solution, quality, rss = (
+                equations.solution(),
+                equations.quality(residual=True, covariance=True),
+                equations.rss,
+            )
+        return Fit(solution, sums, quality, self._results(equations.rank, _precisions(sums.targets, sums.weight, rss)))
+
+    def _results(self, rank: int, precision: Any) -> dict[str, Any]:
+        """With the options, since inference must describe the fit even if they have been changed since."""
+        options = {"has_intercept": self.fit_intercept, "held_positive": self.positive}
+        return {"rank": rank, "noise_precision": precision, **options}
+
+
+def _precisions(targets: Targets, weight: float, rss: np.ndarray) -> Any:
+    return targets.shaped(np.array([weight / each if each else np.inf for each in rss.tolist()]))

@@ -1,0 +1,54 @@
+"""Apply a solution to rows."""
+
+import functools
+
+import numpy as np
+
+from ..basis.faults import overflow, raise_on_bad_value
+from ..data.block import Block
+from ..passes import streaming
+from ..passes.rows import BlockRows, Rows
+from ..passes.sparse import Compressed
+from ..solve.posterior import Posterior
+from ..solve.solution import Solution
+
+
+def predict_block(
+    solution: Solution, n_threads: int | None, posterior: Posterior | None, scale: float, floor: float, block: Block
+) -> np.ndarray:
+    out = np.empty((len(solution.factors) + (posterior is not None), block.n_rows))
+    if posterior is None:
+        is_finite = streaming.predict(
+            solution.expansion.layout(0), block, solution.frame, solution.factors, out, n_threads
+        )
+    else:
+        is_finite = posterior.predict(solution, block, scale, floor, out, n_threads)
+    if not is_finite:
+        raise_on_bad_value(block, solution.expansion)
+        raise overflow("A prediction")
+    return out
+
+
+def _predict_compressed(solution: Solution, rows: Compressed) -> np.ndarray:
+    out = rows.predict(solution.frame, solution.factors)
+    if not np.isfinite(out).all():
+        rows.require_finite(solution.expansion)
+        raise overflow("A prediction")
+    return out
+
+
+def predict(
+    rows: Rows,
+    solution: Solution,
+    n_threads: int | None,
+    posterior: Posterior | None = None,
+    scale: float = 1.0,
+    floor: float = 0.0,
+) -> np.ndarray:
+    """A row of predictions per target. With a posterior, one more: `sqrt(floor + scale² × their variance)`."""
+    if type(rows) is BlockRows:
+        return predict_block(solution, n_threads, posterior, scale, floor, rows.block)
+    work = functools.partial(predict_block, solution, rows.threads(n_threads), posterior, scale, floor)
+    is_plain = posterior is None and solution.expansion.is_plain
+    shortcut = functools.partial(_predict_compressed, solution) if is_plain else None
+    return rows.per_row(work, len(solution.factors) + (posterior is not None), shortcut)

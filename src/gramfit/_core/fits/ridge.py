@@ -1,0 +1,43 @@
+"""Ridge regression."""
+
+from dataclasses import dataclass
+
+from ..passes.sums import Sums
+from ..solve.elastic import combined, non_negative
+from ..solve.fit import Fit
+from ..solve.prior import Prior
+from ..solve.solver import NormalEquations, Reread
+from ..wide.dual import Dual
+from .accuracy import Summing
+from .routes import Route, has_room_for_moments, route_of
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeProblem:
+    fit_intercept: bool
+    prior: Prior
+    alpha: float
+    positive: bool = False
+
+    def fit(self, summing: Summing) -> Fit:
+        rows, expansion = summing.rows, summing.expansion
+        route = Route.MOMENTS if self.positive else route_of(summing)
+        if route is Route.DUAL:
+            dual = Dual.of(rows, expansion, self.fit_intercept, self.prior)
+            return Fit(dual.solution(self.alpha), None, dual.quality(self.alpha))
+        if route is Route.SPARSE_DUAL and rows.compressed is not None:
+            from ..wide.sparse_dual import wide_sparse_ridge  # SciPy is slow to import
+
+            found = wide_sparse_ridge(rows.compressed, expansion, self.fit_intercept, self.prior, self.alpha)
+            if found and (found[1].meets_goal or summing.accuracy == "fast" or not has_room_for_moments(expansion)):
+                return Fit(found[0], None, found[1])
+        return summing.solve(self.solve)
+
+    def solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        if self.positive:
+            vertices = non_negative(sums, self.fit_intercept, self.prior, self.alpha)
+            solution, quality = combined(sums, self.fit_intercept, vertices)
+            return Fit(solution, sums, quality)
+        equations = NormalEquations(sums, self.fit_intercept, self.prior, self.alpha)
+        equations.improve(reread)
+        return Fit(equations.solution(), sums, equations.quality())

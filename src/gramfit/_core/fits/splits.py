@@ -1,0 +1,57 @@
+"""Fits that choose among models by their errors on rows that were held out."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..basis.faults import no_weight
+from ..passes.tally import Part, Tally
+from ..selection.folds import ERROR_GOAL, Folds
+from ..solve.fit import Fit
+from ..solve.solver import Reread
+from .accuracy import Summing
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    tests: list[Part]
+    trains: list[Part] | None  # None if the tests are a partition of the rows, and each trains on the others
+
+    def pairs(self, n_rows: int) -> list[tuple[Part, Part]]:
+        trains = self.trains or [np.delete(np.arange(n_rows), test) for test in self.tests]
+        return list(zip(trains, self.tests, strict=True))
+
+    def choose(self, summing: Summing, choose: Callable[[Folds, Reread | None], Fit]) -> Fit:
+        """Choose from one pass over the folds, and again from an extended one if the result misses the goal."""
+
+        def solve(tally: Tally, may_reread: bool) -> Fit:
+            sums, count = tally.folds, len(self.tests)
+            pairs = zip(sums[1:-count], sums[-count:], strict=True)
+            folds = usable(Folds.of_partition(sums) if self.trains is None else Folds.of_pairs(sums[0], pairs))
+            return choose(folds, summing.reread(folds.whole.frame) if may_reread else None)
+
+        parts = self.tests if self.trains is None else [slice(0, summing.rows.n_rows), *self.trains, *self.tests]
+        return summing.escalate(summing.request(parts=parts), solve)
+
+
+def usable(folds: Folds) -> Folds:
+    if not folds.whole.n_samples:
+        raise no_weight()
+    if not folds.pairs:
+        raise no_usable_split()
+    return folds
+
+
+def no_usable_split() -> ValueError:
+    return ValueError("No split has rows with weight both to train on and to test on.")
+
+
+def with_doubt(fit: Fit, errors: np.ndarray, doubts: np.ndarray) -> Fit:
+    """The fit, marked as inaccurate if rounding in float64 sums may have spoiled the errors (folds last)."""
+    errors, doubts = errors.mean(axis=-1), doubts.mean(axis=-1)
+    doubt = float((doubts / np.maximum(errors, doubts + 1e-300)).max())
+    if doubt <= ERROR_GOAL or (fit.sums is not None and fit.sums.is_extended):
+        return fit
+    return dataclasses.replace(fit, quality=dataclasses.replace(fit.quality, residual=doubt))

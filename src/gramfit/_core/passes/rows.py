@@ -1,0 +1,135 @@
+"""`Rows`: what every pass reads. A source yields blocks, and may say where the work on them is done."""
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from ..basis.expansion import Expansion
+from ..basis.faults import raise_on_bad_value
+from ..data.block import Block
+from . import streaming
+from .sparse import Compressed
+from .sparse_gram import tally_compressed
+from .sums import Targets
+from .tally import Request, Tally, block_levels, joined_levels, tally_block
+
+NO_TARGETS = Targets(0, False)
+
+Result = TypeVar("Result")
+Tallier = Callable[[Request, Block], Tally]
+
+
+class Rows(ABC):
+    """A `shortcut` does the same work as `work`, on rows that are compressed. Sources without such rows ignore it."""
+
+    description: str  # what they are, for messages
+    n_rows: int
+    n_inputs: int
+    names: tuple[str, ...] | None
+    targets: Targets
+    is_numbered = False  # a frame without `names`, since its labels are 0, 1, 2 and so on
+    is_repeatable = True
+    compressed: Compressed | None = None  # all the rows, if they are one sparse matrix
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """At least one block, even if it has no rows."""
+
+    @property
+    def most_rows(self) -> int:
+        """`n_rows`, or a number above it where counting would take a pass."""
+        return self.n_rows
+
+    def threads(self, n_threads: int | None) -> int | None:
+        """How many threads the work on one block should use."""
+        return n_threads
+
+    def reduce(
+        self,
+        work: Callable[[Block], Result],
+        merge: Callable[[Result, Result], Result],
+        shortcut: Callable[[Compressed], Result] | None = None,
+    ) -> Result:
+        """One pass: `work` on every block, merged in order. All three may be sent to other processes."""
+        if shortcut is not None and self.compressed is not None:
+            return shortcut(self.compressed)
+        return functools.reduce(merge, map(work, self.blocks()))
+
+    def per_row(
+        self, work: Callable[[Block], np.ndarray], height: int, shortcut: Callable[[Compressed], np.ndarray] | None
+    ) -> np.ndarray:
+        """One pass for `height` numbers about each row, as `(height, rows)`."""
+        own = None if shortcut is None else lambda rows: [shortcut(rows)]
+        parts: list[np.ndarray] = self.reduce(lambda block: [work(block)], operator.iadd, own)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+    def tally(self, request: Request, tally_of: Tallier = tally_block) -> Tally:
+        """One pass for the sums."""
+        if self.compressed is not None and request.expansion.is_plain:
+            return tally_compressed(request, self.compressed)
+        return self.reduce(functools.partial(tally_of, request), Tally.followed_by)
+
+    def with_levels(self, expansion: Expansion) -> Expansion:
+        """The expansion with these rows' levels added to its indicators."""
+        columns = expansion.level_columns
+        if not columns:
+            return expansion
+        return expansion.with_levels(self.reduce(functools.partial(block_levels, columns), joined_levels))
+
+    def has_weight(self) -> np.ndarray | None:
+        """Whether each row's weight is other than 0, or None if there are no weights."""
+        marks = []
+        for block in self.blocks():
+            if block.weights is None:
+                return None
+            marks.append(block.weights.column(0) != 0)
+        return np.concatenate(marks)
+
+    def whole_block(self) -> Block:
+        """All the rows as one block, for work that reads them in any order."""
+        raise ValueError(
+            f"Groups, windows and mini-batches need all the rows in one dense array, but X is {self.description}. "
+            "Load the rows into memory, or use a fit that works from moments."
+        )
+
+
+class BlockRows(Rows):
+    """One block in memory."""
+
+    def __init__(self, block: Block, names: tuple[str, ...] | None, targets: Targets = NO_TARGETS) -> None:
+        self.block = block
+        self.n_rows, self.n_inputs = block.n_rows, block.inputs.n_columns
+        self.names, self.targets = names, targets
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.block
+
+    def whole_block(self) -> Block:
+        return self.block
+
+
+def sum_residuals(
+    rows: Rows,
+    expansion: Expansion,
+    frame: np.ndarray,
+    n_threads: int | None,
+    factors: np.ndarray,
+    with_products: bool = True,
+) -> tuple[np.ndarray, np.ndarray]:
+    """One pass for `Σ w r²`, and `Σ w r slots` if asked, where `r = factors @ slots`. It may not be finite."""
+    count, n_threads = rows.targets.count, rows.threads(n_threads)
+    return rows.reduce(
+        lambda block: streaming.sum_residuals(expansion.layout(count), block, frame, factors, with_products, n_threads),
+        lambda a, b: (a[0] + b[0], a[1] + b[1]),
+        (lambda own: own.sum_residuals(frame, factors, with_products)) if expansion.is_plain else None,
+    )
+
+
+def require_finite(rows: Rows, expansion: Expansion) -> None:
+    """Raise the error for the first bad value, if there is one."""
+    shortcut = (lambda own: own.require_finite(expansion)) if expansion.is_plain else None
+    rows.reduce(lambda block: raise_on_bad_value(block, expansion), lambda a, b: None, shortcut)

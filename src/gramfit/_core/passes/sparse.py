@@ -1,0 +1,185 @@
+"""Compressed sparse rows, in the pieces that the sparse kernels read, and the passes that apply coefficients."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._kernels.gram.sparse import apply_sparse_rows
+from ..._kernels.rows.tile import GAIN, SHIFT
+from ..basis.expansion import Expansion
+from ..basis.faults import raise_on_bad_value
+from ..data.block import Block, Columns
+from ..data.pair import Pair
+from .sums import Targets
+
+_DENSE_CELLS = 2**21  # in one densified block
+_PIECE_ENTRIES = 2**19  # packed, they stay in the last-level cache
+
+
+class SparsePiece(NamedTuple):
+    """Some rows that have weight, less their columns' offsets, in the dtypes that the kernels are compiled for."""
+
+    pointers: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+    def matrix(self, n_columns: int) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.indices, self.pointers), shape=(len(self.weights), n_columns))
+
+
+def _as_matrix(columns: Columns | None, n_rows: int) -> np.ndarray:
+    result = np.empty((n_rows, 0 if columns is None else columns.n_columns))
+    for position in range(result.shape[1]):
+        assert columns is not None
+        result[:, position] = columns.column(position)
+    return result
+
+
+class Compressed:
+    """A canonical CSR matrix with its targets and weights."""
+
+    def __init__(self, matrix: Any, outcomes: Columns | None, weights: Columns | None, targets: Targets) -> None:
+        (self.n_rows, self.n_inputs), self.targets = matrix.shape, targets
+        self._matrix, self.outcomes, self.weights = matrix, outcomes, weights
+        if self.n_rows:
+            self.outcomes, self.weights = self._beside(slice(0, self.n_rows))  # joins any chunks
+
+    def _beside(self, rows: slice | np.ndarray) -> list[Columns | None]:
+        return [None if part is None else part[rows] for part in (self.outcomes, self.weights)]
+
+    def dense(self, start: int, stop: int) -> Block:
+        outcomes, weights = self._beside(slice(start, stop))
+        return Block(Columns(self._matrix[start:stop].toarray()), outcomes, weights, start)
+
+    def blocks(self) -> Iterator[Block]:
+        step = max(1, _DENSE_CELLS // self.n_inputs)
+        return (self.dense(start, min(start + step, self.n_rows)) for start in range(0, max(1, self.n_rows), step))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it makes one dense block."""
+        return self.n_rows * self.n_inputs <= _DENSE_CELLS
+
+    def has_weight(self) -> np.ndarray | None:
+        return None if self.weights is None else self.weights.column(0) != 0
+
+    @functools.cached_property
+    def offsets(self) -> np.ndarray:
+        """For a column far from zero in every row, such as a time, one of its values. For any other, 0.
+
+        Such a column has no zeros to fill, and all its values are within a factor of 2, so subtracting is exact.
+        """
+        matrix, has_weight, offsets = self._matrix, self.has_weight(), np.zeros(self.n_inputs)
+        rows = np.arange(self.n_rows) if has_weight is None else np.flatnonzero(has_weight)
+        if len(rows):
+            first = slice(*matrix.indptr[rows[0] : rows[0] + 2])
+            offsets[matrix.indices[first]] = matrix.data[first]
+        offsets[~(np.abs(offsets) < (1e290 if matrix.dtype.kind == "f" else 2.0**62))] = 0.0
+        # A few rows rule out most columns, and usually all.
+        cuts = [0, *range(16, len(rows), max(1, _PIECE_ENTRIES * self.n_rows // max(1, matrix.nnz))), len(rows)]
+        for start, stop in itertools.pairwise(cuts):
+            if not offsets.any():
+                break
+            some = matrix[rows[start:stop]]
+            near = is_near(some.data, offsets[some.indices])
+            offsets[np.bincount(some.indices[near], minlength=self.n_inputs) < stop - start] = 0.0
+        return offsets
+
+    def _values(self, entries: slice) -> np.ndarray:
+        values = self._matrix.data[entries]
+        if self.offsets.any():
+            wide = np.int64 if values.dtype.kind in "iu" else np.float64  # long integers are shifted, then rounded
+            values = values.astype(wide) - self.offsets.astype(wide)[self._matrix.indices[entries]]
+        return np.require(values, np.float64, ["C", "W"])
+
+    def _runs(self) -> Iterator[tuple[int, int]]:
+        pointers = self._matrix.indptr
+        by_entries = np.searchsorted(pointers, np.arange(0, pointers[-1], _PIECE_ENTRIES))
+        by_rows = range(0, self.n_rows, 1 + _PIECE_ENTRIES // (2 + self.targets.count))
+        return itertools.pairwise(np.union1d(by_entries, [*by_rows, self.n_rows]).tolist())
+
+    def pieces(self, fold: int = 0, n_folds: int = 1) -> Iterator[SparsePiece]:
+        for start, stop in self._runs():
+            pointers = self._matrix.indptr[start : stop + 1].astype(np.int64)
+            entries = slice(pointers[0], pointers[-1])
+            outcomes, weights = self._beside(slice(start, stop))
+            piece = SparsePiece(
+                pointers - pointers[0],
+                np.require(self._matrix.indices[entries], np.int32, ["C", "W"]),
+                self._values(entries),
+                _as_matrix(outcomes, stop - start),
+                np.ones(stop - start) if weights is None else weights.column(0).astype(np.float64),
+            )
+            if n_folds > 1 or not piece.weights.all():
+                kept = np.flatnonzero((piece.weights != 0) & (np.arange(start, stop) % n_folds == fold))
+                rows = piece.matrix(self.n_inputs)[kept]
+                indices = rows.indptr.astype(np.int64), rows.indices.astype(np.int32)
+                piece = SparsePiece(*indices, rows.data, piece.targets[kept], piece.weights[kept])
+            if len(piece.weights):
+                yield piece
+
+    def require_finite(self, expansion: Expansion) -> None:
+        matrix = self._matrix
+        outcomes, weights = (_as_matrix(part, self.n_rows) for part in self._beside(slice(0, self.n_rows)))
+        is_bad = ~np.isfinite(outcomes).all(axis=1) | ~(np.isfinite(weights) & (weights >= 0)).all(axis=1)
+        is_bad[np.searchsorted(matrix.indptr, np.flatnonzero(~np.isfinite(matrix.data)), "right") - 1] = True
+        for row in np.flatnonzero(is_bad & weights.all(axis=1))[:1].tolist():
+            raise_on_bad_value(self.dense(row, row + 1), expansion)
+
+    def subset(self, part: slice | np.ndarray) -> "Compressed":
+        outcomes, weights = self._beside(part)
+        return Compressed(self._matrix[part], outcomes, weights, self.targets)
+
+    def sum_residuals(
+        self, frame: np.ndarray, factors: np.ndarray, with_products: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        size, function = 1 + self.n_inputs, _Unframed(frame, factors, self.offsets)
+        shifts = frame[SHIFT, 1:size] - self.offsets
+        total = np.zeros(len(factors)), np.zeros((len(factors), frame.shape[1] * with_products))
+        with np.errstate(all="ignore"):  # the caller looks for the cause
+            for piece in self.pieces():
+                residuals = function.of(piece)
+                weighted = residuals * np.where(piece.weights > 0, piece.weights, np.nan)
+                products = np.zeros_like(total[1])
+                if with_products:
+                    products[:, 0] = weighted.sum(axis=1)
+                    products[:, 1:size] = weighted @ piece.matrix(self.n_inputs) - products[:, :1] * shifts
+                    products[:, size:] = weighted @ (piece.targets - frame[SHIFT, size:])
+                    products *= frame[GAIN]
+                total = total[0] + (weighted * residuals).sum(axis=1), total[1] + products
+        return total
+
+    def predict(self, frame: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """`factors @ slots`, which may not be finite."""
+        rows = self if self.outcomes is None else Compressed(self._matrix, None, None, Targets(0, False))
+        function = _Unframed(frame, factors, rows.offsets)
+        return np.concatenate([np.empty((len(factors), 0)), *map(function.of, rows.pieces())], axis=1)
+
+
+class _Unframed:
+    """`factors @ slots` in a frame, as a function of a piece's columns. The shifts go into a double-double constant."""
+
+    def __init__(self, frame: np.ndarray, factors: np.ndarray, offsets: np.ndarray) -> None:
+        self._slopes = np.ascontiguousarray(factors[:, 1:] * frame[GAIN, 1:])
+        shifts = Pair.of(frame[SHIFT, 1:]) - np.pad(offsets, (0, frame.shape[1] - 1 - len(offsets)))
+        shifted = Pair.of(self._slopes) @ shifts[:, None]
+        self._constants = (Pair.of(factors[:, 0]) - shifted[:, 0]).packed()
+
+    def of(self, piece: SparsePiece) -> np.ndarray:
+        out = np.empty((len(self._slopes), len(piece.weights)))
+        apply_sparse_rows(*piece[:4], self._constants, self._slopes, out)
+        return out
+
+
+def is_near(values: np.ndarray, offsets: Any) -> np.ndarray:
+    """Within a factor of 2, where float64 subtracts exactly."""
+    with np.errstate(over="ignore"):
+        ends = np.float64(0.5) * offsets, np.float64(2) * offsets
+    return (values >= np.minimum(*ends)) & (values <= np.maximum(*ends))

@@ -1,0 +1,113 @@
+"""The sums of a sparse matrix's own columns."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.gram.sparse import mirror, pack_sparse_rows, sum_sparse_gram
+from ..._kernels.rows.tile import SHIFT
+from ..._threads import share, thread_count
+from ..data.pair import Pair
+from .sparse import Compressed, SparsePiece, is_near
+from .sums import EXTENDED_ERROR, FAST_ERROR, Sums, joined_ranges
+from .tally import Request, Tally, tally_block
+
+_SHARD_ENTRIES = 2**16
+
+
+def tally_compressed(request: Request, rows: Compressed) -> Tally:
+    if request.parts is not None:
+        rows.require_finite(request.expansion)  # a part would name the row by its own count
+        whole = dataclasses.replace(request, parts=None)
+        return Tally(rows.n_rows, [tally_compressed(whole, rows.subset(part)).total for part in request.parts], False)
+    request.expansion.require_room_for_moments()
+    folds, shifts = [], _target_shifts(rows, request.is_extended)
+    for fold in range(request.n_folds):
+        sums = _sum_fold(rows, request, fold, shifts)
+        if sums is None:  # the squares leave float64's range, and dense blocks can be scaled
+            rows.require_finite(request.expansion)
+            return functools.reduce(Tally.followed_by, (tally_block(request, block) for block in rows.blocks()))
+        folds.append(sums)
+    return Tally(rows.n_rows, folds)
+
+
+def _target_shifts(rows: Compressed, is_extended: bool) -> np.ndarray:
+    """A middling value of each target; for the extended pass, only where subtracting it is exact."""
+    assert rows.outcomes is not None
+    has_weight, shifts = rows.has_weight(), np.zeros(rows.targets.count)
+    for k in range(len(shifts)):
+        values = rows.outcomes.column(k)
+        values = values if has_weight is None else values[has_weight]
+        if len(values):
+            sample = np.sort(values[:: 1 + len(values) // 255])
+            middle = float(sample[len(sample) // 2])
+            if math.isfinite(middle) and (not is_extended or is_near(values, middle).all()):
+                shifts[k] = middle
+    return shifts
+
+
+def _underflows(n_inputs: int, diagonal: np.ndarray, shifts: np.ndarray, pieces: Iterator[SparsePiece]) -> bool:
+    """Whether a slot's sum of squares is next to nothing, though the slot is not all zeros."""
+    columns, targets = np.split(diagonal[1:] < 1e-240, [n_inputs])
+    return bool(columns.any() or targets.any()) and any(
+        piece.values[columns[piece.indices]].any() or (piece.targets != shifts)[:, targets].any() for piece in pieces
+    )
+
+
+def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray) -> Sums | None:
+    """None if a value is bad, or too large or small to square."""
+    expansion, size = request.expansion, 1 + rows.n_inputs
+    layout = expansion.layout(rows.targets.count)
+    gram, count, log_weight = np.zeros((2, layout.width, layout.width)), 0, 0.0
+    ranges = np.outer([np.inf, -np.inf], np.ones(size))
+    for piece in rows.pieces(fold, request.n_folds):
+        if not (piece.weights > 0).all():
+            return None
+        with np.errstate(over="ignore"):
+            shifted = piece._replace(targets=piece.targets - shifts)
+        _add_gram(shifted, request.is_extended, gram, request.n_threads)
+        count += len(piece.weights)
+        log_weight += 0.0 if rows.weights is None else float(np.log(piece.weights).sum())
+        if request.ranges:
+            ranges = joined_ranges(ranges, _ranges(piece.matrix(rows.n_inputs)))
+    if not count:
+        return Sums.empty(expansion, rows.targets)
+    diagonal = gram[0].diagonal()
+    if not diagonal.max() < 1e290 or _underflows(rows.n_inputs, diagonal, shifts, rows.pieces(fold, request.n_folds)):
+        return None
+    share(lambda counter: mirror(counter, gram), min(thread_count(request.n_threads), 1 + size // 500))
+    frame = layout.raw_frame.copy()
+    frame[SHIFT, 1:size], frame[SHIFT, size:] = rows.offsets, shifts
+    ranges[:, 1:] += rows.offsets
+    # Running sums are longer than a dense pass's: in the extended pass, as long as the rows.
+    error = EXTENDED_ERROR * max(1.0, math.sqrt(count) / 16) if request.is_extended else 2 * FAST_ERROR
+    precision = layout.precision(rows.dense(0, 1))
+    sums = Sums(
+        expansion, rows.targets, frame, Pair(gram), count, log_weight, request.is_extended,
+        np.sqrt(diagonal * error), precision, ranges if request.ranges else None,
+    )  # fmt: skip
+    return sums if request.frame is None else sums.in_frame(request.frame)
+
+
+def _ranges(matrix: Any) -> np.ndarray:
+    return np.array([np.append(1.0, bound.toarray()) for bound in (matrix.min(axis=0), matrix.max(axis=0))])
+
+
+def _add_gram(piece: SparsePiece, is_extended: bool, gram: np.ndarray, n_threads: int | None) -> None:
+    """Add to the upper triangle of the Gram of `[1, columns, targets]`."""
+    n_rows, width = len(piece.weights), gram.shape[1]
+    length = len(piece.values) + n_rows * (piece.targets.shape[1] + 2)
+    n_shards = 1 + length // _SHARD_ENTRIES
+    bounds, workers = np.arange(n_shards + 1) * n_rows // n_shards, min(thread_count(n_threads), 1 + length // 2**15)
+    packed = (
+        np.empty(length, np.uint32),
+        np.empty(length),
+        np.empty((length, 2), np.uint32),
+        np.zeros((n_shards, width + 2), np.int64),
+    )
+    share(lambda counter: pack_sparse_rows(counter, bounds, *piece, *packed), min(workers, n_shards))
+    share(lambda counter: sum_sparse_gram(counter, *packed, is_extended, np.zeros(width), gram), workers)

@@ -1,0 +1,24 @@
+"""The estimators that a file may name."""
+
+from .base import MomentsRegressor
+from .bayesian import BayesianRegression
+from .descent import GradientDescentRegressor
+from .lasso import ElasticNet, Lasso
+from .lasso_cv import ElasticNetCV, LassoCV
+from .linear import LinearRegression
+from .ridge import Ridge
+from .ridge_cv import RidgeCV
+
+_ALL = (
+    LinearRegression,
+    Ridge,
+    BayesianRegression,
+    GradientDescentRegressor,
+    RidgeCV,
+    Lasso,
+    ElasticNet,
+    LassoCV,
+    ElasticNetCV,
+)
+
+ESTIMATORS: dict[str, type[MomentsRegressor]] = {estimator.__name__: estimator for estimator in _ALL}
