@@ -193,9 +193,8 @@ class GradientDescentRegressor(MomentsRegressor):
         if rows is None or self.batch_size is None or self.batch_size >= rows.n_rows:
             run = descend(objective, parameters, rate, self.max_iter or steps, tol)
         else:
-            batches = Batches(
-                objective, rows.whole_block(), int(self.batch_size), checks.random_source(self.random_state)
-            )
+            block = rows.whole_block("Mini-batches", ", or use batch_size=None")
+            batches = Batches(objective, block, int(self.batch_size), checks.random_source(self.random_state))
             epochs = self.max_iter or min(steps, 10_000)
             if rate is None:
                 run = descend_automatically(batches, parameters, epochs, tol)

@@ -50,5 +50,5 @@ class ChunkedRows(BlockRows):
                 cuts.append(bound)
         return (self.block[start:stop] for start, stop in itertools.pairwise(cuts))
 
-    def whole_block(self) -> Block:
+    def whole_block(self, purpose: str = "", remedy: str = "") -> Block:
         return self.block[0 : self.n_rows]

@@ -32,8 +32,8 @@ class SparseRows(Rows):
     def blocks(self) -> Iterator[Block]:
         return self.compressed.blocks()
 
-    def whole_block(self) -> Block:
-        return next(self.blocks()) if self.compressed.is_small else super().whole_block()
+    def whole_block(self, purpose: str = "Groups and windows", remedy: str = "") -> Block:
+        return next(self.blocks()) if self.compressed.is_small else super().whole_block(purpose, remedy)
 
     def has_weight(self) -> np.ndarray | None:
         return self.compressed.has_weight()

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from ..._errors import AccuracyWarning, RankWarning, listing, warn
+from ..._errors import AccuracyWarning, Message, Option, RankWarning, listing, warn
 from ..basis.expansion import Expansion
 from ..basis.faults import no_rows, no_weight, overflow
 from ..data.block import Block
@@ -127,9 +127,9 @@ def checked(fit: Fit) -> Fit:
     shortfall = quality.shortfall()
     if shortfall:
         remedy = (
-            "The features are nearly dependent: remove some, or add a penalty."
+            Message("The features are nearly dependent: remove some, or add a penalty.")
             if is_best_possible
-            else 'Sum all the rows with accuracy="extended".'
+            else Message("Sum all the rows with ", Option("accuracy", "extended"), ".")
         )
-        warn(f"Digits were lost: {shortfall}. {remedy}", AccuracyWarning)
+        warn(Message(f"Digits were lost: {shortfall}. ", remedy), AccuracyWarning)
     return fit

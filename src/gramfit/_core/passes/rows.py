@@ -89,11 +89,11 @@ class Rows(ABC):
             marks.append(block.weights.column(0) != 0)
         return np.concatenate(marks)
 
-    def whole_block(self) -> Block:
+    def whole_block(self, purpose: str = "Groups and windows", remedy: str = "") -> Block:
         """All the rows as one block, for work that reads them in any order."""
         raise ValueError(
-            f"Groups, windows and mini-batches need all the rows in one dense array, but X is {self.description}. "
-            "Load the rows into memory, or use a fit that works from moments."
+            f"{purpose} need all the rows in one dense array, but X is {self.description}. "
+            f"Load the rows into memory{remedy}."
         )
 
 
@@ -108,7 +108,7 @@ class BlockRows(Rows):
     def blocks(self) -> Iterator[Block]:
         yield self.block
 
-    def whole_block(self) -> Block:
+    def whole_block(self, purpose: str = "", remedy: str = "") -> Block:
         return self.block
 
 
