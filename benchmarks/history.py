@@ -1,7 +1,6 @@
 """Benchmarks across commits, through asv: `python -m benchmarks.history dashboard | compare BASE HEAD`."""
 
 import argparse
-import os
 import re
 import subprocess
 import sys
@@ -17,8 +16,8 @@ def _asv(*arguments: str, check: bool = True) -> subprocess.CompletedProcess:
 def dashboard(commits: int, only: str | None, machine: str | None) -> int:
     """Run the commits of main that have no results yet, and build the pages."""
     selection = ["--bench", only] if only else []
-    if machine:  # CI runners have a new host name each time, and each name would get graphs of its own
-        _asv("machine", "--yes", "--machine", machine, "--num_cpu", str(os.cpu_count()))
+    if machine:  # CI runners differ in name, CPU, memory and kernel, and each difference would start new graphs
+        _asv("machine", "--yes", "--machine", machine, *(f"--{field}=any" for field in ("cpu", "num_cpu", "os", "ram")))
         selection += ["--machine", machine]
     # A benchmark that is newer than a commit fails there, which leaves a gap in its graph and no more.
     status = _asv("run", "--skip-existing-commits", *selection, f"main --max-count={commits}", check=False).returncode
@@ -27,18 +26,26 @@ def dashboard(commits: int, only: str | None, machine: str | None) -> int:
     return 0 if status in (0, 2) else status
 
 
+def _commit(name: str) -> str:
+    return subprocess.check_output(["git", "rev-parse", "--verify", f"{name}^{{commit}}"], text=True).strip()
+
+
 def compare(base: str, head: str, only: str | None) -> int:
-    """Fail if a benchmark is significantly slower, and is so again when it is run a second time."""
-    pattern = only or _GUARDED
+    """Fail if a benchmark is significantly slower or newly broken, and is so again when it is run a second time."""
+    pattern, base, head = only or _GUARDED, _commit(base), _commit(head)
     for _ in range(2):
-        command = ["continuous", "--interleave-rounds", "--factor", str(SLOWDOWN), "--bench", pattern, base, head]
-        result = subprocess.run([sys.executable, "-m", "asv", *command], stdout=subprocess.PIPE, text=True)
-        print(result.stdout)
-        slower = re.findall(r"^\| *[+!] *\|.*\| *(\S.*?) *\|$", result.stdout, re.MULTILINE)
-        if result.returncode == 0 or not slower:
-            return result.returncode
+        # It stops with 2, before it compares, if any benchmark fails: even one that is only newer than the base.
+        status = _asv("continuous", "--interleave-rounds", "--bench", pattern, base, head, check=False).returncode
+        if status not in (0, 1, 2):
+            return status
+        command = [sys.executable, "-m", "asv", "compare", "--factor", str(SLOWDOWN), base, head]
+        table = subprocess.check_output(command, text=True)
+        print(table)
+        marked = re.findall(r"^\| *[+!] *\|.*\| *(\S.*?) *\|$", table, re.MULTILINE)
+        if not (slower := [name for name in marked if re.search(pattern, name)]):
+            return 0
         pattern = "|".join(f"^{re.escape(name)}$" for name in slower)
-    print(f"More than {SLOWDOWN}× slower, twice over:", *slower, sep="\n  ")
+    print(f"Broken, or more than {SLOWDOWN}× slower, twice over:", *slower, sep="\n  ")
     return 1
 
 

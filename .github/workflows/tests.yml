@@ -19,18 +19,19 @@ jobs:
           - {os: ubuntu-24.04-arm, python: "3.12"}
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install --editable ".[dev]"
-      - run: python -m pytest
+      - run: gramfit warm
+      - run: python -m pytest -n auto
 
   checks:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: python -m pip install --editable ".[dev,docs]"
@@ -38,4 +39,18 @@ jobs:
       - run: mkdocs build --strict
       - run: python -m pytest tests/kernels
         env:
-          NUMBA_CPU_NAME: generic
+          GRAMFIT_CPU: generic
+
+  certified:
+    runs-on: ubuntu-latest
+    env:
+      GRAMFIT_DATA: reference
+      GRAMFIT_REQUIRE_DATA: "1"
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --editable ".[dev]"
+      - run: python .ci/fetch_nist.py reference
+      - run: python -m pytest -k test_nist
