@@ -4,6 +4,7 @@ theme:
   highlightjs: false
 nav:
   - index.md
+  - install.md
   - models.md
   - bases.md
   - selection.md

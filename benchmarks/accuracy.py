@@ -40,7 +40,10 @@ def _row(problem: Problem) -> list[float]:
     from sklearn.linear_model import LinearRegression
 
     summary = problem.fit().summary()
-    peer = LinearRegression(fit_intercept=problem.has_intercept).fit(problem.matrix, problem.y)
+    peers = [
+        LinearRegression(fit_intercept=problem.has_intercept, **options).fit(problem.matrix, problem.y)
+        for options in ({"tol": np.finfo(float).eps}, {})
+    ]
     design = sm.add_constant(problem.matrix) if problem.has_intercept else problem.matrix
     return [
         problem.digits(summary.coef, "coef"),
@@ -48,7 +51,10 @@ def _row(problem: Problem) -> list[float]:
         problem.digits(summary.residual_std, "residual_std"),
         problem.digits(problem.fit(repeats=10_000).summary().coef, "coef"),
         problem.digits(problem.fit(from_matrix=True).summary().coef, "coef"),
-        problem.digits(np.append(peer.intercept_, peer.coef_)[1 - problem.has_intercept :], "coef"),
+        *(
+            problem.digits(np.append(peer.intercept_, peer.coef_)[1 - problem.has_intercept :], "coef")
+            for peer in peers
+        ),
         problem.digits(sm.OLS(problem.y, design).fit(method="qr").params, "coef"),
     ]
 
@@ -59,7 +65,7 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="put the table into docs/accuracy.md")
     options = parser.parse_args()
     header = ["Problem", "Coefficients", "Standard errors", "Residual std", "Coefficients, rows × 10,000"]
-    header += ["Coefficients, from the matrix", "scikit-learn", "statsmodels QR"]
+    header += ["Coefficients, from the matrix", "scikit-learn, `tol=eps`", "scikit-learn, default", "statsmodels QR"]
     rows = [[name, *(f"{value:.1f}" for value in _row(Problem(options.folder, name)))] for name in NIST_SETS]
     table = markdown_table(header, rows)
     print(table)

@@ -2,12 +2,18 @@
 
 import argparse
 import importlib
+import os
+import subprocess
+import sys
+import time
 
 from benchmarks.compare import report
 from benchmarks.compare.race import Race, run
 from benchmarks.pages import DOCS, replace_section
 
-TOPICS = ("fits", "work", "growth", "sources", "files", "many")
+TOPICS = ("fits", "work", "growth", "startup", "sources", "files", "many")
+# These hold NumPy, and the `dgemm` of the limit, to older instructions than the CPU has.
+_HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 def main() -> None:
@@ -21,9 +27,13 @@ def main() -> None:
     if options.write and options.only:
         parser.error("--write needs whole topics")
 
+    if any(name in os.environ for name in _HANDICAPS):  # BLAS has read them already, so start again
+        fair = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
+        sys.exit(subprocess.run([sys.executable, "-m", __package__, *sys.argv[1:]], env=fair).returncode)
+
     print(report.machine())
     for topic in options.topic or TOPICS:
-        items = []
+        items, start = [], time.perf_counter()
         for item in importlib.import_module(f"benchmarks.compare.{topic}").races(0.002 if options.small else 1):
             if options.only not in item.name:
                 continue
@@ -31,6 +41,7 @@ def main() -> None:
                 item = report.Result(item.name, run(item, quick=options.small), list(item.entrants)[1:], item.targets)
             items.append(item)
             print(*report.cells(item)[: 2 if options.small else 4], sep=" | ", flush=True)
+        print(f"{topic} took {time.perf_counter() - start:.0f} s", flush=True)
         if options.write:
             replace_section(DOCS / "performance.md", topic, report.section(items))
             if topic == "fits":

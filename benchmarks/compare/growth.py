@@ -1,4 +1,4 @@
-"""How time and memory grow with the rows and the columns, and what a new process pays."""
+"""How time and memory grow with the rows and the columns."""
 
 import time
 import tracemalloc
@@ -7,7 +7,6 @@ import numpy as np
 
 from benchmarks.compare.fits import SHAPES, label, ours, scaled
 from benchmarks.compare.race import Figure, Race, Target
-from benchmarks.suite.startup import first_fit_seconds, seconds_beyond_imports
 from benchmarks.suite.workloads import rows
 
 
@@ -46,8 +45,3 @@ def races(scale):
     yield Race(f"fit, {label(*many[0].shape)}", {"gramfit": ours(*many)}, (Target(*tenth, within=11),), tenth)
     for order in "CF":
         yield _largest_step(order, scale)
-    for n_rows in (100, 100_000) if scale >= 1 else ():
-        seconds = min(first_fit_seconds(is_cached=False, rows=n_rows) for _ in range(2))
-        yield Figure(f"import and first fit of {n_rows:,} rows, empty cache", seconds, "s", 10)
-    seconds = seconds_beyond_imports(7 if scale >= 1 else 1)
-    yield Figure("import and first fit, warm cache, beyond importing Numba and scikit-learn", seconds, "s", 0.5)

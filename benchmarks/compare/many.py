@@ -9,6 +9,7 @@ from sklearn import linear_model
 import gramfit as gf
 from benchmarks.compare.fits import SHAPES, label, ours, scaled
 from benchmarks.compare.race import FASTEST_PEER, Race, Target
+from benchmarks.suite import baselines
 from benchmarks.suite.workloads import rows, theta_of
 
 
@@ -31,6 +32,7 @@ def _selection(X, y):
     alphas = np.geomspace(1e-2, 1e5, 100)
     entrants = pair("RidgeCV", alphas=alphas, cv=5)
     entrants["scikit-learn"] = _fitter(linear_model.RidgeCV(alphas, cv=5, scoring="neg_mean_squared_error"), X, y)
+    entrants["NumPy, a Gram per fold"] = lambda: baselines.numpy_ridge_cv(X, y, alphas, 5)
     targets = Target("one fit", within=2), faster(100)
     yield Race(f"RidgeCV, 5 folds × 100 penalties, {name}", entrants, targets, {"one fit": ours(X, y)})
     yield Race(f"RidgeCV, leave-one-out, 20 penalties, {name}", pair("RidgeCV", alphas=alphas[::5]), (faster(10),))
@@ -97,11 +99,19 @@ def _rolling(n_rows, window):
         fits = frame.select(polars_ds.rolling_lin_reg(*names, target="y", window_size=window, add_bias=True))
         return fits.to_series().struct.field("coeffs")[full].list.to_array(5).to_numpy()[:, :4]
 
+    def with_polars_ols():
+        import polars_ols
+
+        options = {"add_intercept": True, "mode": "coefficients"}
+        options["rolling_kwargs"] = polars_ols.RollingKwargs(window_size=window)
+        fits = frame.select(polars_ols.compute_rolling_least_squares("y", *names, **options))
+        return fits.to_series().struct.unnest().to_numpy()[full, :4]
+
     entrants = {
         "gramfit": lambda: gf.fit_rolling(X, y, window=window).coef[full],
         "statsmodels": lambda: RollingOLS(y, design, window=window).fit(params_only=True).params[full, 1:],
-    } | _installed({"polars-ds": ("polars_ds", with_polars_ds)})
-    name, targets = f"rolling, {label(*X.shape)}", (Target("statsmodels", faster=50), Target("polars-ds", faster=4))
+    } | _installed({"polars-ds": ("polars_ds", with_polars_ds), "polars-ols": ("polars_ols", with_polars_ols)})
+    name, targets = f"rolling, {label(*X.shape)}", (Target("statsmodels", faster=50), Target(FASTEST_PEER, faster=4))
     yield Race(f"{name}, window {window}", entrants, targets)
     longer = {"gramfit": lambda: gf.fit_rolling(X, y, window=100 * window).coef}
     yield Race(f"{name}, window {100 * window:,}", longer, (Target("window 250"),), {"window 250": entrants["gramfit"]})

@@ -13,7 +13,6 @@ from benchmarks.suite.workloads import settle
 FASTEST_PEER = "fastest peer"
 LIMIT = "limit"
 
-_SECONDS_PER_ENTRANT = 2.5
 _ROUNDS = 15
 
 
@@ -39,6 +38,7 @@ class Race:
     yardsticks: dict[str, Callable[[], Any]] = field(default_factory=dict)
     limits: dict[str, float] = field(default_factory=dict)  # yardstick: the multiple of its time that bounds the work
     tolerance: float = 1e-6  # of the largest entry of gramfit's answer
+    seconds: float = 2.5  # about how long each call is timed for
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,21 @@ def _seconds(call: Callable[[], Any], repeats: int) -> float:
     return (time.perf_counter() - start) / repeats
 
 
+def disagreement(found: np.ndarray, expected: np.ndarray) -> float:
+    """The largest difference, over the largest entry. It is NaN if either holds a NaN: no answer agrees with none."""
+    return np.max(np.abs(found - expected)) / np.max(np.abs(expected))
+
+
 def run(race: Race, *, quick: bool = False) -> dict[str, float]:
     """Each call's best time in seconds. Slow calls sit out some rounds, evenly spread."""
     expected = np.asarray(race.entrants["gramfit"]())
     for name, call in list(race.entrants.items())[1:]:
-        error = np.nanmax(np.abs(np.asarray(call()).reshape(expected.shape) - expected)) / np.nanmax(np.abs(expected))
+        error = disagreement(np.asarray(call(), float).reshape(expected.shape), expected)
         if not error <= race.tolerance:
             raise AssertionError(f"{race.name}: {name} differs from gramfit by {error:.1e}")
     calls = race.entrants | race.yardsticks
     best = {name: _seconds(call, 1) for name, call in calls.items()}
-    spacing = {name: min(_ROUNDS, math.ceil(first * _ROUNDS / _SECONDS_PER_ENTRANT)) for name, first in best.items()}
+    spacing = {name: min(_ROUNDS, math.ceil(first * _ROUNDS / race.seconds)) for name, first in best.items()}
     for round_number in range(0 if quick else _ROUNDS):
         for name, call in calls.items():
             if round_number % spacing[name] == 0 and best[name] < 20:

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.compare.limits import THREADS
 from benchmarks.compare.race import FASTEST_PEER, LIMIT, Figure, Target
 from benchmarks.pages import markdown_table
+from gramfit._kernels.native.target import LEVEL
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,27 @@ def cells(item: Result | Figure) -> list[str]:
     verdict = (
         "" if item.most == float("inf") else f"{'**missed:** ' * bool(item.value > item.most)}at most {item.most:g}"
     )
-    return [item.name, f"{item.value:,.{0 if item.value >= 100 else 2}f} {item.unit}", "", verdict]
+    return [
+        item.name,
+        f"{item.value:,.{0 if item.value >= 100 or isinstance(item.value, int) else 2}f} {item.unit}",
+        "",
+        verdict,
+    ]
 
 
 def machine() -> str:
     from cpuinfo import get_cpu_info  # comes with pytest-benchmark
     from llvmlite.binding import get_host_cpu_name
+    from threadpoolctl import threadpool_info  # comes with scikit-learn
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn"))
     cpu = f"{get_cpu_info().get('brand_raw', platform.machine())} ({get_host_cpu_name()})"
-    return f"{cpu}, {THREADS} threads; Python {platform.python_version()}, {packages}."
+    libraries = [info for info in threadpool_info() if info["user_api"] == "blas"]
+    blas = " and ".join(
+        sorted({f"{info['internal_api']} {info.get('architecture', '')}".strip() for info in libraries})
+    )
+    kernels = f"gramfit's {LEVEL.name} kernels, BLAS {blas or 'unknown'}"
+    return f"{cpu}, {THREADS} threads; {kernels}; Python {platform.python_version()}, {packages}."
 
 
 def section(items: list[Result | Figure]) -> str:

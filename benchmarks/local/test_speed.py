@@ -4,6 +4,7 @@ import functools
 
 import pytest
 
+from benchmarks.suite.startup import processes
 from benchmarks.suite.workloads import IS_SMALL, WORKLOADS, assert_agree, calls, settle
 
 prepared = functools.lru_cache(maxsize=1)(calls)
@@ -24,3 +25,11 @@ def test_speed(benchmark, workload, n_rows, way):
     benchmark.group = f"{workload}, size {n_rows:,}"
     settle()
     assert_agree(benchmark(ways[way]), ways["numpy"]())
+
+
+@pytest.mark.parametrize("script", ["lstsq"] if IS_SMALL else ["lstsq", "linear", "command"])
+@pytest.mark.parametrize("way", [0, 1], ids=["gramfit", "peer"])
+def test_a_new_process(benchmark, script, way):
+    benchmark.group = f"a new process: {script}"
+    with processes(script) as pair:
+        assert benchmark.pedantic(pair[way], rounds=1 if IS_SMALL else 3)

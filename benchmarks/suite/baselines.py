@@ -27,6 +27,28 @@ def numpy_fit(X, y, alpha=0.0):
     return np.append(level - mean @ coef, coef)
 
 
+def numpy_ridge_cv(X, y, alphas, n_folds):
+    """k-fold ridge as gramfit does it: a Gram per fold, and one decomposition for all the penalties."""
+    grams = []
+    for inputs, target in zip(np.array_split(X, n_folds), np.array_split(y, n_folds), strict=True):
+        sums, products = np.ones(len(target)) @ inputs, target @ inputs
+        first, last = np.r_[len(target), sums, target.sum()], np.r_[target.sum(), products, target @ target]
+        grams.append(np.vstack([first, np.column_stack([sums, inputs.T @ inputs, products]), last]))
+
+    def path(gram, penalties):
+        means = gram[0, 1:] / gram[0, 0]
+        centered = gram[1:, 1:] - np.outer(gram[0, 1:], means)
+        values, vectors = np.linalg.eigh(centered[:-1, :-1])
+        coef = (centered[-1, :-1] @ vectors / (values + penalties[:, None])) @ vectors.T
+        return np.column_stack([means[-1] - coef @ means[:-1], coef])
+
+    total, errors = sum(grams), 0.0
+    for gram in grams:
+        residual = np.column_stack([path(total - gram, alphas), -np.ones(len(alphas))])
+        errors += ((residual @ gram) * residual).sum(axis=1) / gram[0, 0]
+    return path(total, alphas[[np.argmin(errors)]])[0]
+
+
 def numpy_gram_fit(design, y):
     """The normal equations on a design that already has its constant."""
     return np.linalg.solve(design.T @ design, design.T @ y)

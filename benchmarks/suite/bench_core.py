@@ -3,7 +3,7 @@
 import timeit
 import tracemalloc
 
-from .startup import first_fit_seconds, seconds_beyond_imports
+from .startup import SCRIPTS, compiled_on_a_new_worker, processes
 from .workloads import IS_SMALL, WORKLOADS, assert_agree, calls, settle
 
 SIZES = [1000] if IS_SMALL else [1000, 100_000, 2_000_000]
@@ -63,10 +63,22 @@ class NaiveLoop(_Work):
 
 
 class Start:
-    unit = "seconds"
+    """Whole processes."""
 
-    def track_first_fit_with_an_empty_cache(self):
-        return first_fit_seconds(is_cached=False)
+    param_names = ("script",)
+    params = (["lstsq", "command"] if IS_SMALL else list(SCRIPTS),)
 
-    def track_first_fit_beyond_imports(self):
-        return seconds_beyond_imports(1 if IS_SMALL else 3)
+    def track_time_over_peer(self, script):
+        with processes(script) as pair:
+            rounds = [[timeit.timeit(call, number=1) for call in pair] for _ in range(1 if IS_SMALL else 5)]
+        ours, theirs = zip(*rounds, strict=True)
+        return min(ours) / min(theirs)
+
+    track_time_over_peer.unit = "ratio"
+
+
+class DaskWorker:
+    def track_compiled_in_the_first_task(self):
+        return compiled_on_a_new_worker()
+
+    track_compiled_in_the_first_task.unit = "workers"

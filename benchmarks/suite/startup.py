@@ -1,35 +1,106 @@
-"""Time a new process."""
+"""Whole scripts in new processes with an empty home, each beside the same script without gramfit."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
+from typing import NamedTuple
 
-_FIRST_FIT = """
-import time
-start = time.perf_counter()
 import numpy as np
-from gramfit import LinearRegression
-X = np.random.default_rng(0).normal(size=({rows}, 4))
-LinearRegression().fit(X[:, :3], X[:, 3])
-print(time.perf_counter() - start)
+
+import gramfit as gf
+
+_DATA = """
+import numpy as np
+rng = np.random.default_rng(0)
+X = rng.random(({}, 8))
+y = X @ np.arange(8) + rng.normal(size=len(X))
 """
-_IMPORTS = "import time; start = time.perf_counter(); import numba, sklearn; print(time.perf_counter() - start)"
+_NUMPY = "print(*np.linalg.lstsq(np.column_stack([X, np.ones(len(X))]), y)[0][:-1])"
+_PANDAS = """
+import numpy as np, pandas
+table = pandas.read_csv("rows.csv")
+X, y = table[["a", "b"]].to_numpy(), table["y"].to_numpy()
+"""
+_WORKER = """
+import sys, dask.array as da, distributed, gramfit
+loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+with distributed.LocalCluster(n_workers=1, **loopback) as cluster, distributed.Client(cluster) as client:
+    gramfit.accumulate(da.from_array(X, (50_000, 8)), da.from_array(y, 50_000))
+    print(sum(client.run(lambda: "numba" in sys.modules).values()))
+"""
 
 
-def _printed(code, **environment):
-    output = subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment, text=True)
-    return float(output)
+class Script(NamedTuple):
+    title: str
+    ours: list[str]  # Python's arguments
+    peer: str
+    theirs: list[str]
+    within: float  # the most that ours may take, in times the peer's
 
 
-def first_fit_seconds(*, is_cached, rows=100_000):
-    """Importing gramfit and fitting once."""
-    with tempfile.TemporaryDirectory() as empty:
-        return _printed(_FIRST_FIT.format(rows=rows), **({} if is_cached else {"NUMBA_CACHE_DIR": empty}))
+def _code(text, n_rows=200_000):
+    return ["-c", _DATA.format(n_rows) + text]
 
 
-def seconds_beyond_imports(repeats):
-    """What a first fit with a warm cache takes beyond importing Numba and scikit-learn, which it cannot avoid."""
-    first_fit_seconds(is_cached=True)
-    fits, imports = zip(*((first_fit_seconds(is_cached=True), _printed(_IMPORTS)) for _ in range(repeats)), strict=True)
-    return min(fits) - min(imports)
+def _estimator(name, peer=None, options=""):
+    fit = "from {} import {} as Model; print(*Model({}).fit(X, y).coef_)"
+    ours, theirs = fit.format("gramfit", name, options), fit.format("sklearn.linear_model", peer or name, options)
+    return Script(f"`{name}`, 200k × 8", _code(ours), "scikit-learn", _code(theirs), 1)
+
+
+SCRIPTS = {
+    "lstsq": Script(
+        "`gf.lstsq`, 200k × 8", _code("import gramfit; print(*gramfit.lstsq(X, y)[0])"), "NumPy", _code(_NUMPY), 2
+    ),
+    "accumulate": Script(
+        "`gf.accumulate`, 200k × 8", _code("import gramfit; gramfit.accumulate(X, y)"), "NumPy", _code(_NUMPY), 2
+    ),
+    "linear": _estimator("LinearRegression"),
+    "ridge": _estimator("Ridge"),
+    "ridge_cv": _estimator("RidgeCV"),
+    "lasso": _estimator("Lasso", options="0.01"),
+    "lasso_cv": _estimator("LassoCV"),
+    "bayesian": _estimator("BayesianRegression", "BayesianRidge"),
+    "descent": _estimator("GradientDescentRegressor", "SGDRegressor"),
+    "command": Script(
+        "`gramfit fit`, a CSV of ten rows",
+        ["-m", "gramfit", "fit", "rows.csv", "--target", "y"],
+        "pandas and NumPy",
+        ["-c", _PANDAS + _NUMPY],
+        1.5,
+    ),
+}
+
+
+@contextlib.contextmanager
+def _new_home():
+    """A call that runs Python there, and returns what it printed."""
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"HOME": home}
+        if (Path(gf.__file__).parent / "_kernels" / "built").is_dir():
+            environment |= {"XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": home}
+        else:  # a checkout's cache stands in for the kernels that a wheel comes with
+            environment.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+        rows = np.random.default_rng(0).random((10, 3))
+        np.savetxt(Path(home, "rows.csv"), rows, delimiter=",", header="a,b,y", comments="")
+        yield lambda arguments: subprocess.check_output([sys.executable, *arguments], cwd=home, env=environment)
+
+
+@contextlib.contextmanager
+def processes(name):
+    """Two calls, which run a script with gramfit and without."""
+    script = SCRIPTS[name]
+    with _new_home() as run:
+        run(script.ours)  # which fills a checkout's cache
+        yield (lambda: run(script.ours)), (lambda: run(script.theirs))
+
+
+def compiled_on_a_new_worker():
+    """1 if a new Dask worker loads the compiler for its first task, and otherwise 0."""
+    with _new_home() as run:
+        run(SCRIPTS["accumulate"].ours)
+        return int(run(_code(_WORKER)))
