@@ -4,3 +4,4 @@ from ..._errors import Advice, Option
 
 AS_CATEGORIES = Advice(" If it holds categories, name it in ", Option("categorical", words="a Categorical basis"), ".")
 LEAVE_OUT = Advice(" To leave it out, choose with ", Option("features"), ".")
+CHOOSE_COLUMNS = Advice(" Choose with ", Option("features"), ".")

@@ -1,18 +1,19 @@
 """Find the column that a user's name means."""
 
-import difflib
+import functools
 import unicodedata
 from collections.abc import Sequence
 
-from ..._errors import listing
+from ..._errors import Message, listing
 
 
+@functools.lru_cache(1024)
 def folded(name: str) -> str:
     """What is left of a name without its letter case, its spacing and its Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def positions_of(wanted: Sequence[str], names: Sequence[str], where: str) -> list[int]:
+def positions_of(wanted: Sequence[str], names: Sequence[str], where: str, doubt: str = "") -> list[int]:
     """Each name's exact match, or else the only one in another letter case."""
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
@@ -26,10 +27,11 @@ def positions_of(wanted: Sequence[str], names: Sequence[str], where: str) -> lis
             options = listing([f"{names[match]!r} (column {match + 1})" for match in matches])
             raise ValueError(f"The name {name!r} is ambiguous in {where}: it could be {options}.")
         if not matches:
+            import difflib
+
             close = difflib.get_close_matches(folded(name), loose, n=1)
             guess = f" Did you mean {names[loose[close[0]][0]]!r}?" if close else ""
-            raise ValueError(
-                f"There is no column {name!r} in {where}.{guess} Its columns are {listing(list(map(repr, names)), 30)}."
-            )
+            columns = listing([repr(name[:60]) for name in names], 30)
+            raise ValueError(Message(f"There is no column {name!r} in {where}.{guess} Its columns are {columns}.", doubt))
         positions.append(matches[0])
     return positions

@@ -5,8 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..._errors import Message, Option
 from .csv.options import CsvOptions
 from .paths import OTHER_FORMATS, files_of, format_suffix, is_parquet
+from .names import folded
+from .partitions import PartitionedTable, partitions_of
 from .streams import stream_table
 from .tables import Table
 
@@ -23,8 +26,25 @@ def _file_table(path: Path, wanted: Sequence[str], options: CsvOptions) -> Table
     return CsvTable(path, wanted, options)
 
 
+def _with_partitions(path: Path, wanted: Sequence[str], options: CsvOptions) -> Table:
+    partitions = partitions_of(path)
+    if not partitions:
+        return _file_table(path, wanted, options)
+    in_folders = set(map(folded, partitions))
+    table = _file_table(path, [name for name in wanted if folded(name) not in in_folders], options)
+    return PartitionedTable(table, partitions) if table.names else table
+
+
 def open_tables(source: Any, wanted: Sequence[str], options: CsvOptions) -> list[Table]:
     """At least one table. `wanted` are names that a CSV file's header must have."""
+    tables = _tables(source, wanted, options)
+    for option in Option("names", options.names), Option("n_rows", options.n_rows):
+        if option.value is not None and not any(table.is_text for table in tables):
+            raise ValueError(Message(Option(option.name), f" is for CSV files, and {tables[0].label} is not one."))
+    return tables
+
+
+def _tables(source: Any, wanted: Sequence[str], options: CsvOptions) -> list[Table]:
     if isinstance(source, str | os.PathLike):
         source = [source]
     if not isinstance(source, list | tuple | Iterator) or hasattr(source, "__arrow_c_stream__"):
@@ -37,7 +57,7 @@ def open_tables(source: Any, wanted: Sequence[str], options: CsvOptions) -> list
                 "pyarrow.RecordBatchReader.from_batches."
             )
         paths.append(path)
-    tables = [table for file in files_of(paths) if (table := _file_table(file, wanted, options)).names]
+    tables = [table for file in files_of(paths) if (table := _with_partitions(file, wanted, options)).names]
     if not tables:
         raise ValueError(f"There are no rows and no header in {', '.join(map(str, paths[:3]))}.")
     return tables

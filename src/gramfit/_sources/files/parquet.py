@@ -8,15 +8,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .tables import Reading, Table, regrouped
+from .tables import Reading, Table, columns_of, regrouped
 
 
 class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
         self.path, self.label = path, str(path)
         with self._opened() as file:
-            self.names, self.n_rows = file.schema_arrow.names, file.metadata.num_rows
-            self._text = {field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())}
+            self.adopt(file.schema_arrow)
+            self.n_rows = file.metadata.num_rows
 
     @contextlib.contextmanager
     def _opened(self, **options: Any) -> Iterator[pq.ParquetFile]:
@@ -26,11 +26,14 @@ class ParquetTable(Table):
                 yield pq.ParquetFile(
                     source, pre_buffer=False, buffer_size=2**16, page_checksum_verification=True, **options
                 )
-            except (pa.ArrowInvalid, OSError) as error:
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
                 raise ValueError(f"{self.label} cannot be read as Parquet: {error}") from None
 
     def batches(self, reading: Reading) -> Iterator[list[pa.Array]]:
-        names = [self.names[position] for position in reading.columns]
-        with self._opened(read_dictionary=[name for name in names if name in self._text]) as file:
-            batches = file.iter_batches(reading.batch_rows, columns=names, use_threads=reading.n_threads > 1)
-            yield from regrouped((batch.select(names) for batch in batches), reading.batch_rows)
+        names = [self.names[position] for position in reading.positions]
+        coded = {self.names[position] for position in reading.columns if position not in reading.kept}
+        text = [name for name in coded if self.types[name] in (pa.string(), pa.large_string())]
+        with self._opened(read_dictionary=text) as file:
+            distinct = list(dict.fromkeys(names))
+            batches = file.iter_batches(reading.batch_rows, columns=distinct, use_threads=reading.n_threads > 1)
+            yield from regrouped(columns_of(batches, names), reading.batch_rows)

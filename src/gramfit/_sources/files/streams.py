@@ -6,18 +6,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from .tables import Reading, Table, regrouped
+from .tables import Reading, Table, columns_of, regrouped
 
 Producer = Callable[[list[str], int], Iterable[pa.RecordBatch]]  # from column names and a hint of the batch size
 
 
 class StreamTable(Table):
-    def __init__(self, label: str, names: list[str], produce: Producer, *, is_repeatable: bool = True) -> None:
-        self.label, self.names, self._produce, self.is_repeatable = label, names, produce, is_repeatable
+    def __init__(self, label: str, columns: pa.Schema | list[str], produce: Producer, *, is_repeatable: bool = True) -> None:
+        self.label, self._produce, self.is_repeatable = label, produce, is_repeatable
+        if isinstance(columns, pa.Schema):
+            self.adopt(columns)
+        else:
+            self.names = columns
 
     def batches(self, reading: Reading) -> Iterator[list[pa.Array]]:
-        names = [self.names[position] for position in reading.columns]
-        return regrouped(self._produce(names, reading.batch_rows), reading.batch_rows)
+        names = [self.names[position] for position in reading.positions]
+        batches = self._produce(list(dict.fromkeys(names)), reading.batch_rows)
+        return regrouped(columns_of(batches, names), reading.batch_rows)
 
 
 def _is_a(source: Any, module: str, name: str) -> bool:
@@ -34,7 +39,24 @@ def _of_dataset(dataset: Any) -> Table:
             pre_buffer=False,  # which would keep all of a file in memory
         )
 
-    return StreamTable("the dataset", dataset.schema.names, produce)
+    return StreamTable("the dataset", dataset.schema, produce)
+
+
+def _exported(frame: Any) -> Iterable[pa.RecordBatch]:
+    """Arrow has no integers of 128 bits: they go as 64 if they fit, and otherwise as decimals or floats."""
+    pl = sys.modules["polars"]
+
+    def narrowed(series: Any) -> Any:
+        if str(series.dtype) not in ("Int128", "UInt128"):
+            return series
+        casts = (series.cast(kind, strict=False) for kind in (pl.Int64, pl.Decimal(38, 0), pl.Float64))
+        return next(cast for cast in casts if cast.null_count() == series.null_count())
+
+    return pl.DataFrame(list(map(narrowed, frame.get_columns()))).to_arrow().to_batches()
+
+
+def _of_polars_frame(frame: Any) -> Table:
+    return StreamTable("the table", frame.columns, lambda names, n_rows: _exported(frame[:, [frame.get_column_index(name) for name in names]]))
 
 
 def _of_lazy_frame(frame: Any) -> Table:
@@ -43,7 +65,7 @@ def _of_lazy_frame(frame: Any) -> Table:
             sys.modules["polars"].nth([columns.index(name) for name in names])
         )  # names may be regexes
         for part in picked.collect_batches(chunk_size=n_rows):
-            yield from part.to_arrow().to_batches()
+            yield from _exported(part)
 
     columns = frame.collect_schema().names()
     return StreamTable("the lazy frame", columns, produce)
@@ -61,7 +83,7 @@ def _of_reader(reader: pa.RecordBatchReader) -> Table:
     def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
         return (batch.select(names) for batch in reader)
 
-    return StreamTable("the stream", reader.schema.names, produce, is_repeatable=False)
+    return StreamTable("the stream", reader.schema, produce, is_repeatable=False)
 
 
 def stream_table(source: Any) -> Table:
@@ -71,6 +93,8 @@ def stream_table(source: Any) -> Table:
         return _of_reader(source.to_reader())
     if _is_a(source, "polars", "LazyFrame"):
         return _of_lazy_frame(source)
+    if _is_a(source, "polars", "DataFrame"):
+        return _of_polars_frame(source)
     if _is_a(source, "duckdb", "DuckDBPyRelation"):
         return _of_relation(source)
     if _is_a(source, "duckdb", "DuckDBPyConnection"):  # what `execute` returns
@@ -82,5 +106,5 @@ def stream_table(source: Any) -> Table:
         )
     if hasattr(source, "shape"):  # it is in memory
         table = pa.table(source)
-        return StreamTable("the table", table.column_names, lambda names, n_rows: table.select(names).to_batches())
+        return StreamTable("the table", table.schema, lambda names, n_rows: table.select(names).to_batches())
     return _of_reader(source if isinstance(source, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(source))

@@ -1,11 +1,17 @@
 """`Table`: one file or stream of named columns, read as Arrow batches."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import pyarrow as pa
 
+from ..._errors import Advice, Option, listing, warn, Message
+from .names import positions_of
+
 _BATCH_CELLS = 2**22  # 32 MB of doubles: each batch costs about a millisecond of Python
+_UNNAMED_INDEXES = "__index_level_", "__null_dask_index__"
 
 
 @dataclass(frozen=True)
@@ -14,52 +20,111 @@ class Reading:
 
     columns: Mapping[int, bool]  # by position, in the order wanted: whether it is used only as labels
     n_threads: int
+    kept: tuple[int, ...] = ()  # columns wanted just as they are. In a batch they follow the others
+
+    @property
+    def positions(self) -> list[int]:
+        return [*self.columns, *self.kept]
 
     @property
     def batch_rows(self) -> int:
-        return max(_BATCH_CELLS // len(self.columns), 1024)
+        return max(_BATCH_CELLS // (len(self.columns) + 4 * len(self.kept)), 1024)  # what is kept is often text
 
 
 class Table:
     label: str  # what it is, for messages
     names: list[str]  # none if it is an empty file
     n_rows: int | None = None  # if known without reading
+    types: Mapping[str, pa.DataType] = MappingProxyType({})  # those that are known without reading
+    index: Sequence[str] = ()  # the columns that hold pandas's row labels
+    doubt = ""  # advice for when a column is not found
     is_repeatable = True
+    is_text = False  # whether all its cells are
 
     def batches(self, reading: Reading) -> Iterator[list[pa.Array]]:
         """The columns asked for, at most `reading.batch_rows` rows at a time."""
         raise NotImplementedError
 
+    def positions(self, wanted: Sequence[str]) -> list[int]:
+        return positions_of(wanted, self.names, self.label, self.doubt)
+
+    def spelled(self, wanted: Sequence[str]) -> list[str]:
+        """The names as this table spells them."""
+        return [self.names[position] for position in self.positions(wanted)]
+
+    def own_columns(self) -> list[str]:
+        """Without row labels and the like, which are read only if they are named."""
+        return [name for name in self.names if name not in self.index and not name.startswith(_UNNAMED_INDEXES)]
+
     def default_columns(self) -> list[str]:
-        """The columns that are features when the caller names none."""
-        return [name for name in self.names if not name.startswith("__index_level_")]  # pandas's row labels
+        """`own_columns` as the features, with a warning of any that the caller might expect among them."""
+        return self.own_columns()
 
     def place(self, row: int) -> str:
         return f"row {row} of {self.label}"
 
+    def adopt(self, schema: pa.Schema) -> None:
+        self.names, self.types = schema.names, dict(zip(schema.names, schema.types, strict=True))
+        stored = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+        self.index = [name for name in stored if name in self.names]  # a range is described, not stored
 
-def regrouped(batches: Iterable[pa.RecordBatch], n_rows: int) -> Iterator[list[pa.Array]]:
+
+def warn_of_index(table: Table, taken: Sequence[str]) -> None:
+    if named := [name for name in table.index if name not in taken and not name.startswith(_UNNAMED_INDEXES)]:
+        advice = Advice(" To use it, name it in ", Option("features"), ".")
+        warn(Message(f"The index of {table.label} is not a feature: {listing(named)}.", advice), UserWarning)
+
+
+def columns_of(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Iterator[list[pa.Array]]:
+    """A name may come twice."""
+    return ([_ordinary(batch.column(name)) for name in names] for batch in batches)
+
+
+def regrouped(batches: Iterable[list[pa.Array]], n_rows: int) -> Iterator[list[pa.Array]]:
     """The columns of every `n_rows` rows, so that neither speed nor rounding depends on how a producer cuts them."""
-    held: list[pa.RecordBatch] = []
+    held: list[list[pa.Array]] = []
     count = 0
-    for batch in batches:
-        while batch.num_rows:
-            held.append(batch.slice(0, n_rows - count))
-            batch, count = batch.slice(held[-1].num_rows), count + held[-1].num_rows
-            if count == n_rows:
-                yield _joined(held)
-                held, count = [], 0
+    for columns in batches:
+        if held and not have_same_types(held[0], columns):
+            yield joined(held)
+            held, count = [], 0
+        while count + len(columns[0]) >= n_rows:
+            yield joined([*held, [array[: n_rows - count] for array in columns]])
+            columns, held, count = [array[n_rows - count :] for array in columns], [], 0
+        if len(columns[0]):
+            held.append(columns)
+            count += len(columns[0])
     if held:
-        yield _joined(held)
+        yield joined(held)
 
 
-def _joined(batches: list[pa.RecordBatch]) -> list[pa.Array]:
-    columns = zip(*(map(_without_views, batch.columns) for batch in batches), strict=True)
-    return [parts[0] if len(parts) == 1 else pa.concat_arrays(parts) for parts in columns]
+def have_same_types(a: Iterable[pa.Array], b: Iterable[pa.Array]) -> bool:
+    return [array.type for array in a] == [array.type for array in b]
 
 
-def _without_views(array: pa.Array) -> pa.Array:
-    """Few of Arrow's functions take string views, which Polars exports."""
-    if pa.types.is_dictionary(array.type) and pa.types.is_string_view(array.type.value_type):
-        return pa.DictionaryArray.from_arrays(array.indices, _without_views(array.dictionary))
-    return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
+def joined(batches: Sequence[list[pa.Array]]) -> list[pa.Array]:
+    return batches[0] if len(batches) == 1 else [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
+
+
+def ordinary_type(kind: pa.DataType) -> pa.DataType:
+    """Few of Arrow's functions take views or runs, and dictionaries with narrow codes overflow when they are joined."""
+    if pa.types.is_run_end_encoded(kind):
+        return ordinary_type(kind.value_type)
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), ordinary_type(kind.value_type), kind.ordered)
+    return pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+
+def _ordinary(array: pa.Array) -> pa.Array:
+    kind = ordinary_type(array.type)
+    if kind == array.type:
+        return array
+    if pa.types.is_run_end_encoded(array.type):
+        import pyarrow.compute as pc
+
+        runs = pa.RunEndEncodedArray.from_arrays(array.run_ends, _ordinary(array.values))
+        return pc.run_end_decode(runs[array.offset : array.offset + len(array)])
+    if pa.types.is_dictionary(kind):
+        codes, values = array.indices.cast(pa.int32()), _ordinary(array.dictionary)
+        return pa.DictionaryArray.from_arrays(codes, values, ordered=kind.ordered)
+    return array.cast(kind)

@@ -1,25 +1,50 @@
-"""Turn the text of CSV cells into numbers or labels. No type is guessed from a sample."""
+"""Turn the text of cells into numbers or labels, where pyarrow's plain reading of a number is not enough."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ...._errors import Message, Option, warn
+from ...._errors import Advice, Message, Option, warn
 from ..advice import AS_CATEGORIES, LEAVE_OUT
-from .options import USUAL_MARKS, CsvOptions
+from ..buffers import bytes_of, coding_of, from_numbers, from_words, nulls_of, values_of
+from .options import THOUSANDS, USUAL_MARKS, CsvOptions
 
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
-_FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
-_GROUPED = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
-_CATEGORIES = Message(AS_CATEGORIES, LEAVE_OUT)
+_WHOLE = r"(0|-?[1-9][0-9]{0,18})(\.0+)?"
+_FRACTION = r"-?[0-9]+\.[0-9]+"
+_MOST_EXACT = 2.0**53
+_CURRENCY = "[$¢£¥₠-₿]"
+_TRUTHS = ("false", "true", "0", "1")
+_SIGNS = {  # of what a column's marks mean
+    "comma": ",",
+    "decimal comma": r",(\d{0,2}|\d{4,})$|^[-+−]?(0?|\d{4,}),|,.*[eE]",
+    "point": r"\.",
+    "grouped point": r"^[-+−]?[1-9][0-9]{0,2}\.[0-9]{3}$",
+}
+
+Examples = dict[str, tuple[int, str]]  # the first row and cell that have each sign
 
 
-def _parsed(text: pa.Array) -> pa.Array | None:
+class NotANumber(Exception):
+    def __init__(self, column: "NumberColumn", text: pa.Array, row: int) -> None:
+        self.column, self.row, self.cell = column, row, text[row].as_py()
+        self.has_numbers = _first(text, r"^[-+]?[0-9.,]+$") is not None
+
+
+def _compute() -> Any:
+    import pyarrow.compute  # it takes 50 ms, and plain files do without it
+
+    return pyarrow.compute
+
+
+def _cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
-        return text.cast(pa.float64())
+        text[:64].cast(kind)  # a failure is slow: fail on a few
+        return text.cast(kind)
     except pa.ArrowInvalid:
         return None
 
@@ -28,83 +53,182 @@ def _first_unparsed(text: pa.Array) -> int:
     low, high = 0, len(text)
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (low, middle) if _parsed(text[low:middle]) is None else (middle, high)
+        low, high = (low, middle) if _cast(text[low:middle], pa.float64()) is None else (middle, high)
     return low
 
 
-def _without(values: pa.Array, marks: list[str] | list[float]) -> pa.Array:
-    return pc.if_else(pc.is_in(values, pa.array(marks, values.type)), None, values)
+def _first(text: pa.Array, pattern: str) -> int | None:
+    rows = _compute().indices_nonzero(_compute().match_substring_regex(text, pattern))
+    return rows[0].as_py() if len(rows) else None
 
 
-def labels(text: pa.Array, options: CsvOptions) -> pa.Array:
+def _with_points(text: pa.Array) -> pa.Array:
+    validity, offsets, data = text.buffers()
+    swapped = pa.py_buffer(data.to_pybytes().replace(b",", b".") if data else b"")
+    return pa.Array.from_buffers(text.type, len(text), [validity, offsets, swapped], offset=text.offset)
+
+
+def may_be_rounded(values: pa.Array) -> bool:
+    """Whether these floats are large enough to have been integers with more digits, and small enough for 64 bits."""
+    found = values_of(values)[~nulls_of(values)] if values.null_count else values_of(values)
+    return len(found) > 0 and _MOST_EXACT <= max(np.fmax.reduce(found), -np.fmin.reduce(found)) <= 2.0**64
+
+
+@functools.lru_cache(4096)
+def _label(word: str) -> tuple[str, bool]:
+    """Its plain spelling, and whether a float would be spelled the same."""
+    if whole := re.fullmatch(_WHOLE, word):
+        return (whole[1], True) if len(whole[1].lstrip("-")) <= 15 else (word, False)
+    return word, bool(re.fullmatch(_FRACTION, word)) and repr(float(word)) == word
+
+
+def labels(text: pa.Array, marks: tuple[str, ...]) -> pa.Array:
     """As numbers if that changes none of them, so that 4 sorts before 10 and 007 is not 7."""
-    coded = _without(pc.utf8_trim_whitespace(text), list(options.marks)).dictionary_encode()
-    words = [whole[1] if (whole := _WHOLE.fullmatch(word)) else word for word in coded.dictionary.to_pylist()]
-    if all(_WHOLE.fullmatch(word) or (_FRACTION.fullmatch(word) and repr(float(word)) == word) for word in words):
-        return pa.array(map(float, words), pa.float64()).take(coded.indices)
-    return pa.DictionaryArray.from_arrays(coded.indices, pa.array(words, pa.string()))
+    codes, cells = coding_of(text)
+    words = [cell.strip() for cell in cells]
+    is_missing = np.array([word in marks for word in words] + [True])
+    found = [("0", True) if word in marks else _label(word) for word in words]
+    if all(is_number for _, is_number in found):
+        return from_numbers(np.array([float(word) for word, _ in found] + [0.0])[codes], is_missing[codes])
+    dictionary = from_words([word for word, _ in found])
+    return pa.DictionaryArray.from_arrays(from_numbers(codes, is_missing[codes]), dictionary)
 
 
 class NumberColumn:
-    """Parses one column of one file, batch after batch. `place` describes a row, for messages."""
+    """One column of one file. Any thread may `parse` its cells; the examples are `noted` in the file's order."""
 
-    def __init__(self, name: str, options: CsvOptions, place: Callable[[int], str]) -> None:
-        self._name, self._options, self._place = name, options, place
-        self._examples: dict[str, tuple[int, str]] = {}  # the first row and cell that have each kind of mark
+    def __init__(self, name: str, options: CsvOptions, separator: str) -> None:
+        self._name, self._options = name, options
+        self.takes_commas = options.decimal == "," or (options.decimal is None and separator == ";")
+        self.needs_text = self.takes_commas or options.thousands is not None  # or else pyarrow may read the numbers
+        self.examples: Examples = {}
         self._numeric_marks = []
-        for mark in set(options.marks) - set(USUAL_MARKS):
+        for mark in options.marks if options.marks is not USUAL_MARKS else ():
             with contextlib.suppress(ValueError):
-                self._numeric_marks.append(float(mark.replace(options.decimal, ".")))  # -999 is also -999.0
+                self._numeric_marks.append(float(mark.replace(",", ".") if self.takes_commas else mark))
 
-    def parse(self, text: pa.Array, first_row: int) -> pa.Array:
-        has_commas = self._options.decimal == ","
-        values = None if has_commas else _parsed(text[:64]) and _parsed(text)  # a failure is slow: fail on a few
-        if not values:
-            text = _without(pc.utf8_trim_whitespace(text), list(self._options.marks))
-            plain = pc.replace_substring(text, "−", "-")
-            plain = pc.replace_substring(plain, ",", ".") if has_commas else plain
-            values = _parsed(plain)
-            if values is None:
-                row = _first_unparsed(plain)
-                raise self._refusal(text, row, first_row)
-            if has_commas:
-                self._watch_points(text, first_row)
-        return _without(values, self._numeric_marks) if self._numeric_marks else values
+    def unmarked(self, values: pa.Array) -> pa.Array:
+        """The mark -999 is also -999.0."""
+        if not any(map(np.isfinite, self._numeric_marks)) and not any(map(np.isinf, self._numeric_marks)):
+            return values
+        found = values_of(values)
+        return from_numbers(found, nulls_of(values) | np.isin(found, self._numeric_marks))
 
-    def _refusal(self, text: pa.Array, row: int, first_row: int) -> ValueError:
-        cell, place = text[row].as_py(), self._place(first_row + row)
-        if self._options.decimal == "." and re.fullmatch(r"[-+−]?\d*,\d+([eE][-+]?\d+)?", cell):
-            advice: str = Message(" If that is a decimal comma, pass ", Option("decimal", ","), ".")
-        elif re.fullmatch(r"[-+−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?", cell):
-            advice = " Save the file without thousands separators."
-        elif cell == self._name:
-            advice = " The header is repeated there: pass the files that were joined one by one."
-        elif first_row or pc.any(pc.match_substring_regex(text, r"^[-+]?[0-9.,]+$")).as_py():
-            advice = Message(" If it marks a missing value, pass ", Option("na_values", cell[:60]), ".", _CATEGORIES)
+    def parse(self, text: pa.Array, row_has_commas: bool) -> tuple[pa.Array, Examples]:
+        plain = _with_points(text) if self.takes_commas else text
+        values = None if self._options.thousands == "." else _cast(plain, pa.float64())
+        if values is None:
+            text = self._trimmed(text)
+            plain = self._plain(text)
+            values = _cast(plain, pa.float64())
+        if values is None:
+            values = self._truths(text)
+        if values is None:
+            raise NotANumber(self, text, _first_unparsed(plain))
+        if may_be_rounded(values):
+            values = self._integers(plain) or values
+        return self.unmarked(values), self._examples(text, row_has_commas)
+
+    def _trimmed(self, text: pa.Array) -> pa.Array:
+        pc = _compute()
+        text = pc.utf8_trim_whitespace(text)
+        return pc.if_else(pc.is_in(text, from_words(self._options.marks)), pa.nulls(len(text), text.type), text)
+
+    def _plain(self, text: pa.Array) -> pa.Array:
+        pc = _compute()
+        plain = pc.replace_substring(text, "−", "-") if "−".encode() in bytes_of(text) else text
+        if self._options.thousands is not None:
+            mark, decimal = f"[{THOUSANDS[self._options.thousands]}]", "[.,]" if self.takes_commas else r"\."
+            plain = pc.replace_substring_regex(plain, rf"^([-+]?){_CURRENCY}\pZ?|\pZ?{_CURRENCY}$", r"\1")
+            grouped = rf"^[-+]?[1-9]\d{{0,2}}({mark}\d\d)*({mark}\d{{3}})+({decimal}\d*)?$"  # in India, by twos
+            if self._options.thousands == ".":
+                grouped = grouped.replace("[.,]", ",")
+            joined = pc.replace_substring_regex(plain, mark, "")
+            spoiled = pc.replace_substring_regex(plain, mark, "?")  # 1.5 must not pass where a point groups digits
+            plain = pc.if_else(pc.match_substring_regex(plain, grouped), joined, spoiled)
+        return _with_points(plain) if self.takes_commas else plain
+
+    def _truths(self, text: pa.Array) -> pa.Array | None:
+        codes = _compute().index_in(_compute().ascii_lower(text), from_words(_TRUTHS))
+        return from_numbers(values_of(codes) % 2.0, nulls_of(codes)) if codes.null_count == text.null_count else None
+
+    def _integers(self, plain: pa.Array) -> pa.Array | None:
+        whole = _cast(plain, pa.int64())
+        if whole is None:
+            plain = _compute().replace_substring_regex(plain, r"^\+|\.0*$", "")
+            whole = _cast(plain, pa.int64()) or _cast(plain, pa.uint64())
+        return whole
+
+    def _examples(self, text: pa.Array, row_has_commas: bool) -> Examples:
+        patterns = {}
+        if self._options.thousands is not None:
+            signs = set(re.findall(_CURRENCY, bytes_of(text).decode()))
+            patterns = {f"currency {sign}": re.escape(sign) for sign in sorted(signs)}
+        if self.takes_commas and self._options.thousands != ".":
+            written = bytes_of(text)
+            kinds = ["comma", "decimal comma"] * (b"," in written) + ["point"] * (b"." in written)
+            kinds += ["grouped point"] * ("point" in kinds and (row_has_commas or self._options.decimal == ","))
+            patterns |= {kind: _SIGNS[kind] for kind in kinds}
+        rows = {kind: _first(text, pattern) for kind, pattern in patterns.items() if kind not in self.examples}
+        return {kind: (row, text[row].as_py()) for kind, row in rows.items() if row is not None}
+
+    def note(self, examples: Examples, first_row: int, place: Callable[[int], str]) -> None:
+        self.examples = {kind: (first_row + row, cell) for kind, (row, cell) in examples.items()} | self.examples
+        if {"comma", "point"} <= self.examples.keys():
+            (row, cell), comma = self.examples["point"], self.examples["comma"][1]
+            fault = f"Column {self._name!r} has decimal commas, as in {comma!r}, but {cell!r} at {place(row)}."
+            points, commas = Option("thousands", "."), Option("thousands", ",")
+            raise ValueError(Message(fault, " If one mark separates thousands, pass ", points, " or ", commas, "."))
+        if len(money := sorted(found for kind, found in self.examples.items() if kind.startswith("currency"))) > 1:
+            (_, first), (row, cell) = money[:2]
+            raise ValueError(f"Column {self._name!r} has two currencies: {first!r}, and {cell!r} at {place(row)}.")
+
+    def warn_of_doubts(self, file_has_commas: bool, place: Callable[[int], str]) -> None:
+        if self._options.thousands is not None:
+            return
+        if "grouped point" in self.examples and (file_has_commas or self._options.decimal == ","):
+            row, cell = self.examples["grouped point"]
+            doubt = f"has points and no commas, as in {cell!r} at {place(row)}. They were read as decimal points."
+            advice = Message(" If they separate thousands, pass ", Option("thousands", "."), ".")
+        elif "comma" in self.examples and "decimal comma" not in self.examples:
+            row, cell = self.examples["comma"]
+            doubt = f"has three digits after every comma, as in {cell!r} at {place(row)}. They were read as decimals."
+            instead = " instead" if self._options.decimal else ""
+            advice = Message(" If the commas separate thousands, pass ", Option("thousands", ","), f"{instead}.")
+            advice = Message(advice, " If not, ", Option("thousands", "."), " says so.")
         else:
-            advice = _CATEGORIES
-        return ValueError(Message(f"Column {self._name!r} has the text {cell[:60]!r} at {place}.", advice))
+            return
+        warn(Message(f"Column {self._name!r} {doubt}", advice), UserWarning)
 
-    def _watch_points(self, text: pa.Array, first_row: int) -> None:
-        """Beside decimal commas, a point may separate thousands."""
-        for kind, pattern in {"comma": ",", "point": r"\.", "grouped": _GROUPED}.items():
-            if kind in self._examples or (kind == "grouped" and "point" not in self._examples):
-                continue
-            row = pc.index(pc.match_substring_regex(text, pattern), True).as_py()
-            if row >= 0:
-                self._examples[kind] = first_row + row, text[row].as_py()
-        if {"comma", "point"} <= self._examples.keys():
-            row, cell = self._examples["point"]
-            raise ValueError(
-                f"Column {self._name!r} has decimal commas, as in {self._examples['comma'][1]!r}, but {cell!r} at "
-                f"{self._place(row)}. Save the file with one decimal mark and without thousands separators."
-            )
+    def refusal(self, fault: NotANumber, place: str, is_at_start: bool, ending: str = "") -> ValueError:
+        """`ending` is advice on where the table may end."""
+        cell = fault.cell
+        advice = self._reading_advice(cell)
+        if cell == self._name:
+            advice = " The header is repeated there: pass the files that were joined one by one."
+        elif not advice:
+            as_mark = Advice(" If it marks a missing value, pass ", Option("na_values", cell), ".")
+            may_be_mark = len(cell) <= 60 and (fault.has_numbers or not is_at_start)
+            advice = Message(as_mark if may_be_mark else "", AS_CATEGORIES, LEAVE_OUT)
+        return ValueError(Message(f"Column {self._name!r} has the text {cell[:60]!r} at {place}.", ending, advice))
 
-    def finish(self) -> None:
-        if "grouped" in self._examples:
-            row, cell = self._examples["grouped"]
-            warn(
-                f"Column {self._name!r} has points and no commas, as in {cell!r} at {self._place(row)}. They were read "
-                "as decimal points. If they separate thousands, save the file without them.",
-                UserWarning,
-            )
+    def _reading_advice(self, cell: str) -> str:
+        """The options under which this cell is a number."""
+
+        def reads(decimal: str, thousands: str | None) -> bool:
+            column = NumberColumn("", CsvOptions(decimal, thousands=thousands), ",")
+            return _cast(column._plain(from_words([cell])), pa.float64()) is not None
+
+        parts: list[str | Option] = []
+        if not self.takes_commas and self._options.thousands != "," and reads(",", None):
+            parts += " If that is a decimal comma, pass ", Option("decimal", ","), "."
+        for thousands in sorted(THOUSANDS, key=lambda mark: self.takes_commas and mark != "."):
+            decimal = "," if thousands == "." or (thousands != "," and "," in cell) else "."
+            is_new = (thousands, decimal == ",") != (self._options.thousands, self.takes_commas)
+            if is_new and reads(decimal, thousands) and not reads(decimal, None):
+                parts += " For thousands separators and currency signs, pass ", Option("thousands", thousands)
+                implied = {",": ".", ".": ","}.get(thousands, "," if self.takes_commas else ".")
+                if decimal != (self._options.decimal or implied):
+                    parts += " with ", Option("decimal", decimal)
+                return Message(*parts, ".")
+        return Message(*parts)

@@ -1,194 +1,157 @@
-"""CSV files, cut into cells by DuckDB's reader."""
+"""CSV files: their chunks are parsed side by side, and a fault is traced back to its line."""
 
+import collections
 import contextlib
-import csv
-import glob
+import functools
 import itertools
-import re
-import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ...._errors import warn
-from ..paths import COMPRESSIONS
+from ...._errors import Message, Option, warn
+from ..advice import CHOOSE_COLUMNS
 from ..tables import Reading, Table, regrouped
-from .cells import NumberColumn, labels
-from .header import Header, find_header, is_blank
+from .cells import NotANumber, labels
+from .chunks import ChunkReader, Parsed, Ragged
+from .grammar import Grammar
+from .header import Header, find_header
+from .lines import Unreadable, below, count_lines, line_blocks, shown
 from .options import CsvOptions
 
-_MOST_ROWS_RECOUNTED = 2_000_000  # to name a line in a message: a few seconds
-_TEXT_BULK = 4  # a number takes about this many times the memory as text
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "temp_directory": "",
-}
-_SOURCE = """getvariable('path'), delim=getvariable('separator'), skip=getvariable('skip'), quote='"', header=false,
-             comment='', hive_partitioning=false"""
+MOST_COLUMNS = 10_000
+_MOST_THREADS = 8  # each holds a chunk, and one thread reads for them all
+_BATCH_SHARE = 4  # of a typed file's batch, to leave room for the text
 
 
-class _Unreadable(Exception):
-    """DuckDB refuses the file, or starts at another line than the header's, as after a title with an open quote."""
+@dataclass(frozen=True)
+class _Whereabouts:
+    line: int
+    text: bytes
+    follows_blank: bool
 
 
-@contextlib.contextmanager
-def _connected(n_threads: int) -> Iterator[Any]:
-    try:
-        with duckdb.connect(config={**_SETTINGS, "threads": n_threads}) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            yield connection
-    except (duckdb.Error, RuntimeError, OSError, pa.ArrowInvalid) as error:  # the last two come through Arrow
-        if re.match(r"Query interrupted|INTERRUPT Error", str(error)):  # what DuckDB makes of Ctrl-C
-            raise KeyboardInterrupt from None
-        raise _Unreadable(str(error)) from None
+def _parsed_ahead(
+    chunks: Iterator[bytes], parse: Callable[[bytes], Parsed], n_threads: int
+) -> Generator[tuple[bytes, Callable[[], Parsed]], None, None]:
+    """Each chunk, and a call that gives its result. The first two start no thread, since most files end there."""
+    for chunk in itertools.islice(chunks, 2 if n_threads > 1 else None):
+        yield chunk, functools.partial(parse, chunk)
+    pending: collections.deque[tuple[bytes, Callable[[], Parsed]]] = collections.deque()
+    with contextlib.ExitStack() as stack:
+        try:
+            for chunk in chunks:
+                if not pending:
+                    pool = stack.enter_context(ThreadPoolExecutor(n_threads, "gramfit-csv"))
+                pending.append((chunk, pool.submit(parse, chunk).result))
+                if len(pending) > 2 * n_threads:
+                    yield pending.popleft()
+        except (Unreadable, ValueError):
+            yield from pending  # they come before the fault
+            raise
+        yield from pending
 
 
 class CsvTable(Table):
+    is_text = True
+
     def __init__(self, path: Path, wanted: Sequence[str], options: CsvOptions) -> None:
         self.path, self.label, self._options = path, str(path), options
-        self._header = find_header(path, wanted, options) or Header(0, ",", [], [], False)
-        self.names = self._header.names
-        self._needs_copy = not options.is_utf8 or path.suffix.lower() in set(COMPRESSIONS) - {".gz"}
+        self._header = find_header(path, wanted, options) or Header(0, 0, [], Grammar(",", 0, False), [])
+        self.names, self.doubt = self._header.names, self._header.doubt
+        self._counts: list[int] = []  # of the rows in each chunk so far
         self._is_first_reading = True
 
     def default_columns(self) -> list[str]:
-        for position, name in enumerate(self.names):
-            if not name and any(any(row[position : position + 1]) for row in self._header.sample):
-                warn(f"Column {position + 1} of {self.label} has no name, so it is not a feature.", UserWarning)
+        for position in self._header.unnamed:
+            warn(f"Column {position + 1} of {self.label} has no name, so it is not a feature.", UserWarning)
+        return self.own_columns()
+
+    def own_columns(self) -> list[str]:
         return [name for name in self.names if name]
 
     def place(self, row: int) -> str:
-        if row <= _MOST_ROWS_RECOUNTED:
-            with contextlib.suppress(csv.Error, ValueError), self._options.open(self.path) as text:
-                reader = csv.reader(itertools.islice(text, self._header.line, None), delimiter=self._header.separator)
-                lines = (reader.line_num for cells in reader if len(self.names) == 1 or "".join(cells).strip())
-                for line in itertools.islice(lines, row + 1, None):
-                    return f"row {row} (line {self._header.line + line}) of {self.label}"
-        return super().place(row)
+        return f"row {row} (line {self._find(row).line}) of {self.label}"
 
     def batches(self, reading: Reading) -> Iterator[list[pa.Array]]:
-        parsers = [
-            None if is_labels else NumberColumn(self.names[position], self._options, self.place)
-            for position, is_labels in reading.columns.items()
-        ]
+        if len(reading.columns) > MOST_COLUMNS:
+            fault = f"{len(reading.columns):,} columns of {self.label} are needed, and the limit is {MOST_COLUMNS:,}."
+            raise ValueError(Message(fault, CHOOSE_COLUMNS))
+        with contextlib.closing(self._parsed(reading)) as parsed:
+            for columns in regrouped(parsed, reading.batch_rows // _BATCH_SHARE):
+                for k, is_labels in enumerate(reading.columns.values()):
+                    if is_labels:
+                        columns[k] = labels(columns[k], self._options.marks)
+                yield columns
 
-        def parse(parser: NumberColumn | None, text: pa.Array) -> pa.Array:
-            return parser.parse(text, first_row) if parser else labels(text, self._options)
+    def _chunks(self) -> Generator[bytes, None, None]:
+        with contextlib.closing(line_blocks(self.path, self._options.encoding)) as blocks:
+            yield from self._header.grammar.chunks(below(blocks, self._header.end))
 
-        first_row = 0
-        with contextlib.closing(self._text(reading)) as text, ThreadPoolExecutor(reading.n_threads) as pool:
-            batches = text if len(self.names) > 1 else _without_blank_end(text)
-            for columns in regrouped(batches, reading.batch_rows // _TEXT_BULK):
-                yield list(pool.map(parse, parsers, columns))
-                first_row += len(columns[0])
+    def _parsed(self, reading: Reading) -> Generator[list[pa.Array], None, None]:
+        reader, count = ChunkReader(self.names, self._header.grammar, self._options, reading), 0
+        self._counts = []
+        results = _parsed_ahead(self._chunks(), reader.parse, min(reading.n_threads, _MOST_THREADS))
+        with contextlib.closing(results):
+            try:
+                for chunk, result in results:
+                    parsed = self._within_n_rows(chunk, result, reader, count)
+                    self._counts.append(parsed.n_rows)
+                    for position, examples in parsed.examples.items():
+                        reader.numbers[position].note(examples, count, self.place)
+                    yield parsed.columns
+                    count += parsed.n_rows
+                    if count == self._options.n_rows:
+                        break
+            except NotANumber as fault:
+                row = count + fault.row
+                ending = self._ending(row) if self._find(row).follows_blank else ""
+                raise fault.column.refusal(fault, self.place(row), not count, ending) from None
+            except Ragged as fault:
+                raise self._ragged(count + fault.row, fault.n_fields) from None
+            except Unreadable as fault:
+                raise ValueError(fault.at(self._lines_before(len(self._counts))[0] + 1, self.path)) from None
         if self._is_first_reading:
             self._is_first_reading = False
-            for parser in filter(None, parsers):
-                parser.finish()
+            has_commas = any("comma" in column.examples for column in reader.numbers.values())
+            for column in reader.numbers.values():
+                column.warn_of_doubts(has_commas, self.place)
 
-    def _text(self, reading: Reading) -> Generator[pa.RecordBatch, None, None]:
-        """Batches of text: from the file itself for as long as DuckDB can read it, and then from a tidy copy."""
-        done = 0
-        if not self._needs_copy:
-            try:
-                for batch in self._query(self.path, reading, 0):
-                    done += batch.num_rows
-                    yield batch
-                self._check_archive()
-                return
-            except _Unreadable as error:
-                line = re.search(r"Original Line: ?(.*)\n+Expected Number", str(error))
-                if line and not is_blank(line[1]) and "\r" not in line[1]:
-                    raise self._refusal(error) from None
-                self._needs_copy = True
-        with tempfile.TemporaryDirectory(prefix="gramfit-") as folder:
-            try:
-                yield from self._query(self._tidy_copy(Path(folder)), reading, done)
-            except _Unreadable as error:
-                raise self._refusal(error) from None
+    def _within_n_rows(self, chunk: bytes, result: Callable[[], Parsed], reader: ChunkReader, count: int) -> Parsed:
+        """What lies below the last row wanted may be anything."""
+        if self._options.n_rows is None:
+            return result()
+        with contextlib.suppress(NotANumber, Ragged):
+            if count + (parsed := result()).n_rows <= self._options.n_rows:
+                return parsed
+        rows = itertools.islice(self._header.grammar.rows(chunk), self._options.n_rows - count)
+        return reader.parse(b"".join(row[0] for row, _ in rows))
 
-    def _check_archive(self) -> None:
-        """DuckDB does not look at gzip's checksum, and a flipped bit may still leave a number."""
-        if self.path.suffix.lower() == ".gz" and self._is_first_reading:
-            with self._options.open(self.path) as text:
-                while text.buffer.read(2**22):
-                    pass
+    def _lines_before(self, number: int) -> tuple[int, Iterator[bytes]]:
+        """The lines before a chunk, and the chunks from there. Lines are counted only for a message."""
+        chunks = self._chunks()
+        return self._header.end + sum(map(count_lines, itertools.islice(chunks, number))), chunks
 
-    def _tidy_copy(self, folder: Path) -> Path:
-        """The same lines in UTF-8, with one kind of line end, and nothing on blank lines or in the title."""
-        path, padding = folder / "rows.csv", f" \t\n\xa0{self._header.separator}"
-        with self._options.open(self.path) as text, path.open("w", encoding="utf-8", newline="\n") as copy:
-            copy.writelines("\n" for _ in itertools.islice(text, self._header.line))
-            copy.writelines(line if line.strip(padding) else "\n" for line in text)
-        return path
+    def _find(self, row: int) -> _Whereabouts:
+        ends = [0, *itertools.accumulate(self._counts)]
+        number = sum(end <= row for end in ends) - 1
+        n_lines, chunks = self._lines_before(number)
+        grammar = self._header.grammar
+        for found, follows_blank in itertools.islice(grammar.rows(next(chunks, b"")), row - ends[number], None):
+            return _Whereabouts(n_lines + grammar.line_of(found) + 1, found[1], follows_blank)
+        raise ValueError(f"{self.label} changed while it was being read.")
 
-    def _query(self, path: Path, reading: Reading, offset: int) -> Iterator[pa.RecordBatch]:
-        cells = [f"c{k}" for k in range(len(self.names))]  # no text of the user's is part of the query
-        filled = " OR ".join(f"trim({cell}, ' \t\xa0') <> ''" for cell in cells) if len(cells) > 1 else "true"
-        # Without strict mode, a row's extra fields vanish, and an open quote swallows the rows after it.
-        query = f"""
-            SELECT {", ".join(cells[position] for position in reading.columns)}
-            FROM read_csv({_SOURCE}, escape=getvariable('escape'), auto_detect=false, strict_mode=true,
-                          buffer_size=8000000,
-                          columns={{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}})
-            WHERE {filled}
-        """
-        with _connected(reading.n_threads) as connection:
-            # Variables, because a query with parameters is not streamed.
-            connection.execute("SET VARIABLE path = ?", [glob.escape(str(path.absolute()))])
-            connection.execute("SET VARIABLE separator = ?", [self._header.separator])
-            connection.execute("SET VARIABLE skip = ?", [self._header.line])
-            connection.execute("SET VARIABLE escape = ?", [self._escape(connection)])
-            batches = iter(connection.sql(query).to_arrow_reader(reading.batch_rows // _TEXT_BULK))
-            first: Any = next(batches, None)
-            self._require_header(first, reading)
-            offset += 1  # the header
-            for batch in itertools.chain([first], batches):
-                yield batch.slice(min(offset, batch.num_rows))
-                offset = max(0, offset - batch.num_rows)
+    def _ending(self, row: int) -> str:
+        return Message(" If the table ends above it, pass ", Option("n_rows", row), ".") if row else ""
 
-    def _escape(self, connection: Any) -> str:
-        if self._header.has_backslashed_quotes:
-            with contextlib.suppress(duckdb.Error):
-                if connection.execute(f"SELECT Escape FROM sniff_csv({_SOURCE})").fetchone()[0] == "\\":
-                    return "\\"
-        return '"'
-
-    def _require_header(self, batch: pa.RecordBatch | None, reading: Reading) -> None:
-        found = [] if batch is None else [column[0].as_py() or "" for column in batch.columns]
-        if [re.sub(r"\W", "", cell) for cell in found] != [re.sub(r"\W", "", self.names[k]) for k in reading.columns]:
-            raise _Unreadable(f"line {self._header.line + 1} was taken for the header, but it is not a whole row")
-
-    def _refusal(self, error: Exception) -> ValueError:
-        text = str(error)
-        line = re.search(r"Error on Line: (\d+)\s+Original Line: ?(.*)", text)
-        if not line:
-            return ValueError(f"{self.label} cannot be read as CSV: {text.splitlines()[0]}")
-        where = f"Line {line[1]} of {self.label}, {line[2].strip()[:80]!r},"
-        if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
-            amount = "more" if int(counts[2]) > int(counts[1]) else "fewer"
-            return ValueError(
-                f"{where} has {amount} fields than the {len(self.names)} of the header on line "
-                f"{self._header.line + 1}. Correct or remove it. If the header is on another line, pass skip_rows=."
-            )
-        if "unterminated quote" in text:
-            return ValueError(f"{where} has a quote that is not closed, or not doubled.")
-        return ValueError(f"{where} cannot be read: {text[line.end() :].strip().splitlines()[0]}")
-
-
-def _without_blank_end(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """In a file of one column a blank line is a missing value, unless nothing follows it."""
-    held: list[pa.RecordBatch] = []
-    for batch in batches:
-        filled = pc.indices_nonzero(pc.not_equal(pc.utf8_trim_whitespace(batch.column(0)), ""))
-        stop = filled[-1].as_py() + 1 if len(filled) else 0
-        if stop:
-            yield from (*held, batch.slice(0, stop))
-            held = []
-        held.append(batch.slice(stop))
+    def _ragged(self, row: int, n_fields: int) -> ValueError:
+        found, width = self._find(row), len(self.names)
+        source = f"the header on line {self._header.line + 1}" if self._options.names is None else "the names given"
+        fault = (
+            f"Line {found.line} of {self.label}, {shown(found.text)}, has {'more' if n_fields > width else 'fewer'} "
+            f"fields than the {width} of {source}. Correct or remove it."
+        )
+        elsewhere = Message(" If the header is on another line, pass ", Option("skip_rows"), ".")
+        return ValueError(Message(fault, self._ending(row) or elsewhere))
