@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ._models.linear import LinearRegression as LinearRegression
     from ._models.ridge import Ridge as Ridge
     from ._models.ridge_cv import RidgeCV as RidgeCV
+    from ._score import score_files as score_files
 
 __version__ = "0.1.0"
 
@@ -52,6 +53,7 @@ _EXPORTS = {
     "_api.rolling": ("fit_rolling",),
     "_api.moments": ("Moments", "accumulate"),
     "_api.scan": ("scan",),
+    "_score": ("score_files",),
     "_load": ("load",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -3,9 +3,14 @@
 import contextlib
 import errno
 import os
+import signal
 import stat
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def _refusal(code: int, path: object, reason: str) -> OSError:
@@ -38,6 +43,36 @@ def _sync(path: Path, flags: int) -> None:
 
 
 @contextlib.contextmanager
+def _removed_if_ended(temporary: Path) -> Iterator[None]:
+    """A signal that would end the process still does, after the file has gone. A program's own handlers stay."""
+
+    def end(number: int, _: object) -> None:
+        temporary.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    is_allowed = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in _ENDINGS if is_allowed and signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, end)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _create(temporary: Path, permissions: int | None, shown: object) -> None:
+    try:
+        mode = 0o666 if permissions is None else permissions | 0o600
+        os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+    except FileNotFoundError:
+        raise _refusal(errno.ENOENT, shown, f"the folder {str(temporary.parent)!r} does not exist") from None
+    except OSError as error:
+        raise _refusal(error.errno or errno.EIO, shown, f"{error.strerror} in {str(temporary.parent)!r}") from None
+
+
+@contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield an empty file beside `path`. It takes that name if the block succeeds, and is removed if not.
 
@@ -49,21 +84,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     permissions = _permissions_to_keep(target, path)
     # Hidden, and with a suffix of its own, so that a reader of the folder does not take it for data.
     temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-    try:
-        mode = 0o666 if permissions is None else permissions | 0o600
-        os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
-    except FileNotFoundError:
-        raise _refusal(errno.ENOENT, path, f"the folder {str(target.parent)!r} does not exist") from None
-    except OSError as error:
-        raise _refusal(error.errno or errno.EIO, path, f"{error.strerror} in {str(target.parent)!r}") from None
-    try:
-        yield temporary
-        _sync(temporary, os.O_RDWR)
-        if permissions is not None:
-            os.chmod(temporary, permissions)
-        os.replace(temporary, target)
-    except BaseException:
-        temporary.unlink(missing_ok=True)
-        raise
+    with _removed_if_ended(temporary):
+        _create(temporary, permissions, path)
+        try:
+            yield temporary
+            _sync(temporary, os.O_RDWR)
+            if permissions is not None:
+                os.chmod(temporary, permissions)
+            os.replace(temporary, target)
+        except BaseException as error:
+            temporary.unlink(missing_ok=True)
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise _refusal(error.errno, path, os.strerror(error.errno)) from None
+            raise
     with contextlib.suppress(OSError):  # not every system can sync a folder, and the file is already in place
         _sync(target.parent, os.O_RDONLY)

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -16,7 +17,7 @@ _FIT_EXAMPLES = """examples:
 """
 _PREDICT_EXAMPLES = """examples:
   gramfit predict fare.model today.csv
-  gramfit predict fare.model today.parquet --out fares.parquet
+  gramfit predict fare.model trips/ --keep id --missing null --interval 0.95 --out fares.parquet
 """
 
 
@@ -36,14 +37,24 @@ def _names(text: str) -> list[str]:
     return names
 
 
-def _alpha(text: str) -> float | str:
+def _number(text: str) -> float:
     try:
-        value = float(text)
+        return float(text)
     except ValueError:
-        value = math.nan
+        return math.nan
+
+
+def _alpha(text: str) -> float | str:
+    value = _number(text)
     if text != "auto" and not 0 <= value < math.inf:
         raise argparse.ArgumentTypeError(f"expected auto or a number of at least 0, got {text!r}")
     return text if text == "auto" else value
+
+
+def _probability(text: str) -> float:
+    if not 0 < (value := _number(text)) < 1:
+        raise argparse.ArgumentTypeError(f"expected a number between 0 and 1, got {text!r}")
+    return value
 
 
 def _count(text: str) -> int:
@@ -53,10 +64,16 @@ def _count(text: str) -> int:
 
 
 def _add_csv_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group(
-        "CSV files", "The separator is detected: comma, semicolon, tab or bar."
-    ).add_argument
-    add("--decimal", choices=[".", ","], default=".", metavar="MARK", help="the decimal mark, . or , (default: .)")
+    add = parser.add_argument_group("CSV files").add_argument
+    add(
+        "--separator",
+        type=lambda text: text.replace("\\t", "\t"),
+        metavar="S",
+        help="' ' is any run of blanks (default: comma, semicolon, tab or bar, by the header)",
+    )
+    add("--names", type=_names, metavar="A,B", help="all the columns of files that have no header")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: . and between semicolons , too)")
+    add("--thousands", choices=[",", ".", " ", "'"], metavar="MARK", help="between digits; allows currency signs too")
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     add(
         "--na-values",
@@ -66,6 +83,11 @@ def _add_csv_options(parser: argparse.ArgumentParser) -> None:
         help="more marks for a missing value, beside an empty cell, NA, N/A, #N/A, NaN and NULL",
     )
     add("--skip-rows", type=_count, metavar="N", help="the number of lines above the header")
+    add("--n-rows", type=_count, metavar="N", help="read at most this many rows of each file")
+
+
+def csv_arguments(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in messages.CSV_OPTIONS}
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
@@ -96,9 +118,29 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model from gramfit fit --save")
-    parser.add_argument("file", metavar="FILE", help="Parquet or CSV with the model's columns, in any order")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="files, folders or patterns with the model's columns")
     parser.add_argument("--out", metavar="FILE", help="a .csv, .csv.gz or .parquet file (default: standard output)")
+    add = parser.add_argument
+    add("--keep", type=_names, action="extend", metavar="A,B", help="columns to copy as they are, such as an id")
+    add(
+        "--missing",
+        choices=["error", "null"],
+        default="error",
+        help="null leaves a prediction empty for a missing value, an unseen level or an unseen key (default: error)",
+    )
+    add("--interval", type=_probability, metavar="P", help="add the bounds that hold a new value with probability P")
     _add_csv_options(parser)
+
+
+def _with_marks_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take -200,-999 for an option."""
+    result: list[str] = []
+    for argument in arguments:
+        if result[-1:] == ["--na-values"] and not (argument.startswith("--") and argument[2:3].isalpha()):
+            result[-1] += f"={argument}"
+        else:
+            result.append(argument)
+    return result
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -113,12 +155,12 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
     fit = command("fit", "fit a model to Parquet or CSV files, in bounded memory", _FIT_EXAMPLES)
     _add_fit(fit)
-    _add_predict(command("predict", "write a saved model's prediction for each row of a file", _PREDICT_EXAMPLES))
+    _add_predict(command("predict", "write a saved model's prediction for each row of some files", _PREDICT_EXAMPLES))
     command("demo", "fit some sample data, and show the results").add_argument(
         "--plot", metavar="PNG", help="draw them"
     )
     command("warm", "compile the kernels now, so that no later call waits for that")
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(_with_marks_attached(sys.argv[1:] if arguments is None else arguments))
     if options.command == "fit":
         if options.alpha is not None and options.model not in ("ridge", "lasso"):
             fit.error("--alpha needs --model ridge or --model lasso")

@@ -6,17 +6,18 @@ import sys
 
 from .._errors import Option, message_of
 
-_CSV_FLAGS = {name: f"--{name.replace('_', '-')}" for name in ("decimal", "encoding", "na_values", "skip_rows")}
+CSV_OPTIONS = "decimal", "encoding", "na_values", "skip_rows", "separator", "names", "thousands", "n_rows"
 _FLAGS = {
-    "fit": _CSV_FLAGS | {"features": "--features", "categorical": "--categorical"},
-    "predict": _CSV_FLAGS,
+    "fit": {*CSV_OPTIONS, "features", "categorical", "save", "plot"},
+    "predict": {*CSV_OPTIONS, "out", "keep", "interval"},
+    "demo": {"plot"},
 }
-_SWITCHES = {("fit", "missing", "drop"): "--drop-missing"}
+_SWITCHES = {("fit", "missing", "drop"): "--drop-missing", ("predict", "missing", "null"): "--missing null"}
 
 
 def _spelling(command: str, option: Option) -> str | None:
-    flag = _FLAGS.get(command, {}).get(option.name)
-    if flag is None:
+    flag = f"--{option.name.replace('_', '-')}"
+    if option.name not in _FLAGS.get(command, ()):
         return _SWITCHES.get((command, option.name, str(option.value)))
     if option.value is None:
         return flag

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._core.inference.summary import printable
+from .._core.inference.uncertainty import Uncertainty
+from .models import Model
 
 _TITLES = {
     "ols": "Least squares",
@@ -34,12 +36,14 @@ def _plain(value: Any) -> Any:
 
 
 class Report:
-    def __init__(self, kind: str, model: Any, target: str, n_dropped: int) -> None:
-        self._kind, self._target, self._n_dropped = kind, target, n_dropped
-        self._names, self._n_samples = model.moments_.feature_names, model.moments_.n_samples
-        has_residuals = kind == "ols" and self._n_samples > model.rank_ + 1
-        self._summary = model.summary() if has_residuals else None
-        self._columns = {"coef": np.append(model.intercept_, model.coef_)}  # the intercept, then the features
+    def __init__(self, fitted: Model, n_dropped: int) -> None:
+        kind, fit, sums = fitted.kind, fitted.fit, fitted.fit.sums_for("A report")
+        self._kind, self._target, self._n_dropped = kind, (sums.targets.names or ("y",))[0], n_dropped
+        self._names, self._n_samples = sums.expansion.feature_names, sums.n_samples
+        has_residuals = kind == "ols" and self._n_samples > fit.results["rank"] + 1
+        self._summary = Uncertainty(fit, "summary").summary() if has_residuals else None
+        self._columns = {"coef": fit.solution.coefficients[0]}  # the intercept, then the features
+        model: Any = None if kind == "ols" else fitted.estimator()
         self._figures: dict[str, Any] = {}
         if self._summary is not None:
             self._columns |= {name: getattr(self._summary, name) for name in ("std_err", "p_value")}

@@ -12,6 +12,9 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from .._api import checks
 from .._api.binding import expansion_of, require_basis
 from .._api.moments import Moments
+from .._api.scorer import Scorer, no_interval
+from .._core.data.block import Block
+from .._core.passes.rows import BlockRows
 from .._bases import fitted_basis
 from .._bases.base import Basis
 from .._core.basis.expansion import Expansion
@@ -148,6 +151,18 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         """
         solution = self._fitted.solution
         return solution.targets.shaped(predict(self._query_rows(X), solution, self.n_threads)).T
+
+    def _scorer(self, interval: float | None) -> Scorer:
+        solution = self._fitted.solution
+        if interval is not None and not hasattr(self, "predict_interval"):
+            raise no_interval(f"a {type(self).__name__}")
+
+        def predicted(block: Block, places: np.ndarray) -> np.ndarray:
+            rows = BlockRows(block, solution.expansion.input_names)
+            ends = () if interval is None else self.predict_interval(rows, level=interval)
+            return np.vstack([predict(rows, solution, self.n_threads), *(end.T for end in ends)])
+
+        return Scorer(solution.expansion, solution.targets, predicted)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination R² of the predictions, as in scikit-learn.

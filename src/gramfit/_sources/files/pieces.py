@@ -3,21 +3,24 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..._core.data.block import Block, Columns, NamedColumns
-from ..._core.data.labels import Labels
+from ..._core.data.labels import Flags, Labels, as_level
+from ..._core.basis.expansion import Expansion
+from ..._core.passes.rows import Result
 from ..._errors import Advice, Message, Option, message_of
 from ..arrays import numbers
-from ..frames import arrow_coding
 from .advice import AS_CATEGORIES, LEAVE_OUT
+from .buffers import coding_of, from_numbers, nulls_of, values_of
 from .tables import Table
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_TRUTHS = {"false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0}
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,22 @@ class Roles:
     labels: frozenset[int]
     targets: tuple[str, ...] = ()
     weight: str | None = None
+    keys: tuple[str, ...] = ()  # of groups
+    copied: tuple[str, ...] = ()  # wanted just as they are
+    truths: frozenset[str] = frozenset()  # labels that are booleans, however a file spells them
 
     @functools.cached_property
     def used(self) -> dict[str, bool]:
         """The columns to read, and whether each is used only as labels."""
         used = {self.inputs[k]: k not in self.numbers for k in sorted(self.numbers | self.labels)}
-        return used | dict.fromkeys(self.targets if self.weight is None else (*self.targets, self.weight), False)
+        used |= dict.fromkeys(self.targets if self.weight is None else (*self.targets, self.weight), False)
+        return used | {name: True for name in self.keys if name not in used}
+
+
+def truths_of(expansion: Expansion) -> frozenset[str]:
+    """The inputs whose levels are booleans."""
+    terms = (term for term in expansion.indicators if {type(level) for level in term.levels} == {bool})
+    return frozenset(expansion.column_labels[term.columns[0]] for term in terms)
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -49,9 +62,10 @@ def _as_numbers(array: pa.Array) -> np.ndarray:
         array = array.dictionary_decode()
     if pa.types.is_decimal(array.type):
         array = array.cast(pa.string()).cast(pa.float64())  # the direct cast is not correctly rounded
-    elif pa.types.is_null(array.type) or (pa.types.is_boolean(array.type) and array.null_count):
-        array = array.cast(pa.float64())
-    return numbers(array.to_numpy(zero_copy_only=False), "A column")
+    if array.null_count == len(array):
+        return np.full(len(array), np.nan)
+    values = numbers(values_of(array), "A column")
+    return np.where(nulls_of(array), np.nan, values) if array.null_count else values
 
 
 def _missing(array: pa.Array) -> np.ndarray | None:
@@ -59,7 +73,7 @@ def _missing(array: pa.Array) -> np.ndarray | None:
         values = _as_numbers(array)
         mask = np.isnan(values) if values.dtype.kind == "f" else None
     else:
-        mask = array.is_null().to_numpy(zero_copy_only=False)
+        mask = nulls_of(array) if array.null_count else None
     return mask if mask is not None and mask.any() else None
 
 
@@ -70,20 +84,23 @@ class Piece:
     table: Table
     first_row: int  # in the table
     kept: np.ndarray | None = None  # each row's position before others were dropped
+    copies: Sequence[pa.Array] = ()  # of `roles.copied`, with the dropped rows too
 
     @property
     def n_rows(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def without_missing(self) -> tuple["Piece", dict[str, int]]:
-        """The complete rows, and how many values each column lacked."""
-        masks = {name: mask for name, array in self.columns.items() if (mask := _missing(array)) is not None}
+    def gaps(self) -> dict[str, np.ndarray]:
+        """For each column that lacks values, the rows that do."""
+        return {name: mask for name, array in self.columns.items() if (mask := _missing(array)) is not None}
+
+    def without(self, masks: Iterable[np.ndarray]) -> "Piece":
+        masks = list(masks)
         if not masks:
-            return self, {}
-        kept = np.flatnonzero(~functools.reduce(np.logical_or, masks.values()))
-        columns = {name: array.take(kept) for name, array in self.columns.items()}
-        counts = {name: int(mask.sum()) for name, mask in masks.items()}
-        return dataclasses.replace(self, columns=columns, kept=kept), counts
+            return self
+        rows = np.flatnonzero(~functools.reduce(np.logical_or, masks))
+        columns = {name: array.take(from_numbers(rows)) for name, array in self.columns.items()}
+        return dataclasses.replace(self, columns=columns, kept=rows if self.kept is None else self.kept[rows])
 
     def block(self) -> Block:
         roles, unused = self.roles, np.broadcast_to(0.0, self.n_rows)
@@ -91,6 +108,9 @@ class Piece:
         targets = NamedColumns(list(map(self._column, roles.targets)), roles.targets) if roles.targets else None
         weights = None if roles.weight is None else NamedColumns([self._column(roles.weight)], (roles.weight,))
         return Block(Columns(inputs), targets, weights, self.first_row if self.kept is None else 0)
+
+    def keys(self) -> list[np.ndarray | Labels]:
+        return list(map(self._column, self.roles.keys))
 
     def numbers(self, name: str) -> np.ndarray:
         array = self.columns[name]
@@ -102,11 +122,22 @@ class Piece:
 
     def _column(self, name: str) -> np.ndarray | Labels:
         array = self.columns[name]
+        if name in self.roles.truths and self.roles.used[name] and array.type != pa.bool_():
+            return self._truths(name)
         if not self.roles.used[name] or _is_numeric(array.type) or pa.types.is_nested(array.type):
             return self.numbers(name)
-        return Labels(len(array), lambda: arrow_coding(array), lambda: self._refusal(name))
+        return Labels(len(array), lambda: coding_of(array), lambda: self._refusal(name))
 
-    def _place(self, row: int) -> str:
+    def _truths(self, name: str) -> np.ndarray:
+        codes, values = coding_of(self.columns[name])
+        levels = [*map(as_level, values), None]
+        found = np.array([np.nan if each is None else _TRUTHS.get(str(each).lower(), -1.0) for each in levels])[codes]
+        for row in np.flatnonzero(found < 0)[:1]:
+            fault = f"Column {name!r} has {levels[codes[row]]!r} at {self.place(row)}"
+            raise ValueError(f"{fault}, but elsewhere it holds True and False.")
+        return found.view(Flags) if np.isnan(found).any() else found.astype(bool)
+
+    def place(self, row: int | np.integer) -> str:
         return self.table.place(self.first_row + int(row if self.kept is None else self.kept[row]))
 
     def _refusal(self, name: str) -> Exception:
@@ -115,17 +146,24 @@ class Piece:
         if array.type not in (pa.string(), pa.large_string()):
             fault = f"Column {name!r} of {self.table.label} holds {array.type}, not numbers. Convert it to numbers."
             return TypeError(Message(fault, LEAVE_OUT))
-        words = array.unique().drop_null().to_pylist()
-        word = next((word for word in words if not _NUMBER.fullmatch(word)), words[0])
-        fault = f"Column {name!r} has the text {word[:60]!r} at {self._place(pc.index(array, word).as_py())}."
+        codes, words = coding_of(array)
+        code = next((code for code, word in enumerate(words) if not _NUMBER.fullmatch(word)), 0)
+        fault = f"Column {name!r} has the text {words[code][:60]!r} at {self.place((codes == code).argmax())}."
         return ValueError(Message(fault, " Numbers must be stored as numbers.", AS_CATEGORIES, LEAVE_OUT))
 
-    def explained(self, error: ValueError) -> ValueError:
+    def worked(self, work: Callable[[Block], Result]) -> Result:
+        block = self.block()
+        try:
+            return work(block)
+        except ValueError as error:
+            raise self._explained(error) from None
+
+    def _explained(self, error: ValueError) -> ValueError:
         """An error from a pass over this piece's block, with its place in the table."""
         weights = None if self.roles.weight is None else self.numbers(self.roles.weight)
         faults = []
         for name, array in self.columns.items():
-            values = _as_numbers(array) if _is_numeric(array.type) else np.where(array.is_null(), np.nan, 0.0)
+            values = _as_numbers(array) if _is_numeric(array.type) else np.where(nulls_of(array), np.nan, 0.0)
             is_bad = ~np.isfinite(values) | ((values < 0) & (name == self.roles.weight))
             rows = np.flatnonzero(is_bad if weights is None else is_bad & (weights != 0))
             faults += [(row, name, values[row]) for row in rows[:1]]
@@ -135,7 +173,7 @@ class Piece:
         row, name, value = min(faults, key=lambda fault: fault[0])
         if np.isnan(value):
             advice = Advice(" Pass ", Option("missing", "drop"), " to leave out such rows.")
-            fault = f"Column {name!r} has a missing value (null or NaN) at {self._place(row)}."
+            fault = f"Column {name!r} has a missing value (null or NaN) at {self.place(row)}."
             return ValueError(Message(fault, advice))
         what = f"a negative weight, {value}," if np.isfinite(value) else "infinity"
-        return ValueError(f"Column {name!r} has {what} at {self._place(row)}.")
+        return ValueError(f"Column {name!r} has {what} at {self.place(row)}.")

@@ -18,7 +18,6 @@ from ..._core.passes.sums import Targets
 from ..._core.passes.tally import Request, Tally, block_levels, tally_block
 from ..._errors import warn
 from ..._threads import thread_count
-from .names import positions_of
 from .pieces import Piece, Roles
 from .progress import Progress
 from .tables import Reading, Table
@@ -31,6 +30,7 @@ class ScannedRows(Rows):
     def __init__(
         self, tables: list[Table], roles: Roles, targets: Targets, drops_missing: bool, n_threads: int | None
     ) -> None:
+        roles = _with_truths(roles, tables)
         self.n_inputs, self.names, self.targets, self.roles = len(roles.inputs), roles.inputs, targets, roles
         self.is_repeatable = all(table.is_repeatable for table in tables)
         self.watch: Callable[[Piece], None] | None = None  # is shown every piece of the first pass
@@ -51,8 +51,12 @@ class ScannedRows(Rows):
         for number, (table, reading) in enumerate(self._readings, 1):
             first_row = 0
             for columns in table.batches(reading):
-                yield number, Piece(self.roles, dict(zip(self.roles.used, columns, strict=True)), table, first_row)
+                yield number, self._piece(columns, table, first_row)
                 first_row += len(columns[0])
+
+    def _piece(self, columns: list[pa.Array], table: Table, first_row: int) -> Piece:
+        used = self.roles.used
+        return Piece(self.roles, dict(zip(used, columns, strict=False)), table, first_row, None, columns[len(used) :])
 
     def _read(self) -> Generator[Piece, None, None]:
         is_first, count = not self._has_been_read, 0
@@ -64,10 +68,11 @@ class ScannedRows(Rows):
             for number, whole in pieces:
                 count += whole.n_rows
                 progress.show(count, number)
-                piece, gaps = whole.without_missing() if self._drops_missing else (whole, {})
+                gaps = whole.gaps() if self._drops_missing else {}
+                piece = whole.without(gaps.values())
                 if is_first:
                     self.n_dropped += whole.n_rows - piece.n_rows
-                    self.gaps.update(gaps)
+                    self.gaps.update({name: int(mask.sum()) for name, mask in gaps.items()})
                 if count <= reading.batch_rows:
                     held.append(piece)
                 else:
@@ -82,7 +87,7 @@ class ScannedRows(Rows):
             )
         self._has_been_read, self._total = True, count
         if not count:
-            held.append(Piece(self.roles, dict.fromkeys(self.roles.used, pa.array([], pa.float64())), table, 0))
+            held.append(self._piece(_no_rows(table, reading), table, 0))
             yield held[0]
         self._held = held or None
 
@@ -90,6 +95,9 @@ class ScannedRows(Rows):
         yield from self._held or self._begun or self._read()
 
     def map(self, work: Callable[[Block], Result]) -> Generator[Result, None, None]:
+        return self.map_pieces(lambda piece: piece.worked(work))
+
+    def map_pieces(self, work: Callable[[Piece], Result]) -> Generator[Result, None, None]:
         """One pass. The reading stays on the caller's thread, to which a stream may be tied."""
         with contextlib.closing(self._pieces()) as pieces, ThreadPoolExecutor(1, "gramfit-scan") as worker:
             pending: collections.deque[Future[Result]] = collections.deque()
@@ -101,7 +109,7 @@ class ScannedRows(Rows):
                         earlier.result()  # its fault, if it has one, comes first in the file
                     raise
                 if piece is not None:
-                    pending.append(worker.submit(_worked, work, piece))
+                    pending.append(worker.submit(work, piece))
                 while len(pending) > (piece is not None):
                     yield pending.popleft().result()
                 if piece is None:
@@ -126,7 +134,7 @@ class ScannedRows(Rows):
                 UserWarning,
             )
         self._begun = itertools.chain(head, pieces)
-        return _worked(work, head[0])
+        return head[0].worked(work)
 
     def with_levels(self, expansion: Expansion) -> Expansion:
         """Costs no pass: `tally` adds the levels as it meets them."""
@@ -153,16 +161,22 @@ class ScannedRows(Rows):
 
 
 def _reading(table: Table, roles: Roles, n_threads: int) -> Reading:
-    positions = positions_of(list(roles.used), table.names, table.label)
+    positions = table.positions(list(roles.used))
     for position, count in collections.Counter(positions).items():
         if count > 1:
             raise ValueError(f"Column {table.names[position]!r} of {table.label} would have to stand for two columns.")
-    return Reading(dict(zip(positions, roles.used.values(), strict=True)), n_threads)
+    columns = dict(zip(positions, roles.used.values(), strict=True))
+    return Reading(columns, n_threads, tuple(table.positions(roles.copied)) if roles.copied else ())
 
 
-def _worked(work: Callable[[Block], Result], piece: Piece) -> Result:
-    block = piece.block()
-    try:
-        return work(block)
-    except ValueError as error:
-        raise piece.explained(error) from None
+def _no_rows(table: Table, reading: Reading) -> list[pa.Array]:
+    copies = [pa.nulls(0, table.type_of(table.names[k]) or pa.string()) for k in reading.kept]
+    return [pa.nulls(0, pa.float64())] * len(reading.columns) + copies
+
+
+def _with_truths(roles: Roles, tables: list[Table]) -> Roles:
+    """Labels that are booleans in one file are booleans in all, so that True and 1 are one level."""
+    names = [name for name, is_labels in roles.used.items() if is_labels]
+    typed = [table for table in tables if names and pa.bool_() in table.types.values()]
+    pairs = ((name, table.types[own]) for table in typed for name, own in zip(names, table.spelled(names), strict=True))
+    return dataclasses.replace(roles, truths=roles.truths | {name for name, kind in pairs if kind == pa.bool_()})

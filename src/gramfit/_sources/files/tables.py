@@ -52,6 +52,11 @@ class Table:
         """The names as this table spells them."""
         return [self.names[position] for position in self.positions(wanted)]
 
+    def type_of(self, name: str) -> pa.DataType | None:
+        """That of the column's copies, if it is known without reading."""
+        kind = self.types.get(self.spelled([name])[0], pa.string() if self.is_text else None)
+        return None if kind is None else ordinary_type(kind)
+
     def own_columns(self) -> list[str]:
         """Without row labels and the like, which are read only if they are named."""
         return [name for name in self.names if name not in self.index and not name.startswith(_UNNAMED_INDEXES)]

@@ -38,8 +38,8 @@ def _arrow_options(
     types = {str(position): _TYPES[kind] for position, kind in kinds}
     return (
         pyarrow.csv.ReadOptions(use_threads=False, block_size=2**26, column_names=list(map(str, range(width)))),
-        pyarrow.csv.ParseOptions(separator, newlines_in_values=True, ignore_empty_lines=width > 1),
-        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=types, null_values=marks),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=width > 1),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types), null_values=marks),
     )
 
 
@@ -58,7 +58,8 @@ class ChunkReader:
             parsed = self._parsed(chunk)
         except (pa.ArrowInvalid, NotANumber):
             return self._parsed(self._mended(chunk))
-        numbers = (array for position, array in zip(self._reading.columns, parsed.columns, strict=False) if position in self.numbers)
+        used = zip(self._reading.columns, parsed.columns, strict=False)
+        numbers = (array for position, array in used if position in self.numbers)
         if all(array.null_count for array in numbers) and self._grammar.may_have_blank_rows(chunk):
             return self._parsed(self._mended(chunk))
         return parsed

@@ -1,0 +1,141 @@
+"""What every call that reads files shares: the CSV options, and finding the tables and their columns."""
+
+import importlib
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from .._core.passes.sums import Targets
+from .._errors import Message, Option, listing
+from .._sources.files.advice import CHOOSE_COLUMNS
+from .._sources.files.csv.options import THOUSANDS, USUAL_MARKS, CsvOptions
+from .._sources.files.names import folded
+from . import checks
+from .binding import BasisLike, columns_used
+
+if TYPE_CHECKING:
+    from .._sources.files.scanned import ScannedRows
+    from .._sources.files.tables import Table
+
+Names = str | Sequence[str]
+
+
+def require_pyarrow() -> None:
+    try:
+        importlib.import_module("pyarrow")
+    except ImportError as error:
+        raise ImportError(
+            'Reading files needs pyarrow, from the "files" extra. In gramfit\'s checkout, run: pip install ".[files]"'
+        ) from error
+
+
+def names_in(argument: str, value: Any) -> list[str]:
+    names = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{argument} must be column names; got {value!r}.")
+    if not names:
+        raise ValueError(f"{argument} must name at least one column.")
+    return names
+
+
+def _marks(na_values: Any) -> tuple[str, ...]:
+    if na_values is None:
+        return USUAL_MARKS
+    given = list(na_values) if isinstance(na_values, list | tuple | set | frozenset) else [na_values]
+    if not all(isinstance(mark, str | Real) for mark in given):
+        raise TypeError(f"na_values must be text or numbers; got {na_values!r}.")
+    more = tuple(str(mark).strip() for mark in given)
+    return USUAL_MARKS + more if any(more) else ("",)
+
+
+def csv_options(
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    na_values: Any = None,
+    skip_rows: int | None = None,
+    separator: str | None = None,
+    names: Names | None = None,
+    thousands: str | None = None,
+    n_rows: int | None = None,
+) -> CsvOptions:
+    require_pyarrow()
+    checks.choice("decimal", decimal, (".", ",", None))
+    checks.choice("thousands", thousands, (*THOUSANDS, None))
+    checks.integer("skip_rows", skip_rows, least=0, optional=True)
+    checks.integer("n_rows", n_rows, optional=True)
+    try:
+        "a".encode(encoding)
+    except (LookupError, TypeError):
+        raise ValueError(f'encoding must be the name of a text encoding, such as "cp1252"; got {encoding!r}.') from None
+    is_character = isinstance(separator, str) and len(separator) == 1 and separator.isascii()
+    if separator is not None and (not is_character or separator.isalnum() or separator in '\0\r\n"\\.+-'):
+        raise ValueError(f"separator must be one ASCII character that is no part of a number; got {separator!r}.")
+    if thousands is not None and thousands == decimal:
+        raise ValueError(Message(Option("decimal", decimal), " and ", Option("thousands", thousands), " must differ."))
+    decimal = decimal or {",": ".", ".": ","}.get(thousands or "")
+    header = None if names is None else tuple(names_in("names", names))
+    return CsvOptions(decimal, encoding, _marks(na_values), skip_rows, separator, header, thousands, n_rows)
+
+
+def tables_of(source: Any, wanted: Sequence[str], options: CsvOptions) -> "list[Table]":
+    from .._sources.files.opening import open_tables
+
+    return open_tables(source, wanted, options)
+
+
+def other_columns(tables: "list[Table]", taken: Sequence[str]) -> list[str]:
+    """The features when none are named. They must not depend on which file comes first."""
+    from .._sources.files.tables import warn_of_index
+
+    first = tables[0]
+    others = [name for name in first.default_columns() if name not in taken]
+    if not others:
+        raise ValueError(f"There is no column left to be a feature in {first.label}: it has only {listing(taken)}.")
+    warn_of_index(first, taken)
+    known = set(map(folded, first.names))
+    for table in tables[1:]:
+        if more := [name for name in table.own_columns() if folded(name) not in known]:
+            fault = f"{table.label} has columns that {first.label} lacks: {listing(more)}."
+            raise ValueError(Message(fault, CHOOSE_COLUMNS))
+    return others
+
+
+def also_named(table: "Table", basis: BasisLike | None, inputs: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """The partition and index columns that a basis names."""
+    spare = [name for name in table.names if name and name not in taken and name not in inputs]
+
+    def suffice(names: list[str]) -> bool:
+        try:
+            columns_used(basis, (*inputs, *names))
+        except ValueError:
+            return False
+        return True
+
+    if suffice([]) or not suffice(spare):
+        return []
+    return [name for name in spare if not suffice([other for other in spare if other != name])]
+
+
+def scanned_rows(
+    tables: "list[Table]",
+    inputs: Sequence[str],
+    targets: Targets,
+    weight: str | None,
+    basis: BasisLike | None,
+    missing: str,
+    n_threads: int | None,
+) -> "ScannedRows":
+    """The names are spelled as in the first table."""
+    from .._sources.files.pieces import Roles
+    from .._sources.files.scanned import ScannedRows
+
+    assert targets.names is not None
+    seen: set[str] = set()
+    for name in (*targets.names, *inputs):
+        if name in seen:
+            tables[0].positions([name])  # it may be the table that has it twice
+            raise ValueError(f"Column {name!r} is named twice among the target and the features.")
+        seen.add(name)
+    numbers, labels = columns_used(basis, tuple(inputs))
+    roles = Roles(tuple(inputs), frozenset(numbers), frozenset(labels), targets.names, weight)
+    return ScannedRows(tables, roles, targets, missing == "drop", n_threads)

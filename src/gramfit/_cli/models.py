@@ -1,0 +1,54 @@
+"""The command's models. Plain least squares does without its estimator, since scikit-learn takes a second to import."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._api.moments import Moments
+from .._core.fits.accuracy import checked
+from .._core.fits.least_squares import LeastSquares
+from .._core.passes.sums import Sums
+from .._core.solve.fit import Fit
+from .._storage import save_fit
+
+_CLASSES = {
+    "ols": "LinearRegression",
+    "ridge": "Ridge",
+    "bayes": "BayesianRegression",
+    "lasso": "Lasso",
+    "descent": "GradientDescentRegressor",
+}
+
+
+def _class(name: str) -> Any:
+    from .._models.kinds import ESTIMATORS
+
+    return ESTIMATORS[name]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    kind: str  # as --model names it
+    fit: Fit
+    _estimator: Any = None
+
+    def estimator(self) -> Any:
+        return _class(_CLASSES[self.kind])()._adopt(self.fit) if self._estimator is None else self._estimator
+
+    def save(self, path: str) -> None:
+        if self._estimator is None:
+            save_fit(path, _CLASSES[self.kind], {}, self.fit)
+        else:
+            self._estimator.save(path)
+
+
+def fitted(kind: str, alpha: float | str | None, folds: list[Sums]) -> Model:
+    if kind == "ols":
+        return Model(kind, checked(LeastSquares().solve(folds[0])))
+    parts = list(map(Moments, folds))
+    if alpha == "auto":
+        estimator = _class(f"{_CLASSES[kind]}CV")().fit_moments(parts)
+        if kind == "lasso" and estimator.alpha_ == estimator.alphas_.min():
+            estimator.set_params(eps=1e-8).fit_moments(parts)  # columns in unlike units need a longer path
+    else:
+        estimator = _class(_CLASSES[kind])(*([] if alpha is None else [alpha])).fit_moments(parts[0])
+    return Model(kind, estimator._fitted, estimator)

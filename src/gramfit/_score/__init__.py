@@ -1,0 +1,55 @@
+"""`score_files`: a model's predictions for files of any size."""
+
+import os
+from typing import Any
+
+from .._api import checks, files
+from .._api.files import Names
+
+
+def score_files(
+    model: Any,
+    source: Any,
+    out: str | os.PathLike[str],
+    *,
+    keep: Names | None = None,
+    missing: str = "error",
+    interval: float | None = None,
+    n_threads: int | None = None,
+    **csv_options: Any,
+) -> None:
+    """Write a prediction for each row of files or a stream, in their order and in bounded memory.
+
+    Parameters
+    ----------
+    model : fitted model or path
+        Any model, or the file that it was saved to. Its columns are found by name.
+    source : path, list of paths, or stream
+        Whatever `scan` reads.
+    out : str or path
+        A `.parquet`, `.csv` or `.tsv` file; the last two may be compressed, as in `.csv.gz`. It appears only when it
+        is whole. Its columns are those kept, and `prediction`, or `prediction_<target>` for each of several targets.
+    keep : str or sequence of str, optional
+        Columns to copy exactly as they are, such as an id to join on. Those of CSV files stay text.
+    missing : {"error", "null"}, default="error"
+        What to do with a row that has a null, an unseen level or an unseen key. `"null"` leaves its prediction empty,
+        and warns of how many are.
+    interval : float, optional
+        Add the columns `lower` and `upper`: the interval that holds a new observation with this probability.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+    **csv_options
+        `decimal`, `encoding`, `na_values`, `skip_rows`, `separator`, `names`, `thousands` and `n_rows`, as in `scan`.
+    """
+    if not isinstance(out, str | os.PathLike):
+        raise TypeError(f"out must be a file's name, as a string or a Path; got {type(out).__name__}.")
+    checks.choice("missing", missing, ("error", "null"))
+    checks.integer("n_threads", n_threads, optional=True)
+    checks.number("interval", interval, positive=True, optional=True)
+    if interval is not None and interval >= 1:
+        raise ValueError(f"interval must be a probability below 1, such as 0.95; got {interval!r}.")
+    kept = [] if keep is None or (isinstance(keep, list | tuple) and not keep) else files.names_in("keep", keep)
+    dialect = files.csv_options(**csv_options)
+    from .scores import write_scores
+
+    write_scores(model, source, out, kept, missing == "null", interval, dialect, n_threads)

@@ -1,0 +1,105 @@
+"""Write columns as they come."""
+
+import contextlib
+import lzma
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from .._atomic import replacing
+from .._errors import Message, Option
+from .._sources.files.paths import CODECS, OTHER_FORMATS, PARQUET_SUFFIXES, format_suffix
+
+Write = Callable[[list[pa.Array]], object]
+Types = Sequence[Sequence[pa.DataType | None]]  # of the first columns, in each file that says
+
+
+def _text(table: pa.Table, separator: str, quoting: str) -> bytes:
+    text = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+    pyarrow.csv.write_csv(table, text, options)
+    return text.getvalue().to_pybytes()
+
+
+def _text_writer(put: Callable[[bytes], object], names: list[str], separator: str) -> Write:
+    quoted = [name if name.isidentifier() else '"' + name.replace('"', '""') + '"' for name in names]
+    header = [f"{separator.join(quoted)}\n".encode()]  # it waits for the first rows, so an early error prints nothing
+
+    def write(columns: list[pa.Array]) -> None:
+        for name, column in zip(names, columns, strict=True):
+            if pa.types.is_nested(column.type):
+                raise TypeError(f"Column {name!r} holds {column.type}, which CSV cannot. Write a .parquet file.")
+        table = pa.Table.from_arrays(columns, names)
+        try:
+            text = _text(table, separator, "none")
+        except pa.ArrowInvalid:  # pyarrow quotes all text or none
+            text = _text(table, separator, "needed")
+        if len(columns) == 1 and columns[0].null_count:
+            text = re.sub(rb"(?m)^\n", b'""\n', text)  # readers skip a blank line
+        put(b"".join([*header, text]))
+        header.clear()
+
+    return write
+
+
+def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    """Text, unless one type holds all the values as they are."""
+    kinds = kinds - {pa.null()} or kinds
+    if len(kinds) > 1:
+        kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
+    is_widened = all(map(pa.types.is_floating, kinds)) or (all(map(pa.types.is_integer, kinds)) and pa.uint64() not in kinds)
+    if len(kinds) > 1 and not is_widened:
+        return pa.large_string()
+    return pa.unify_schemas([pa.schema([("", kind)]) for kind in kinds], promote_options="permissive").types[0]
+
+
+@contextlib.contextmanager
+def _parquet_writer(file: BinaryIO, names: list[str], types: Types) -> Iterator[Write]:
+    import pyarrow.parquet
+
+    with contextlib.ExitStack() as stack:
+        parquet = None
+
+        def write(columns: list[pa.Array]) -> None:
+            nonlocal parquet
+            if parquet is None:
+                kinds = [column.type for column in columns]
+                kinds[: len(types)] = [_common_type({each or kinds[k] for each in own}) for k, own in enumerate(types)]
+                schema = pa.schema(zip(names, kinds, strict=True))
+                parquet = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=names[: len(types)]))
+            parquet.write_table(pa.Table.from_arrays(columns, names).cast(parquet.schema))
+
+        yield write
+
+
+def _print(text: bytes) -> None:
+    if hasattr(sys.stdout, "buffer"):  # kept text must not be changed to suit a terminal
+        sys.stdout.buffer.write(text)
+    else:
+        sys.stdout.write(text.decode())
+
+
+@contextlib.contextmanager
+def writer(name: str | os.PathLike[str] | None, names: list[str], types: Types) -> Iterator[Write]:
+    """To standard output, or to a file in the format that its name asks for. The file appears only when complete."""
+    if name is None:
+        yield _text_writer(_print, names, ",")
+        return
+    kind, suffix = format_suffix(Path(name)), Path(name).suffix.lower()
+    if kind in OTHER_FORMATS or (kind in PARQUET_SUFFIXES and kind != suffix):
+        fault = f" cannot write {name}. Use .csv, .tsv, .csv.gz or .parquet."
+        raise ValueError(Message(Option("out", words="out"), fault))
+    with replacing(name) as temporary, temporary.open("wb") as file:
+        if kind in PARQUET_SUFFIXES:
+            with _parquet_writer(file, names, types) as write:
+                yield write
+        else:
+            stream: Any
+            with lzma.LZMAFile(file, "w") if suffix == ".xz" else pa.output_stream(file, CODECS.get(suffix)) as stream:
+                yield _text_writer(stream.write, names, "\t" if kind == ".tsv" else ",")
