@@ -1,5 +1,8 @@
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -59,3 +62,26 @@ def test_errors_name_the_callers_path(tmp_path):
         write(tmp_path, "a")
     with pytest.raises(TypeError, match="path must be"):
         write(None, "a")
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_ends_the_process_and_leaves_only_the_old_file(name, tmp_path):
+    (tmp_path / "out").write_text("old")
+    code = f"""
+import signal
+from gramfit._atomic import replacing
+signal.signal(signal.{name}, signal.SIG_DFL)
+with replacing("out") as temporary:
+    temporary.write_text("half")
+    signal.raise_signal(signal.{name})
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -getattr(signal, name)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("handler", [signal.SIG_DFL, signal.SIG_IGN, print])
+def test_a_programs_own_handler_stays(handler, tmp_path):
+    before = signal.signal(signal.SIGTERM, handler)
+    write(tmp_path / "out", "new")
+    assert signal.signal(signal.SIGTERM, before) == handler

@@ -19,7 +19,7 @@ LAYERS = [
     {"_api"},
     {"_bases"},
     {"_models"},
-    {"_load"},
+    {"_load", "_score"},
     {"_cli", "plot"},
     {"__main__"},
 ]

@@ -25,6 +25,14 @@ def _race(path, n_rows, targets=(), load=None):
     return Race(name, entrants, targets, {DECODING: lambda: decode(path)})
 
 
+def _tiny_files(folder, count):
+    folder.mkdir()
+    paths = [write_rows(folder / f"{number}.csv", 20) for number in range(count)]
+    entrants = {"gramfit": lambda: gf.LinearRegression().fit_moments(gf.scan(folder, target="y")).coef_}
+    reading = {"pandas, only reading": lambda: [pd.read_csv(path) for path in paths]}
+    return Race(f"scan {count:,} CSV files of 20 rows", entrants, (Target("pandas, only reading", within=1),), reading)
+
+
 def races(scale):
     few, many, text = (int(n_rows * scale) for n_rows in (5e6, 50e6, 2e6))
     with tempfile.TemporaryDirectory() as folder:
@@ -35,4 +43,6 @@ def races(scale):
             yield Figure(f"peak memory of a process that scans Parquet, {label(n_rows, 8)}", peaks[-1], "MB", 600)
         yield Figure("peak memory of a scan, over that for a tenth of the rows", peaks[1] / peaks[0], "×", 1.15)
         path.unlink()
-        yield _race(write_rows(path.with_suffix(".csv"), text), text, load=pd.read_csv)
+        targets = Target(DECODING, within=1.2), Target("pandas and scikit-learn", 1.3)
+        yield _race(write_rows(path.with_suffix(".csv"), text), text, targets, pd.read_csv)
+        yield _tiny_files(Path(folder, "tiny"), max(int(1000 * scale), 10))

@@ -39,11 +39,12 @@ def write_rows(path, n_rows):
 
 def decode(path):
     """Turn the file into batches of numbers, and do nothing with them."""
-    import duckdb
+    import pyarrow.csv
     import pyarrow.parquet
 
     if path.suffix == ".csv":
-        batches = duckdb.read_csv(str(path)).to_arrow_reader(2**18)
+        types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys("abcdefghy", pyarrow.float64()))
+        batches = pyarrow.csv.open_csv(path, convert_options=types)
     else:
         batches = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20).iter_batches(2**18)
     return sum(batch.num_rows for batch in batches)

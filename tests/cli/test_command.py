@@ -1,5 +1,6 @@
 """The `gramfit` command."""
 
+import io
 import json
 import os
 import re
@@ -121,6 +122,18 @@ def test_predictions_keep_every_bit_and_their_order(out, trips, run):
     assert_array_equal(found.prediction, gf.load("fare.model").predict(trips.drop(columns="fare")))
 
 
+def test_csv_options_reach_both_commands(trips, run):
+    Path("odd.txt").write_text("a   1,000  3\nb   -200   0\nc   2,000  5\nd  3,000 7\nThe end\n")
+    options = "--separator ' ' --names id,x,y --thousands , --n-rows 4 --na-values -200,-999"
+    theta = fitted(run, f"fit odd.txt --target y --features x --drop-missing --save odd.model {options}")[1]
+    assert theta == pytest.approx([1, 0.002])
+    out, err = run(f"predict odd.model odd.txt odd.txt --keep id --missing null --interval 0.9 {options}")
+    found = pd.read_csv(io.StringIO(out))
+    assert (list(found), list(found.id)) == (["id", "prediction", "lower", "upper"], list("abcdabcd"))
+    assert_allclose(found.prediction, [3, np.nan, 5, 7] * 2)
+    assert "Left 2 of 8 predictions empty" in err
+
+
 def test_names_in_the_output_are_never_formulas(trips, run):
     gf.Ridge().fit(trips[["km"]], pd.DataFrame({"=1+1": trips.fare, 'a";@b': trips.minutes})).save("two.model")
     assert run("predict two.model trips.csv")[0].startswith('"prediction_=1+1","prediction_a"";@b"\n')
@@ -151,6 +164,9 @@ def test_a_model_without_names_and_a_file_of_one_column(trips, run):
         ("fit late.csv --target fare --features km", 1, r"\(line 1502\).* --drop-missing"),
         ("fit titled.csv --target y", 1, "--skip-rows 1"),
         ("fit titled.csv --target y --skip-rows 1", 1, "--decimal ,"),
+        ("fit bare.csv --target y", 1, "--names"),
+        ("fit blanks.txt --target y", 1, "--separator ' '"),
+        ("predict fare.model trips.csv --interval 95", 2, "between 0 and 1"),
         (f"{FIT} --save link", 1, "would overwrite trips.csv"),
         (f"{FIT} --save old.csv", 1, "named like data"),
         (f"{FIT} --save a.png --plot a.png", 1, "which --save writes"),
@@ -161,7 +177,11 @@ def test_a_model_without_names_and_a_file_of_one_column(trips, run):
         ("predict fare.moments trips.csv", 1, "moments, not a model"),
         ("predict fare.model trips.csv --out ./link", 1, "would overwrite trips.csv"),
         ("predict fare.model trips.csv --out fare.model", 1, "would overwrite fare.model"),
-        ("predict fare.model late.csv --out old.csv", 1, r"missing value .* \(line 1502\) of late.csv.$"),
+        (
+            "predict fare.model late.csv --out old.csv",
+            1,
+            r"missing value .* \(line 1502\) of late.csv. Pass --missing null",
+        ),
         ("predict fare.model late.csv --out new.parquet", 1, "missing value"),
     ],
 )
@@ -170,7 +190,9 @@ def test_an_error_is_one_line_and_changes_no_file(command, status, message, trip
     model.save("fare.model")
     model.moments_.save("fare.moments")
     Path("late.csv").write_text(Path("trips.csv").read_text() + ",1,south,2\n")
-    Path("titled.csv").write_text("Title;\nx;y\n1,5;2\n")
+    Path("titled.csv").write_text("A\ttitle\nx\ty\n1,5\t2\n")
+    Path("bare.csv").write_text("1,2\n3,4\n")
+    Path("blanks.txt").write_text("x   y\n1   2\n")
     Path("old.csv").write_text("kept")
     Path("link").symlink_to("trips.csv")
     before = files()
@@ -240,6 +262,34 @@ def test_help_imports_nothing_heavy():
     code = "import sys, runpy; sys.modules.update(numpy=None, numba=None, sklearn=None); sys.argv[1:] = ['--help']"
     result = python(f"{code}; runpy.run_module('gramfit', run_name='__main__')", stdout=subprocess.PIPE)
     assert (result.returncode, result.stderr, "predict" in result.stdout) == (0, "", True)
+
+
+@pytest.mark.parametrize("name", ["trips.csv", "trips.parquet"])
+def test_least_squares_imports_no_slow_library(name, trips):
+    trips.assign(km=trips.km.mask(trips.km > 20)).to_parquet("trips.parquet")
+    arguments = f"fit {name} --target fare --categorical zone --drop-missing --save fare.model".split()
+    code = f"import sys; from gramfit._cli import main; assert not main({arguments}); print(*sys.modules)"
+    result = python(code, stdout=subprocess.PIPE)
+    assert result.returncode == 0
+    assert not {"sklearn", "pandas", "duckdb"} & set(result.stdout.split())
+    assert gf.load("fare.model").coef_ == pytest.approx([1.2, 0.3, 5], rel=0.05)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
+@pytest.mark.parametrize("out", ["out.csv", "out.csv.gz", "out.parquet"])
+def test_a_full_disk_is_named_and_leaves_no_file(out, trips, run):
+    import resource
+
+    run(f"{FIT} --save fare.model")
+    run("predict fare.model trips.csv")  # any kernel is compiled and cached now
+    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        _, err = run(f"predict fare.model trips.csv --out {out}", 1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert err == f"gramfit: error: Cannot write '{out}': File too large\n"
+    assert files() == before
 
 
 def test_a_missing_extra_is_named(trips, run, monkeypatch):

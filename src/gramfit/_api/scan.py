@@ -1,26 +1,20 @@
 """`scan`: moments of files and streams that need not fit in memory."""
 
 import collections
-import importlib
-from collections.abc import Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any, overload
 
 from .._core.basis.expansion import Expansion
 from .._core.fits.accuracy import Summing
 from .._core.passes.sums import Sums, Targets
 from .._errors import listing, warn
-from .._sources.files.names import folded, positions_of
+from .._sources.files.names import folded
 from . import checks, files
+from .binding import BasisLike, expansion_of
 from .files import Names
-from .binding import BasisLike, columns_used, expansion_of
 from .moments import Moments, check_summing_options
 
 if TYPE_CHECKING:
-    from .._sources.files.csv.options import CsvOptions
     from .._sources.files.scanned import ScannedRows
-    from .._sources.files.tables import Table
-
 
 
 def _report_alike_levels(expansion: Expansion) -> None:

@@ -13,15 +13,14 @@ from .._api import checks
 from .._api.binding import expansion_of, require_basis
 from .._api.moments import Moments
 from .._api.scorer import Scorer, no_interval
-from .._core.data.block import Block
-from .._core.passes.rows import BlockRows
 from .._bases import fitted_basis
 from .._bases.base import Basis
 from .._core.basis.expansion import Expansion
 from .._core.basis.faults import no_rows
+from .._core.data.block import Block
 from .._core.fits.accuracy import Summing, checked
 from .._core.fits.predicting import predict
-from .._core.passes.rows import Rows
+from .._core.passes.rows import BlockRows, Rows
 from .._core.passes.sums import Sums
 from .._core.solve.fit import Fit
 from .._core.solve.scores import Score

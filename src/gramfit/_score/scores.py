@@ -86,7 +86,7 @@ def _unseen(scorer: Scorer, piece: Piece) -> tuple[_Gaps, np.ndarray]:
         for position, mask, _ in term.faults(inputs, True):
             gaps[_LEVEL, (piece.roles.inputs[position],)] = mask
     places = np.zeros((0, piece.n_rows), np.int64) if scorer.locate is None else scorer.locate(piece.keys())
-    gaps[_KEY, scorer.keys] = (places < 0).any(axis=0)
+    gaps[_KEY, scorer.keys] = places.min(axis=0, initial=0) < 0
     return {fault: mask for fault, mask in gaps.items() if mask.any()}, places
 
 

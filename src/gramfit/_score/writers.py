@@ -53,7 +53,9 @@ def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
     kinds = kinds - {pa.null()} or kinds
     if len(kinds) > 1:
         kinds = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
-    is_widened = all(map(pa.types.is_floating, kinds)) or (all(map(pa.types.is_integer, kinds)) and pa.uint64() not in kinds)
+    is_widened = all(map(pa.types.is_floating, kinds)) or (
+        all(map(pa.types.is_integer, kinds)) and pa.uint64() not in kinds
+    )
     if len(kinds) > 1 and not is_widened:
         return pa.large_string()
     return pa.unify_schemas([pa.schema([("", kind)]) for kind in kinds], promote_options="permissive").types[0]
@@ -72,7 +74,9 @@ def _parquet_writer(file: BinaryIO, names: list[str], types: Types) -> Iterator[
                 kinds = [column.type for column in columns]
                 kinds[: len(types)] = [_common_type({each or kinds[k] for each in own}) for k, own in enumerate(types)]
                 schema = pa.schema(zip(names, kinds, strict=True))
-                parquet = stack.enter_context(pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=names[: len(types)]))
+                parquet = stack.enter_context(
+                    pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=names[: len(types)])
+                )
             parquet.write_table(pa.Table.from_arrays(columns, names).cast(parquet.schema))
 
         yield write

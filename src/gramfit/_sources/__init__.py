@@ -47,6 +47,8 @@ def query_rows(X: Any) -> Rows:
     """Rows without targets, to predict or transform."""
     if type(X) is np.ndarray:
         return BlockRows(Block(matrix_columns(X)), None)
+    if type(X) is BlockRows:  # a piece of a file
+        return X
     if hasattr(X, "__dask_graph__"):
         from .dask import DaskRows
 

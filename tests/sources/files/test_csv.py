@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import tempfile
 
 import numpy as np
@@ -17,6 +18,7 @@ from gramfit._sources.files import tables
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 PLAIN = "x,note,y\n1.5,a,4\n2,b,5.5\n-3,c,-4.25\n7,d,16\n"
+BLANKS = 'x     note    y\n 1.5  "a b"\t4\n2   b\t5.5  \n-3    "c"\t-4.25\n7 d\t16\n'
 X, Y = [1.5, 2, -3, 7], [4, 5.5, -4.25, 16]
 
 
@@ -39,6 +41,7 @@ def assert_plain(moments):
 
 SAVED = {
     "semicolons": PLAIN.replace(",", ";"),
+    "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
     "tabs": PLAIN.replace(",", "\t"),
     "bars": PLAIN.replace(",", "|"),
     "commas in names": PLAIN.replace(",", ";").replace("note", "a,b,c,d"),
@@ -93,11 +96,17 @@ def test_a_changed_digit_in_a_gzip_file_is_noticed(scan):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (PLAIN.replace(",", ";").replace(".", ","), {"decimal": ","}, r"""'1,5' .*\(line 2\).*decimal=","""),
+        (PLAIN.replace(",", "\t").replace(".", ","), {"decimal": ","}, r"""'1,5' .*\(line 2\).*decimal=","""),
         (PLAIN.replace("note", "€ é").encode("cp1252"), {"encoding": "cp1252"}, "encoding="),
         (PLAIN.encode("utf-16"), {"encoding": "utf-16"}, "encoding="),
         (PLAIN.encode("utf-16-le"), {"encoding": "utf-16-le"}, "encoding="),
-        ("Sales in May,,\n,,\n" + PLAIN, {"skip_rows": 2}, "skip_rows=2"),
+        ("Sales,in,May\n,,\n" + PLAIN, {"skip_rows": 2}, "skip_rows=2"),
+        (BLANKS, {"separator": " "}, 'separator=" "'),
+        (PLAIN.partition("\n")[2], {"names": ["x", "note", "y"]}, "names="),
+        (PLAIN.replace("16", "$16").replace("-4.25", "-$4.25"), {"thousands": ","}, 'thousands=","'),
+        (PLAIN + "\nSource: our survey\n", {"n_rows": 4}, "Line 7 .*'Source: our survey'.*n_rows=4"),
+        (PLAIN + "\nyear,all,mean\n2020,5,1\n", {"n_rows": 4}, r"'year' .*\(line 7\).*n_rows=4"),
+        (PLAIN + '\nA,b\n"c,d\n', {"n_rows": 4}, "Line 7 .*'A,b'.*n_rows=4"),
     ],
 )
 def test_without_its_option_a_file_gets_a_message_that_names_it(content, options, message, scan, tmp_path, monkeypatch):
@@ -109,7 +118,9 @@ def test_without_its_option_a_file_gets_a_message_that_names_it(content, options
     assert not list((tmp_path / "scratch").iterdir())
 
 
-@pytest.mark.parametrize("title", ["Sales in May\n\n", "y\nby x, in May\n", '"5 inch pipes\n# more\n'])
+@pytest.mark.parametrize(
+    "title", ["Sales in May\n\n", "Sales in May,,\n,,\n", "y\nby x, in May\n", '"5 inch pipes\n# more\n']
+)
 def test_a_title_is_skipped_and_reported(title, scan):
     with pytest.warns(UserWarning, match="Skipped 2 line.*skip_rows=2"):
         assert_plain(scan(title + PLAIN))
@@ -168,6 +179,69 @@ def test_points_beside_decimal_commas_are_never_guessed_in_silence(scan):
         scan("x;y\n1.234;1\n2,5;2\n", decimal=",")
     with pytest.warns(UserWarning, match=r"'1\.234' .* read as decimal points"):
         assert scan("x;y\n1.234;1,5\n2;2\n", decimal=",").mean == pytest.approx([1.617])
+
+
+@pytest.mark.parametrize(
+    ("cells", "thousands"),
+    [
+        ('"1,671.7"|"$110,000"|900', ","),
+        ('"1.671,7"|110.000 €|900', "."),
+        ("1 671.7|110\xa0000|900", " "),
+        ("1'671.7|110’000|900", "'"),
+    ],
+)
+def test_thousands_are_read_by_the_option_that_the_message_names(cells, thousands, scan):
+    content = "x,y\n" + "".join(f"{cell},1\n" for cell in cells.split("|"))
+    with pytest.raises(ValueError, match=re.escape(f'thousands="{thousands}"')):
+        scan(content)
+    assert scan(content, thousands=thousands).mean * 3 == pytest.approx([1671.7 + 110_000 + 900], rel=1e-14)
+
+
+@pytest.mark.parametrize(("cell", "message"), [("1,5", "the text '1,5'"), ("€5", "two currencies")])
+def test_thousands_do_not_excuse_other_marks(cell, message, scan):
+    with pytest.raises(ValueError, match=message):
+        scan(f'x,y\n"$1,000",1\n"{cell}",2\n', thousands=",")
+
+
+@pytest.mark.parametrize(("separator", "options"), [(",", {"decimal": ","}), (";", {})])
+def test_commas_that_may_be_thousands_get_a_warning(separator, options, scan):
+    content = 'x|y\n"12,500"|1\n"48,200"|2\n900|3\n'.replace("|", separator)
+    with pytest.warns(UserWarning, match="'12,500' .*thousands=\",\""):
+        scan(content, **options)
+    assert scan(content, thousands=",").mean * 3 == pytest.approx([61_600])
+
+
+@pytest.mark.parametrize("start", [1_700_000_000_000_000_001, -(2**63), 2**64 - 4000])
+@pytest.mark.parametrize("gap", ["", "NA,5\n"])
+def test_integers_of_64_bits_keep_every_digit(start, gap, scan, recwarn):
+    moments = scan("x,y\n" + gap + "".join(f"{start + 37 * k},{k}\n" for k in range(100)), missing="drop")
+    assert_allclose(gf.LinearRegression().fit_moments(moments).coef_, [1 / 37], rtol=1e-12)
+
+
+def test_true_and_false_are_numbers(scan):
+    assert scan("x,y\nTrue,1\nFALSE,2\ntrue,3\nfalse,1\n").mean == pytest.approx([0.5])
+
+
+def test_a_long_row_is_read_or_refused_with_its_line(scan):
+    assert_plain(scan(PLAIN.replace(",d,", f",{'d' * 5_000_000},")))
+    for cell in ("d" * 20_000_000, '"' + "d\n" * 10_000_000 + '"'):
+        with pytest.raises(ValueError, match=r"Line 5 of .* longer than 16 MB"):
+            scan(PLAIN.replace(",d,", f",{cell},"))
+
+
+def test_limits_are_refused_before_the_work(scan):
+    with pytest.raises(ValueError, match=r"Line 1 of .* longer than 16 MB"):
+        scan("1," * 30_000_000)
+    wide = ",".join(["y", *(f"x{k}" for k in range(20_000))]) + "\n" + ("1," * 20_000 + "2\n") * 3
+    with pytest.raises(ValueError, match=r"limit is [\d,]+"):
+        scan(wide, features=None)
+    assert scan(wide, features="x19999").mean == pytest.approx([2])
+
+
+def test_an_open_quote_far_down_is_shown_on_its_own_line(scan):
+    rows = "1,a,2\n" * 1_000_000
+    with pytest.raises(ValueError, match=r"""Line 1000002 of .*, '3,"open,4', has a quote"""):
+        scan("x,note,y\n" + rows + '3,"open,4\n' + rows * 4)
 
 
 def test_paths_names_and_marks_stay_text(scan, tmp_path):

@@ -7,8 +7,10 @@ import threading
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
@@ -290,12 +292,10 @@ def test_sources_that_cannot_be_read(data, tmp_path):
             gf.scan(source, target="y")
 
 
-@pytest.mark.parametrize("module", ["pyarrow", "duckdb"])
-def test_a_missing_library_names_the_extra(module, tmp_path, monkeypatch):
+def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
     (tmp_path / "rows.csv").write_text("x,y\n1,2\n")
-    monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, "gramfit._sources.files.csv.table", raising=False)
-    with pytest.raises(ImportError, match=rf"needs {module}.*\[files\]"):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match=r"needs pyarrow.*\[files\]"):
         gf.scan(tmp_path / "rows.csv", target="y")
 
 
@@ -308,3 +308,62 @@ def test_progress_shows_only_on_a_terminal(is_terminal, data, tmp_path, monkeypa
     gf.scan(write(tmp_path / "rows.parquet", data), target="y")
     shown = screen.getvalue()
     assert ("Reading: 2,048 rows (41%)" in shown and shown.endswith(" \r")) if is_terminal else not shown
+
+
+def test_true_in_one_file_and_1_in_another_are_one_level(tmp_path):
+    write(tmp_path / "a.parquet", {"sale": [0, 1, 1], "y": [1.0, 5, 5]})
+    write(tmp_path / "b.parquet", {"sale": [True, False], "y": [5.0, 1]})
+    (tmp_path / "c.csv").write_text("sale,y\ntrue,5\nFALSE,1\n")
+    moments = gf.scan(tmp_path, target="y", basis=gf.Categorical("sale"))
+    assert moments.feature_names == ["sale_True"]
+    assert_allclose(theta(moments), [1, 4])
+    write(tmp_path / "d.parquet", {"sale": [1, 2], "y": [1.0, 2]})
+    with pytest.raises(ValueError, match=r"'sale' has 2 at row 1 of .*d\.parquet, but elsewhere it holds True"):
+        gf.scan(tmp_path, target="y", basis=gf.Categorical("sale"))
+
+
+def test_a_stored_index_is_a_feature_only_if_it_is_named(data, tmp_path):
+    frame = pd.DataFrame(data)
+    frame.set_axis(pd.Index(np.arange(N) ** 2, name="__null_dask_index__")).to_parquet(tmp_path / "dask.parquet")
+    assert gf.scan(tmp_path / "dask.parquet", target="y").feature_names == ["a", "b"]
+    frame.set_index("b").to_parquet(tmp_path / "named.parquet")
+    with pytest.warns(UserWarning, match="index .* is not a feature: b"):
+        assert gf.scan(tmp_path / "named.parquet", target="y").feature_names == ["a"]
+    named = gf.scan(tmp_path / "named.parquet", target="y", features=["a", "b"])
+    assert_allclose(theta(named), least_squares([data["a"], data["b"]], data["y"]), rtol=1e-11)
+
+
+def test_row_groups_may_each_have_their_own_dictionary(tmp_path):
+    frames = [pd.DataFrame({"c": pd.Categorical([f"{start}{k:02}" for k in range(100)]), "y": 1.0}) for start in "ab"]
+    parts = [pa.table(frame) for frame in frames]
+    with pq.ParquetWriter(tmp_path / "rows.parquet", parts[0].schema) as writer:
+        for part in parts:
+            writer.write_table(part)
+    for source in (tmp_path / "rows.parquet", pa.concat_tables(parts)):
+        moments = gf.scan(source, target="y", basis=gf.Categorical("c", drop=None))
+        assert moments.feature_names == [f"c_{level}" for frame in frames for level in frame.c]
+        assert_allclose(moments.mean, 1 / 200)
+
+
+def test_wide_integers_views_and_runs_are_read():
+    x, y, c = [1, 1, 2, 5], [3.0, 7, 9, 11], ["a", "b", "b", "a"]
+    frame = pl.DataFrame(
+        {"x": pl.Series(x, dtype=pl.Int128), "c": c, "y": y, "id": pl.Series([2**100] * 4, dtype=pl.Int128)}
+    )
+    runs = pa.table({"x": pc.run_end_encode(x), "c": pc.run_end_encode(c), "y": y})
+    views = pa.table({"x": x, "c": pa.array(c, pa.string_view()), "y": y})
+    for source in (frame, frame.lazy(), runs, views):
+        moments = gf.scan(source, target="y", features=["x", "c"], basis=gf.Linear("x") + gf.Categorical("c"))
+        assert_allclose(theta(moments), [1, 2, 4])
+
+
+def test_partition_columns_are_read_only_if_they_are_named(tmp_path):
+    for year, zone in (2020, "far%20north"), (2021, "south"), (2023, "south"):
+        x = np.array([1.0, 2, 4])
+        rows = {"x": x, "y": 2 * x + 3 * (year - 2020) + 7 * (zone == "south")}
+        write(tmp_path / f"year={year}" / f"zone={zone}" / "part.parquet", rows)
+    assert gf.scan(tmp_path, target="y").feature_names == ["x"]
+    assert gf.scan(tmp_path, target="y", features=["year"]).mean == pytest.approx([6064 / 3])
+    moments = gf.scan(tmp_path, target="y", basis=gf.Linear(["x", "year"]) + gf.Categorical("zone"))
+    assert moments.feature_names == ["x", "year", "zone_south"]
+    assert_allclose(theta(moments), [-6060, 2, 3, 7])

@@ -32,6 +32,8 @@ def positions_of(wanted: Sequence[str], names: Sequence[str], where: str, doubt:
             close = difflib.get_close_matches(folded(name), loose, n=1)
             guess = f" Did you mean {names[loose[close[0]][0]]!r}?" if close else ""
             columns = listing([repr(name[:60]) for name in names], 30)
-            raise ValueError(Message(f"There is no column {name!r} in {where}.{guess} Its columns are {columns}.", doubt))
+            raise ValueError(
+                Message(f"There is no column {name!r} in {where}.{guess} Its columns are {columns}.", doubt)
+            )
         positions.append(matches[0])
     return positions

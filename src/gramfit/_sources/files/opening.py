@@ -7,9 +7,9 @@ from typing import Any
 
 from ..._errors import Message, Option
 from .csv.options import CsvOptions
-from .paths import OTHER_FORMATS, files_of, format_suffix, is_parquet
 from .names import folded
 from .partitions import PartitionedTable, partitions_of
+from .paths import OTHER_FORMATS, files_of, format_suffix, is_parquet
 from .streams import stream_table
 from .tables import Table
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ..._core.basis.expansion import Expansion
 from ..._core.data.block import Block, Columns, NamedColumns
 from ..._core.data.labels import Flags, Labels, as_level
-from ..._core.basis.expansion import Expansion
 from ..._core.passes.rows import Result
 from ..._errors import Advice, Message, Option, message_of
 from ..arrays import numbers

@@ -12,7 +12,9 @@ Producer = Callable[[list[str], int], Iterable[pa.RecordBatch]]  # from column n
 
 
 class StreamTable(Table):
-    def __init__(self, label: str, columns: pa.Schema | list[str], produce: Producer, *, is_repeatable: bool = True) -> None:
+    def __init__(
+        self, label: str, columns: pa.Schema | list[str], produce: Producer, *, is_repeatable: bool = True
+    ) -> None:
         self.label, self._produce, self.is_repeatable = label, produce, is_repeatable
         if isinstance(columns, pa.Schema):
             self.adopt(columns)
@@ -56,7 +58,11 @@ def _exported(frame: Any) -> Iterable[pa.RecordBatch]:
 
 
 def _of_polars_frame(frame: Any) -> Table:
-    return StreamTable("the table", frame.columns, lambda names, n_rows: _exported(frame[:, [frame.get_column_index(name) for name in names]]))
+    return StreamTable(
+        "the table",
+        frame.columns,
+        lambda names, n_rows: _exported(frame[:, [frame.get_column_index(name) for name in names]]),
+    )
 
 
 def _of_lazy_frame(frame: Any) -> Table:

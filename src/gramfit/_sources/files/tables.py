@@ -7,7 +7,7 @@ from types import MappingProxyType
 
 import pyarrow as pa
 
-from ..._errors import Advice, Option, listing, warn, Message
+from ..._errors import Advice, Message, Option, listing, warn
 from .names import positions_of
 
 _BATCH_CELLS = 2**22  # 32 MB of doubles: each batch costs about a millisecond of Python
@@ -117,7 +117,13 @@ def ordinary_type(kind: pa.DataType) -> pa.DataType:
         return ordinary_type(kind.value_type)
     if pa.types.is_dictionary(kind):
         return pa.dictionary(pa.int32(), ordinary_type(kind.value_type), kind.ordered)
-    return pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary() if pa.types.is_binary_view(kind) else kind
+    return (
+        pa.large_string()
+        if pa.types.is_string_view(kind)
+        else pa.large_binary()
+        if pa.types.is_binary_view(kind)
+        else kind
+    )
 
 
 def _ordinary(array: pa.Array) -> pa.Array:

@@ -39,7 +39,9 @@ def _arrow_options(
     return (
         pyarrow.csv.ReadOptions(use_threads=False, block_size=2**26, column_names=list(map(str, range(width)))),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=width > 1),
-        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types), null_values=marks),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=types, include_columns=list(types), null_values=marks
+        ),
     )
 
 
@@ -66,7 +68,8 @@ class ChunkReader:
 
     def _mended(self, chunk: bytes) -> bytes:
         """Without blank rows, and without empty fields beyond the header's."""
-        rows, width, separator = [], self._grammar.width, self._grammar.separator.encode()
+        rows: list[bytes] = []
+        width, separator = self._grammar.width, self._grammar.separator.encode()
         for number, (row, _) in enumerate(self._grammar.rows(chunk)):
             cells = self._grammar.cells(row[1])
             if len(cells) < width or any(cell.strip(b' "') for cell in cells[width:]):

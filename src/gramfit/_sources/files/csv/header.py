@@ -116,7 +116,9 @@ def _grammar(rows: list[str], separator: str, width: int) -> Grammar:
     """A backslash escapes a quote only if the first rows make no sense otherwise."""
     text = "".join(rows)
     doubling = Grammar(separator, width, False)
-    return Grammar(separator, width, True) if '\\"' in text and not doubling.has_sound_quotes(text.encode()) else doubling
+    return (
+        Grammar(separator, width, True) if '\\"' in text and not doubling.has_sound_quotes(text.encode()) else doubling
+    )
 
 
 def _given_header(path: Path, skipped: int, lines: list[str], names: list[str], separators: str) -> Header:
@@ -147,7 +149,9 @@ def find_header(path: Path, wanted: Sequence[str], options: CsvOptions) -> Heade
             raise _parted_by_blanks(path, lines[line])
     names, n_lines = _row(lines[first:], separator)
     if not n_found and not any(map(str.isalpha, "".join(names))):
-        fault = f"Line {skipped + first + 1} of {path} should name the columns, but it is {lines[first].strip()[:60]!r}."
+        fault = (
+            f"Line {skipped + first + 1} of {path} should name the columns, but it is {lines[first].strip()[:60]!r}."
+        )
         raise ValueError(Message(fault, _NAME_THEM))
     sample = []
     if not all(names):

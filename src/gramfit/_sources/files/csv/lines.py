@@ -46,7 +46,7 @@ def undecodable(path: Path, encoding: str) -> ValueError:
 def _in_utf8(file: BinaryIO, suffix: str, encoding: str) -> Any:
     stream: Any = file
     if suffix == ".xz":
-        stream = lzma.LZMAFile(file)
+        stream = lzma.LZMAFile(file)  # noqa: SIM115 (the caller closes the file)
     elif suffix in CODECS:
         stream = pa.input_stream(file, CODECS[suffix])
     if codecs.lookup(encoding).name != "utf-8":
