@@ -16,7 +16,14 @@ def score_files(
     missing: str = "error",
     interval: float | None = None,
     n_threads: int | None = None,
-    **csv_options: Any,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    na_values: Any = None,
+    skip_rows: int | None = None,
+    separator: str | None = None,
+    names: Names | None = None,
+    thousands: str | None = None,
+    n_rows: int | None = None,
 ) -> None:
     """Write a prediction for each row of files or a stream, in their order and in bounded memory.
 
@@ -38,8 +45,8 @@ def score_files(
         Add the columns `lower` and `upper`: the interval that holds a new observation with this probability.
     n_threads : int, optional
         By default, the CPUs that the process may use. It never changes the result.
-    **csv_options
-        `decimal`, `encoding`, `na_values`, `skip_rows`, `separator`, `names`, `thousands` and `n_rows`, as in `scan`.
+    decimal, encoding, na_values, skip_rows, separator, names, thousands, n_rows : optional
+        How CSV files are read, as in `scan`.
     """
     if not isinstance(out, str | os.PathLike):
         raise TypeError(f"out must be a file's name, as a string or a Path; got {type(out).__name__}.")
@@ -49,7 +56,7 @@ def score_files(
     if interval is not None and interval >= 1:
         raise ValueError(f"interval must be a probability below 1, such as 0.95; got {interval!r}.")
     kept = [] if keep is None or (isinstance(keep, list | tuple) and not keep) else files.names_in("keep", keep)
-    dialect = files.csv_options(**csv_options)
+    dialect = files.csv_options(decimal, encoding, na_values, skip_rows, separator, names, thousands, n_rows)
     from .scores import write_scores
 
     write_scores(model, source, out, kept, missing == "null", interval, dialect, n_threads)
