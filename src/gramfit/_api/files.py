@@ -102,7 +102,8 @@ def other_columns(tables: "list[Table]", taken: Sequence[str]) -> list[str]:
 
 def also_named(table: "Table", basis: BasisLike | None, inputs: Sequence[str], taken: Sequence[str]) -> list[str]:
     """The partition and index columns that a basis names."""
-    spare = [name for name in table.names if name and name not in taken and name not in inputs]
+    known = {"", *inputs, *taken}
+    spare = [name for name in table.names if name not in known]
 
     def suffice(names: list[str]) -> bool:
         try:

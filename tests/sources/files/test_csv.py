@@ -297,3 +297,16 @@ def test_a_real_file_with_two_decimal_marks_and_empty_rows(reference_data):
         moments = gf.scan(path, target=y.name, features=x.name, decimal=",")
     assert moments.n_samples == 365
     assert_allclose(gf.LinearRegression().fit_moments(moments).coef_, np.polyfit(x, y, 1)[0], rtol=1e-11)
+
+
+def test_many_tiny_files_are_summed_and_each_fault_keeps_its_place(tmp_path):
+    for k in range(300):
+        (tmp_path / f"{k:03}.csv").write_text(f"x,c,y\n{k},a{k % 3},{2 * k + k % 3}\n0,a0,0\n")
+    options = {"target": "y", "basis": gf.Linear("x") + gf.Categorical("c")}
+    moments = gf.scan(tmp_path, **options)
+    assert moments.n_samples == 600
+    assert_allclose(gf.LinearRegression().fit_moments(moments).coef_, [2, 1, 2])
+    (tmp_path / "200.csv").write_text("x,c,y\n1,a0,2\n,a0,2\n")
+    (tmp_path / "201.csv").write_text("x,c,y\n1,a0\n")
+    with pytest.raises(ValueError, match=r"missing value .* row 1 \(line 3\) of .*200\.csv"):
+        gf.scan(tmp_path, **options)

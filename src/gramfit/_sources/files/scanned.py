@@ -8,6 +8,7 @@ import itertools
 import sys
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,7 +21,9 @@ from ..._errors import warn
 from ..._threads import thread_count
 from .pieces import Piece, Roles
 from .progress import Progress
-from .tables import Reading, Table
+from .tables import Reading, Table, have_same_types, joined
+
+_TINY_CELLS, _MOST_BUNDLED = 2**13, 128
 
 
 class ScannedRows(Rows):
@@ -95,25 +98,11 @@ class ScannedRows(Rows):
         yield from self._held or self._begun or self._read()
 
     def map(self, work: Callable[[Block], Result]) -> Generator[Result, None, None]:
-        return self.map_pieces(lambda piece: piece.worked(work))
+        """One pass."""
+        return _alongside(functools.partial(_worked_as_one, work), _bundles(self._pieces()))
 
     def map_pieces(self, work: Callable[[Piece], Result]) -> Generator[Result, None, None]:
-        """One pass. The reading stays on the caller's thread, to which a stream may be tied."""
-        with contextlib.closing(self._pieces()) as pieces, ThreadPoolExecutor(1, "gramfit-scan") as worker:
-            pending: collections.deque[Future[Result]] = collections.deque()
-            while True:
-                try:
-                    piece = next(pieces, None)
-                except ValueError:
-                    for earlier in pending:
-                        earlier.result()  # its fault, if it has one, comes first in the file
-                    raise
-                if piece is not None:
-                    pending.append(worker.submit(work, piece))
-                while len(pending) > (piece is not None):
-                    yield pending.popleft().result()
-                if piece is None:
-                    return
+        return _alongside(work, self._pieces())
 
     def blocks(self) -> Iterator[Block]:
         return map(Piece.block, self._pieces())
@@ -158,6 +147,57 @@ class ScannedRows(Rows):
         collections.deque(self.map(add), 0)
         assert total is not None
         return total
+
+
+def _alongside(work: Callable[[Any], Result], items: Generator[Any, None, None]) -> Generator[Result, None, None]:
+    """Work on each item while the next is read. The reading stays on this thread, to which a stream may be tied."""
+    with contextlib.closing(items), ThreadPoolExecutor(1, "gramfit-scan") as worker:
+        pending: collections.deque[Future[Result]] = collections.deque()
+        while True:
+            try:
+                item = next(items, None)
+            except ValueError:
+                for earlier in pending:
+                    earlier.result()  # its fault, if it has one, comes first in the file
+                raise
+            if item is not None:
+                pending.append(worker.submit(work, item))
+            while len(pending) > (item is not None):
+                yield pending.popleft().result()
+            if item is None:
+                return
+
+
+def _bundles(pieces: Generator[Piece, None, None]) -> Generator[list[Piece], None, None]:
+    """Tiny files go together, since a pass over a block costs more than reading one."""
+    held: list[Piece] = []
+    with contextlib.closing(pieces):
+        try:
+            for piece in pieces:
+                is_tiny = piece.n_rows * len(piece.columns) <= _TINY_CELLS
+                if held and not (is_tiny and have_same_types(held[0].columns.values(), piece.columns.values())):
+                    yield held
+                    held = []
+                held.append(piece)
+                if not is_tiny or len(held) == _MOST_BUNDLED:
+                    yield held
+                    held = []
+        except ValueError:
+            yield from [held] if held else []
+            raise
+    yield from [held] if held else []
+
+
+def _worked_as_one(work: Callable[[Block], Result], pieces: list[Piece]) -> Result:
+    if len(pieces) == 1:
+        return pieces[0].worked(work)
+    columns = dict(zip(pieces[0].columns, joined([list(piece.columns.values()) for piece in pieces]), strict=True))
+    try:
+        return work(Piece(pieces[0].roles, columns, pieces[0].table, 0).block())
+    except (ValueError, TypeError):
+        for piece in pieces:  # to name the fault's own file and row
+            piece.worked(work)
+        raise
 
 
 def _reading(table: Table, roles: Roles, n_threads: int) -> Reading:

@@ -83,7 +83,7 @@ class ChunkReader:
         if not chunk:
             return {position: pa.nulls(0, _TYPES[kind]) for position, kind in kinds.items()}
         options = _arrow_options(self._grammar.separator, self._grammar.width, tuple(kinds.items()), self._marks)
-        table = pyarrow.csv.read_csv(pa.BufferReader(chunk), *options)
+        table = pyarrow.csv.open_csv(pa.BufferReader(chunk), *options).read_all()  # read_csv starts a thread each time
         arrays = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
         return dict(zip(kinds, arrays, strict=True))
 
