@@ -114,6 +114,13 @@ def same_inputs(owner: str, rows: Rows, expansion: Expansion) -> None:
         warn(f"X has feature names, but {owner} was fitted without feature names", UserWarning)
 
 
+def same_targets(given: Any, fitted: Any) -> None:
+    """Refuse targets that have the fitted ones' names in other places. Either may be None."""
+    given, fitted = ([] if names is None else list(map(str, names)) for names in (given, fitted))
+    if any(name != own and name in fitted for name, own in zip(given, fitted, strict=False)):
+        raise ValueError(f"The targets differ in their order: {listing(given)} against {listing(fitted)}.")
+
+
 def random_source(random_state: Any) -> np.random.Generator:
     """A generator from a seed, a Generator, a RandomState or None."""
     if isinstance(random_state, np.random.RandomState):

@@ -11,6 +11,7 @@ from .._core.passes.rows import require_finite, sum_residuals
 from .._core.solve.prior import Prior
 from .._core.solve.small import fit_small
 from .._sources import training_rows
+from .._sources.pairing import shared_index
 from . import checks
 from .binding import BasisLike, expansion_of
 
@@ -143,6 +144,8 @@ def rmse(y: Any, predicted: Any) -> float:
     float
         The root of the mean over all entries.
     """
+    shared_index(None, y=y, predicted=predicted)
+    checks.same_targets(*(getattr(each, "columns", None) for each in (predicted, y)))
     errors, other = checks.finite_array("y", y), checks.finite_array("predicted", predicted)
     shapes = [array.shape[:1] if array.shape[1:] == (1,) else array.shape for array in (errors, other)]
     if shapes[0] != shapes[1] or not errors.size:

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._core.basis.faults import overflow, raise_on_bad_value
+from .._core.data.keys import places_among
 from .._core.many.fits import LocalModels, ManyFits
 from .._sources import query_rows
+from .._sources.pairing import grouping_of
 from . import checks
 from .binding import BasisLike
-from .many import data_frame, grouping_of, read_rows
+from .many import data_frame, read_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +66,13 @@ class GroupFits:
         block = rows.whole_block()
         if not block.n_rows:
             return np.empty(0)
-        grouping = grouping_of(groups, block.n_rows, None)
-        index = {key: number for number, key in enumerate(self.groups.tolist())}
-        keys = (
-            grouping.keys.astype(self.groups.dtype)
-            if self.groups.dtype.kind == grouping.keys.dtype.kind == "M"
-            else grouping.keys
-        )
-        codes = grouping.codes()
-        numbers = np.array([index.get(key, -1) for key in keys.tolist()])[codes]
+        grouping = grouping_of(groups, rows)
+        keys, codes = grouping.keys, grouping.codes()
+        numbers = places_among(self.groups, keys)[codes]
         if numbers.min() < 0:
             row = int(numbers.argmin())
-            raise ValueError(f"groups has the key {keys.tolist()[codes[row]]!r} at row {row}, which was not fitted.")
+            key = str(keys[codes[row]]) if keys.dtype.kind in "mM" else keys.tolist()[codes[row]]
+            raise ValueError(f"groups has the key {key!r} at row {row}, which was not fitted.")
         return self._models.predict(block, numbers)
 
     def to_frame(self, backend: Any = "pandas") -> Any:
@@ -135,8 +132,8 @@ def fit_groups(
     GroupFits
         The fits, in the order of the sorted keys.
     """
-    block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads)
-    grouping = grouping_of(groups, block.n_rows, n_threads)
+    rows, block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads)
+    grouping = grouping_of(groups, rows, n_threads)
     fits = ManyFits(block, grouping.order, expansion, fit_intercept, float(alpha), n_threads)
     coefficients, errors, ok, counts, models = fits.groups(grouping.bounds)
     if fits.has_skipped:

@@ -1,7 +1,7 @@
 """A regression for the window that ends at each row."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,13 @@ from .._core.basis.expansion import Expansion
 from .._core.basis.faults import raise_on_bad_value
 from .._core.data.block import Block
 from .._core.data.keys import Grouping
+from .._core.data.labels import coding_of
+from .._core.data.missing import missing_among
 from .._core.many.fits import ManyFits
+from .._sources.pairing import grouping_of, index_of
 from . import checks
 from .binding import BasisLike
-from .many import data_frame, grouping_of, read_rows
+from .many import data_frame, read_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +42,10 @@ class RollingFits:
     forecast: np.ndarray
     ok: np.ndarray
     feature_names: list[str]
+    _index: Any = field(default=None, repr=False)
 
     def to_frame(self, backend: Any = "pandas") -> Any:
-        """The results as a data frame, with a row for each row of X.
+        """The results as a data frame, with a row for each row of X. A pandas frame has X's index.
 
         Parameters
         ----------
@@ -54,11 +58,11 @@ class RollingFits:
             The columns `ok`, `forecast` and `intercept`, and a coefficient for each feature.
         """
         columns = [("ok", self.ok), ("forecast", self.forecast), ("intercept", self.intercept)]
-        return data_frame([*columns, *zip(self.feature_names, self.coef.T, strict=True)], backend)
+        return data_frame([*columns, *zip(self.feature_names, self.coef.T, strict=True)], backend, self._index)
 
 
 def _refuse_all_but_nan(block: Block, expansion: Expansion) -> None:
-    """NaN marks a missing value. Infinity and negative weights are mistakes."""
+    """NaN or a null level marks a missing value. Infinity and negative weights are mistakes."""
     assert block.targets is not None
     weights = [] if block.weights is None else [block.weights.column(0)]
     inputs = [block.inputs.column(position) for term in expansion.terms for position in term.columns]
@@ -66,6 +70,9 @@ def _refuse_all_but_nan(block: Block, expansion: Expansion) -> None:
     for column in [*inputs, block.targets.column(0), *weights]:
         if isinstance(column, np.ndarray) and column.dtype.kind == "f":
             is_missing |= np.isnan(column)
+    for position in expansion.level_columns:
+        codes, values = coding_of(block.inputs.column(position))
+        is_missing |= np.append(missing_among(np.fromiter(values, object, len(values))), True)[codes]
     raise_on_bad_value(dataclasses.replace(block, order=np.flatnonzero(~is_missing)), expansion)
 
 
@@ -88,7 +95,7 @@ def fit_rolling(
     Parameters
     ----------
     X : array or data frame of shape (n_samples, n_columns)
-        The inputs, oldest first. A row with a NaN keeps its place in the window, but is left out of the fit.
+        The inputs, oldest first. A row with a NaN or null keeps its place in the window, but is left out of the fit.
     y : array of shape (n_samples,)
         The target, which may have NaN too.
     window : int, optional
@@ -119,20 +126,21 @@ def fit_rolling(
     checks.integer("window", window, optional=True)
     checks.integer("min_periods", min_periods, most=window or np.inf, optional=True)
     checks.number("half_life", half_life, positive=True, optional=True)
-    block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads)
+    rows, block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads)
     n_coefficients = expansion.n_features + fit_intercept
     if window is not None and window < n_coefficients and not alpha:
         raise ValueError(f"window={window} is too short for {n_coefficients} coefficients. Lengthen it, or set alpha.")
     if groups is None:
         grouping = Grouping(np.zeros(1), np.array([0, block.n_rows]), None)
     else:
-        grouping = grouping_of(groups, block.n_rows, n_threads)
+        grouping = grouping_of(groups, rows, n_threads)
 
     fits = ManyFits(block, grouping.order, expansion, fit_intercept, float(alpha), n_threads)
     table, ok = fits.windows(grouping.bounds, window and int(window), half_life, min_periods)
     if fits.has_skipped:
         _refuse_all_but_nan(block, expansion)
+    index = index_of(groups) if rows.index is None else rows.index
     table[-1, 1:] = table[-1, :-1]
     table[-1, grouping.bounds[:-1]] = np.nan
     table, ok = grouping.unsorted(table), grouping.unsorted(ok)
-    return RollingFits(table[1:-1].T, table[0], table[-1], ok, expansion.feature_names)
+    return RollingFits(table[1:-1].T, table[0], table[-1], ok, expansion.feature_names, index)

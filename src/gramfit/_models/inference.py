@@ -10,6 +10,7 @@ from .._core.inference.summary import Summary
 from .._core.inference.uncertainty import Robust, Uncertainty
 from .._core.passes.sums import Sums
 from .._core.solve.solver import NormalEquations
+from .._sources.pairing import grouping_of
 from .base import MomentsRegressor
 
 _COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -103,7 +104,7 @@ class InferringRegressor(MomentsRegressor):
             rows = self._training_rows(X, y, sample_weight)
             self._require_same_inputs(rows)
             checks.integer("lags", lags, least=0, most=rows.n_rows, optional=True)
-            robust = Robust(cov, rows, None if groups is None else _cluster_codes(groups, rows.n_rows), lags)
+            robust = Robust(cov, rows, None if groups is None else grouping_of(groups, rows).codes(), lags)
         return uncertainty.summary(position, level, robust, use_t)
 
 
@@ -124,15 +125,3 @@ def _target_position(sums: Sums, target: int | str | None) -> int:
     if target is None and sums.targets.count > 1:
         raise ValueError(f"A summary is for one target, and the model has {sums.targets.count}: pick one with target=.")
     return checks.positions("target", [target or 0], sums.targets.names, sums.targets.count)[0]
-
-
-def _cluster_codes(groups: Any, n_rows: int) -> np.ndarray:
-    groups = np.asarray(groups)
-    if groups.shape != (n_rows,):
-        raise ValueError(f"groups must have shape ({n_rows},), one per row, but it has shape {groups.shape}.")
-    for row in np.flatnonzero(groups != groups)[:1] if groups.dtype.kind in "fmM" else ():
-        raise ValueError(f"groups has a missing value at row {row}.")
-    try:
-        return np.unique(groups, return_inverse=True)[1]
-    except TypeError as error:
-        raise ValueError(f"groups must be of one kind, with no missing values: {error}.") from None

@@ -10,6 +10,7 @@ from .._core.passes.sums import Targets
 from .arrays import matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
 from .frames import frame_columns, is_frame, is_series
+from .pairing import index_of, shared_index
 
 
 def _inputs(X: Any) -> Columns:
@@ -37,8 +38,9 @@ def _outcomes(y: Any, sample_weight: Any, n_rows: int) -> tuple[Columns, Columns
     return outcomes, weights, Targets(outcomes.n_columns, is_flat, outcomes.names)
 
 
-def _in_memory(block: Block, targets: Targets) -> Rows:
+def _in_memory(block: Block, targets: Targets, index: Any) -> Rows:
     rows = (ChunkedRows if has_chunks(block) else BlockRows)(block, block.inputs.names, targets)
+    rows.index = index
     rows.is_numbered = rows.names is None and isinstance(block.inputs, NamedColumns)
     return rows
 
@@ -57,7 +59,7 @@ def query_rows(X: Any) -> Rows:
         from .sparse import SparseRows
 
         return SparseRows(X, None, None, NO_TARGETS)
-    return _in_memory(Block(_inputs(X)), NO_TARGETS)
+    return _in_memory(Block(_inputs(X)), NO_TARGETS, index_of(X))
 
 
 def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
@@ -70,10 +72,11 @@ def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
         from .dask import DaskRows
 
         return DaskRows(training_rows, X, y, sample_weight)
+    index = shared_index(index_of(X), y=y, sample_weight=sample_weight)
     if hasattr(type(X), "tocsr"):
         from .sparse import SparseRows
 
         return SparseRows(X, *_outcomes(y, sample_weight, X.shape[0]))
     inputs = _inputs(X)
     outcomes, weights, targets = _outcomes(y, sample_weight, inputs.n_rows)
-    return _in_memory(Block(inputs, outcomes, weights), targets)
+    return _in_memory(Block(inputs, outcomes, weights), targets, index)

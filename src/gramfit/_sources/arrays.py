@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.data.block import Columns
+from .._core.data.keys import numbered
 from .._core.data.labels import Coding, Flags, Labels
 from .._kernels.rows.read import TYPE_CODES
 
@@ -60,8 +61,8 @@ def numbers(values: Any, name: str, column: object = None) -> np.ndarray:
 
 
 def _object_coding(values: np.ndarray) -> Coding:
-    index: dict[Any, int] = {}
-    return np.array([index.setdefault(value, len(index)) for value in values], np.intp), list(index)
+    distinct, codes = numbered(values)
+    return codes, distinct.tolist()
 
 
 def _is_number_like(text: str | bytes) -> bool:

@@ -1,12 +1,13 @@
-"""Group rows by key, in linear time."""
+"""Number keys and group rows by them, in linear time. Clusters, groups, levels and windows all come through here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..._kernels.many.keys import count_codes, number_keys, place_rows
 from ..._threads import thread_count
+from .missing import missing_among
 from .tasks import each_task
 
 _ROWS_PER_THREAD = 2**17
@@ -31,22 +32,15 @@ class Grouping:
         return values.take(places, axis=-1)
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """So that callers' read-only arrays need no second compilation."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
-def _hashed(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys in order of appearance, and each row's position among them."""
-    if keys.dtype.kind in "OT":
+    if keys.dtype.kind in "OT" or not len(keys):
         items = keys.tolist()
         index = {key: code for code, key in enumerate(dict.fromkeys(items))}
         return np.fromiter(index, object), np.fromiter(map(index.get, items), np.int64, len(items))
     raw = np.ascontiguousarray(keys + 0.0 if keys.dtype.kind == "f" else keys).view(np.uint8).reshape(len(keys), -1)
     spare = -raw.shape[1] % 4
-    words = _read_only(np.pad(raw, ((0, 0), (0, spare))) if spare else raw).view(np.uint32)
+    words = (np.pad(raw, ((0, 0), (0, spare))) if spare else raw).view(np.uint32)
     codes, room = np.empty(len(keys), np.int64), 2**10
     while True:
         firsts, distinct = np.empty(room, np.int64), np.empty((room, words.shape[1]), np.uint32)
@@ -61,23 +55,13 @@ def _sorted_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort, where `ranked` lists the codes less `least` in the order wanted. Also their counts."""
     workers = max(1, min(thread_count(n_threads), len(codes) // max(_ROWS_PER_THREAD, len(ranked))))
-    codes, cuts = _read_only(codes), np.arange(workers + 1) * len(codes) // workers
+    codes, cuts = np.ascontiguousarray(codes), np.arange(workers + 1) * len(codes) // workers
     counts, order = np.zeros((workers, len(ranked)), np.int64), np.empty(len(codes), np.int64)
     each_task(lambda k: count_codes(codes[cuts[k] : cuts[k + 1]], least, counts[k]), workers, workers)
     sizes, places = counts[:, ranked].T, np.empty_like(counts)
     places[:, ranked] = (sizes.cumsum().reshape(sizes.shape) - sizes).T
     each_task(lambda k: place_rows(codes[cuts[k] : cuts[k + 1]], least, cuts[k], places[k], order), workers, workers)
     return order, sizes.sum(axis=1)
-
-
-def _require_present(distinct: np.ndarray, row_of: Callable[[int], int]) -> None:
-    if distinct.dtype == object:
-        is_missing = np.array([key is None or str(key == key) != "True" for key in distinct])  # pandas' NA gives NA
-    else:
-        is_missing = distinct != distinct
-    if is_missing.any():
-        code = int(is_missing.argmax())
-        raise ValueError(f"groups has a missing key ({distinct[code]}) at row {row_of(code)}.")
 
 
 def group_rows(keys: np.ndarray, n_threads: int | None) -> Grouping:
@@ -92,11 +76,25 @@ def group_rows(keys: np.ndarray, n_threads: int | None) -> Grouping:
         order, sizes = _sorted_rows(keys.astype(np.int64, copy=False), least, np.arange(most - least + 1), n_threads)
         distinct, sizes = (np.flatnonzero(sizes) + least).astype(keys.dtype), sizes[sizes > 0]
     else:
-        distinct, codes = _hashed(keys)
-        _require_present(distinct, lambda code: int((codes == code).argmax()))
+        distinct, codes = numbered(keys)
+        for code in np.flatnonzero(missing_among(distinct))[:1]:
+            raise ValueError(f"groups has a missing key ({distinct[code]}) at row {(codes == code).argmax()}.")
         try:
             ranked = np.argsort(distinct, kind="stable")
         except TypeError as error:
             raise TypeError(f"groups must hold keys of one kind, such as integers or strings: {error}.") from None
         distinct, (order, sizes) = distinct[ranked], _sorted_rows(codes, 0, ranked, n_threads)
     return Grouping(distinct, np.append(0, sizes.cumsum()), order)
+
+
+def places_among(known: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where each key is among the known ones, or -1. Times match in any unit, but only if they are the same instant."""
+    kinds = {known.dtype.kind, keys.dtype.kind}
+    is_whole: Any = True
+    if kinds in ({"M"}, {"m"}):
+        given, keys = keys, keys.astype(known.dtype)
+        is_whole = keys.astype(given.dtype) == given
+    elif kinds & {"M", "m"} and "O" not in kinds:
+        is_whole = False  # nanoseconds are listed as integers
+    index = {key: place for place, key in enumerate(known.tolist())}
+    return np.where(is_whole, np.array([index.get(key, -1) for key in keys.tolist()], np.int64), -1)

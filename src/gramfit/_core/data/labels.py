@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .keys import numbered
+from .missing import is_missing
+
 Level = str | bool | int | float
 Coding = tuple[np.ndarray, list[Any]]  # each row's position in a list of values, or -1 where it is missing
 
@@ -39,9 +42,11 @@ class Flags(np.ndarray):
 def as_level(value: Any) -> Level | None:
     """A value as a level, or None if it is missing. Levels are the same if their text is: 4, 4.0 and "4" are one."""
     value = value.item() if isinstance(value, np.generic) else value
+    if type(value) is not str and is_missing(value):
+        return None
     if isinstance(value, float):
         return None if not math.isfinite(value) else int(value) if value.is_integer() else value
-    return value if value is None or isinstance(value, str | int) else str(value)
+    return value if isinstance(value, str | int) else str(value)
 
 
 def coding_of(column: np.ndarray | Labels) -> Coding:
@@ -51,16 +56,18 @@ def coding_of(column: np.ndarray | Labels) -> Coding:
         low, high = int(column.min()), int(column.max())
         if high - low < min(len(column), 127):  # a few small codes need no sort
             return column - low, list(range(low, high + 1))
-    values = np.unique(column)
+    values, codes = numbered(np.asarray(column))
     found = values.tolist()
     if isinstance(column, Flags):
         found = [None if math.isnan(value) else bool(value) for value in found]
-    return np.searchsorted(np.asarray(values), np.asarray(column)), found
+    return codes, found
 
 
 def sorted_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
-    """Distinct levels: in numeric order if all are numbers, and otherwise as sorted text."""
+    """Distinct levels: in numeric order if all are numbers, and otherwise as sorted text. Among numbers, True is 1."""
     levels = list(levels)
+    if {bool, int} <= set(map(type, levels)) or {bool, float} <= set(map(type, levels)):
+        levels = [int(level) if isinstance(level, bool) else level for level in levels]
     if any(isinstance(level, str) for level in levels):
         return tuple(sorted(set(map(str, levels))))
     return tuple(sorted({str(level): level for level in levels}.values()))

@@ -92,6 +92,7 @@ class ManyFits:
                 values[:-1, start : start + slots.shape[1]] = slots
                 values[-1, start : start + slots.shape[1]] = 1.0 if weights is None else weights
                 start += slots.shape[1]
+            values[-2] += 0 * values[self._hidden].sum(axis=0)  # a null may show only in the level that is dropped
             values[layout.products[:, 0]] = values[self._hidden] = 0.0
             block = Block(Columns(values[1:-2].T), Columns([values[-2]]), Columns([values[-1]]))
             layout = layout_of((Monomials(tuple(range(layout.size - 1))),), 1)

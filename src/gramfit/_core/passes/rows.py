@@ -4,7 +4,7 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Rows(ABC):
     targets: Targets
     is_numbered = False  # a frame without `names`, since its labels are 0, 1, 2 and so on
     is_repeatable = True
+    has_fixed_order = True  # every pass finds the rows in the same order
+    index: Any = None  # pandas' labels of the rows
     compressed: Compressed | None = None  # all the rows, if they are one sparse matrix
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...._errors import listing
 from ...data.block import Columns
 from ...data.fields import Fields
 from ...data.labels import Level, as_level, coding_of, sorted_levels
@@ -26,7 +27,7 @@ class Indicators(Term):
     columns: tuple[int]
     levels: tuple[Level, ...] = field(compare=False)
     drops_first: bool = False
-    _identity: str = field(init=False, repr=False)  # True and 1 are different levels, which Python finds equal
+    _identity: str = field(init=False, repr=False)  # True and 1 name their features differently
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_identity", repr(self.levels))
@@ -41,6 +42,10 @@ class Indicators(Term):
     def positions(self, values: Sequence[Any]) -> list[float]:
         """Each value's position among the levels, or NaN."""
         index = {str(level): position for position, level in enumerate(self.levels)}
+        for flag in (False, True):
+            spellings = [text for text in (str(flag), str(int(flag))) if text in index]
+            if spellings and not isinstance(self.levels[index[spellings[0]]], str):
+                index = dict.fromkeys((str(flag), str(int(flag))), index[spellings[0]]) | index
         return [math.nan if level is None else index.get(str(level), math.nan) for level in map(as_level, values)]
 
     def derive(self, inputs: Columns) -> np.ndarray:
@@ -84,7 +89,13 @@ class Indicators(Term):
         return dataclasses.replace(self, levels=sorted_levels(self.levels + next(levels)))
 
     def places_in(self, wider: "Indicators") -> np.ndarray:
-        return np.array(wider.positions(self.levels), np.intp)
+        places = np.array(wider.positions(self.levels))
+        if len(np.unique(places[~np.isnan(places)])) < len(places):
+            raise ValueError(
+                f"The levels {listing(self.levels)} cannot be merged into {listing(wider.levels)}: booleans are mixed "
+                "with other kinds of value. Give the column one type in all the rows."
+            )
+        return places.astype(np.intp)
 
     def record(self) -> dict[str, Any]:
         return {"levels": self.levels, "drop_first": self.drops_first}

@@ -1,0 +1,16 @@
+"""The one rule for what is missing, in clusters, groups, levels and windows."""
+
+from typing import Any
+
+import numpy as np
+
+
+def is_missing(value: Any) -> bool:
+    """None, or whatever is not equal to itself: NaN and NaT of any library, and pandas' NA."""
+    return value is None or value is np.ma.masked or str(value == value) != "True"
+
+
+def missing_among(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "OT":
+        return np.fromiter(map(is_missing, values.tolist()), bool, len(values))
+    return values != values

@@ -1,0 +1,69 @@
+"""Arguments that have a value for each row. They are paired by position, which labels may contradict."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._core.data.keys import Grouping, group_rows
+from .._core.passes.rows import Rows
+from .._errors import warn
+
+
+def index_of(data: Any) -> Any:
+    """The row labels of a pandas frame or series, or None."""
+    pandas = sys.modules.get("pandas")
+    return data.index if pandas and isinstance(data, (pandas.DataFrame, pandas.Series)) else None
+
+
+def shared_index(index: Any, owner: str = "X", **others: Any) -> Any:
+    """The first index among some arguments, after a warning for each that has its labels in another order."""
+    for name, data in others.items():
+        own = index_of(data)
+        if index is None:
+            index, owner = own, name
+        elif own is not None and _is_reordered(index, own):
+            warn(
+                f"{owner} and {name} have the same index labels in a different order. Rows are paired by position, not "
+                f"by label: pass {name}.loc[{owner}.index] to pair them by label, or arrays to keep this pairing.",
+                UserWarning,
+            )
+    return index
+
+
+def _is_reordered(a: Any, b: Any) -> bool:
+    is_comparable = len(a) == len(b) and a.nlevels == b.nlevels
+    return is_comparable and not a.equals(b) and bool(a.isin(b).all() and b.isin(a).all())
+
+
+def warn_of_shuffled_rows(name: str) -> None:
+    warn(
+        f"The rows of a Dask collection that was merged, sorted or shuffled come in a new order each time that it is "
+        f"computed, so X may not be paired with {name}. Call persist() on the data frame first, and take all from it.",
+        UserWarning,
+    )
+
+
+def key_array(groups: Any) -> np.ndarray:
+    """Keys as an array, with no digit lost and nothing missing turned into a value."""
+    if np.ma.is_masked(groups):
+        raise ValueError(f"groups has a masked entry at row {np.ma.getmaskarray(groups).argmax()}.")
+    if str(getattr(groups, "dtype", "")) in ("Int128", "UInt128"):
+        groups = groups.to_list()
+    keys = np.asarray(groups)
+    if isinstance(groups, list | tuple) and keys.dtype.kind in "USf":
+        # NumPy would turn 1 and NaN among strings into "1" and "nan", and round long integers among floats.
+        objects = np.array(groups, object)
+        return keys if keys.dtype.kind == "f" and (keys == objects).all() else objects
+    return keys
+
+
+def grouping_of(groups: Any, rows: Rows, n_threads: int | None = None) -> Grouping:
+    """The rows by their keys, of which none may be missing."""
+    shared_index(rows.index, groups=groups)
+    if not rows.has_fixed_order:
+        warn_of_shuffled_rows("groups")
+    keys, n_rows = key_array(groups), rows.n_rows
+    if keys.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"groups must have shape ({n_rows},), one key per row, but it has shape {keys.shape}.")
+    return group_rows(keys.reshape(n_rows), n_threads)
