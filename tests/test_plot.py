@@ -145,3 +145,12 @@ def test_wrong_requests_are_named(data, rng):
         with pytest.raises((ValueError, TypeError), match=message):
             call()
     assert not pyplot.get_fignums()
+
+
+def test_the_other_columns_are_held_at_their_commonest_level():
+    d = pd.DataFrame({"x": np.arange(9.0), "smoker": ["yes", *["no"] * 8], "zone": [1, 1, 1, 1, 2, 3, 4, 4, 5]})
+    model = gf.LinearRegression(gf.Linear("x") + gf.Categorical(["smoker", "zone"])).fit(
+        d, y := d.x + 9 * d.zone + 99 * (d.smoker == "yes")
+    )
+    x, curve = gf.plot.fit(model, d[["zone", "smoker", "x"]], y, column="x").lines[-1].get_data()
+    np.testing.assert_allclose(curve, x + 9)

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from ._machine import cpu_quota
+
 Result = TypeVar("Result")
 
 _pool: ThreadPoolExecutor
@@ -31,7 +33,7 @@ def thread_count(n_threads: int | None) -> int:
         setting = os.environ.get(name, "").split(",")[0].strip()  # OpenMP allows a list, outermost level first
         if setting.isdecimal() and int(setting) > 0:
             limits.append(int(setting))
-    return min(limits)
+    return int(min(*limits, cpu_quota()))
 
 
 def share(work: Callable[[np.ndarray], Result], workers: int) -> list[Result]:

@@ -103,3 +103,26 @@ def test_a_basis_too_large_for_memory_is_refused_with_its_size(rng):
         gf.LinearRegression(gf.Polynomial(10)).fit(rng.normal(size=(10, 100)), np.zeros(10))
     with pytest.raises(ValueError, match=r"has 596,903 features, and the limit is [\d,]+ for moments"):
         gf.accumulate(rng.normal(size=(10, 151)), np.zeros(10), basis=gf.Polynomial(3))
+
+
+WHOLE_COLUMN = {
+    "centred": lambda v: v - v.mean(),
+    "scaled": lambda v: v / v.max(),
+    "running": np.cumsum,
+    "lagged": lambda v: np.roll(v, 1),
+    "ranked": lambda v: v.argsort().argsort(),
+    "split": lambda v: v > np.median(v),
+    "clipped": lambda v: np.clip(v, *np.percentile(v, [1, 99])),
+}
+
+
+@pytest.mark.parametrize("function", WHOLE_COLUMN.values(), ids=WHOLE_COLUMN)
+def test_a_function_of_the_whole_column_is_refused(rng, function):
+    x = rng.random((300, 1))
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        gf.LinearRegression(gf.Function(function)).fit(x, 2 * x[:, 0])
+
+
+def test_too_many_centres_to_learn_are_refused_before_any_work(rng):
+    with pytest.raises(ValueError, match="from 1 to 10000"):
+        gf.Ridge(basis=gf.SquaredExponential(100_000)).fit(rng.random((1000, 2)), rng.random(1000))

@@ -157,3 +157,12 @@ def test_a_column_of_identifiers_is_refused_by_name():
     X = pd.DataFrame({"id": np.arange(400_000)})
     with pytest.raises(ValueError, match="'id' alone has 400,000 levels"):
         gf.LinearRegression(gf.Categorical("id")).fit(X, X.id)
+
+
+def test_true_and_one_are_one_level():
+    flags, numbers = np.array([[False], [True]] * 2), np.array([[0], [1], [2], [2]])
+    parts = [gf.accumulate(X, 3.0 * X[:, 0], basis=gf.Categorical(0)) for X in (flags, numbers)]
+    for total in (parts[0] + parts[1], parts[1] + parts[0]):
+        assert total.feature_names == ["x0_1", "x0_2"]
+        assert_allclose(gf.LinearRegression().fit_moments(total).predict(flags), [0, 3, 0, 3], atol=1e-12)
+    assert_allclose(gf.LinearRegression().fit_moments(parts[0]).predict(numbers[:2]), [0, 3], atol=1e-12)

@@ -1,18 +1,29 @@
 """Bind a basis to the columns of some rows, without importing the classes of bases, which are scikit-learn's."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from .._core.basis.expansion import Expansion, plain_expansion
 from .._core.basis.terms.base import Term
+from .._core.basis.terms.monomials import Monomials
 from .._core.passes.rows import Rows
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns that a basis chooses from."""
+
+    names: tuple[str, ...] | None
+    count: int
+    skipped: frozenset[int] = frozenset()  # what `columns=None` leaves out
 
 
 class BasisLike(Protocol):
     def _bound(self, rows: Rows) -> Expansion:
         """The basis over these rows' columns, with whatever it must learn from them."""
 
-    def _columns_used(self, names: tuple[str, ...]) -> tuple[set[int], set[int]]:
+    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
         """The inputs that it reads as numbers, and those that it reads as labels."""
 
 
@@ -25,8 +36,8 @@ class Terms:
     def _bound(self, rows: Rows) -> Expansion:
         return rows.with_levels(Expansion.of(self.terms, rows.n_inputs, rows.names))
 
-    def _columns_used(self, names: tuple[str, ...]) -> tuple[set[int], set[int]]:
-        expansion = Expansion(self.terms, len(names))
+    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
+        expansion = Expansion(self.terms, inputs.count)
         return expansion.number_columns, set(expansion.level_columns)
 
 
@@ -37,8 +48,23 @@ def require_basis(basis: Any) -> Any:
 
 
 def expansion_of(basis: BasisLike | None, rows: Rows) -> Expansion:
-    return plain_expansion(rows.n_inputs, rows.names) if basis is None else require_basis(basis)._bound(rows)
+    if basis is not None:
+        return require_basis(basis)._bound(rows)
+    if not rows.reserved:
+        return plain_expansion(rows.n_inputs, rows.names)
+    return Expansion((Monomials(columns_but(rows.n_inputs, rows.reserved)),), rows.n_inputs, rows.names, None, True)
 
 
-def columns_used(basis: BasisLike | None, names: tuple[str, ...]) -> tuple[set[int], set[int]]:
-    return (set(range(len(names))), set()) if basis is None else require_basis(basis)._columns_used(names)
+def columns_but(count: int, skipped: Collection[int]) -> tuple[int, ...]:
+    """What `columns=None` means."""
+    if len(skipped) == count:
+        raise ValueError("X has no column of numbers left to be a feature.")
+    return tuple(position for position in range(count) if position not in skipped)
+
+
+def columns_used(
+    basis: BasisLike | None, names: tuple[str, ...], skipped: frozenset[int] = frozenset()
+) -> tuple[set[int], set[int]]:
+    if basis is None:
+        return set(range(len(names))), set()
+    return require_basis(basis)._columns_used(Inputs(names, len(names), skipped))

@@ -9,6 +9,7 @@ from .._core.basis.faults import overflow, raise_on_bad_value
 from .._core.data.keys import places_among
 from .._core.many.fits import LocalModels, ManyFits
 from .._sources import query_rows
+from .._sources.naming import column_of
 from .._sources.pairing import grouping_of
 from . import checks
 from .binding import BasisLike
@@ -61,7 +62,8 @@ class GroupFits:
         ndarray of shape (n_samples,)
             The predictions, which are NaN in groups that are not `ok`.
         """
-        rows, expansion = query_rows(X), self._models.expansion
+        expansion, groups = self._models.expansion.beside(groups), column_of(X, "groups", groups)
+        rows = query_rows(X, like=expansion)
         checks.same_inputs("fit_groups", rows, expansion)
         block = rows.whole_block()
         if not block.n_rows:
@@ -132,7 +134,8 @@ def fit_groups(
     GroupFits
         The fits, in the order of the sorted keys.
     """
-    rows, block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads)
+    rows, block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads, [groups])
+    groups = column_of(X, "groups", groups)
     grouping = grouping_of(groups, rows, n_threads)
     fits = ManyFits(block, grouping.order, expansion, fit_intercept, float(alpha), n_threads)
     coefficients, errors, ok, counts, models = fits.groups(grouping.bounds)

@@ -1,5 +1,6 @@
 """What `fit_groups` and `fit_rolling` share: their arguments, and their results as data frames."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,12 @@ def read_rows(
     alpha: float,
     fit_intercept: bool,
     n_threads: int | None,
+    beside: Sequence[Any],
 ) -> tuple[Rows, Block, Expansion]:
     checks.number("alpha", alpha)
     checks.flag("fit_intercept", fit_intercept)
     checks.integer("n_threads", n_threads, optional=True)
-    rows = training_rows(X, y, sample_weight)
+    rows = training_rows(X, y, sample_weight, beside=beside)
     if rows.targets.count != 1:
         raise ValueError(f"Groups and windows are fitted to one target, but y has {rows.targets.count} columns.")
     block = rows.whole_block()

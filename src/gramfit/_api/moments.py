@@ -85,7 +85,8 @@ class Moments:
         Parameters
         ----------
         factor : float
-            From 0 to 1. Every row's weight is multiplied by it.
+            From 0 to 1. Each row then counts that share of what it did, in the fit and in the degrees of freedom.
+            It is taken to be as precise as before, so the noise is still estimated rightly.
 
         Returns
         -------

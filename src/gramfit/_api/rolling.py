@@ -13,6 +13,7 @@ from .._core.data.keys import Grouping
 from .._core.data.labels import coding_of
 from .._core.data.missing import missing_among
 from .._core.many.fits import ManyFits
+from .._sources.naming import column_of
 from .._sources.pairing import grouping_of, index_of
 from . import checks
 from .binding import BasisLike
@@ -126,7 +127,8 @@ def fit_rolling(
     checks.integer("window", window, optional=True)
     checks.integer("min_periods", min_periods, most=window or np.inf, optional=True)
     checks.number("half_life", half_life, positive=True, optional=True)
-    rows, block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads)
+    rows, block, expansion = read_rows(X, y, sample_weight, basis, alpha, fit_intercept, n_threads, [groups])
+    groups = column_of(X, "groups", groups)
     n_coefficients = expansion.n_features + fit_intercept
     if window is not None and window < n_coefficients and not alpha:
         raise ValueError(f"window={window} is too short for {n_coefficients} coefficients. Lengthen it, or set alpha.")

@@ -11,7 +11,8 @@ from .._core.basis.faults import no_weight
 from .._core.fits.splits import Splits
 from .._core.passes.rows import Rows
 from .._core.passes.tally import Part
-from .._sources.pairing import grouping_of
+from .._sources.naming import column_of
+from .._sources.pairing import grouping_of, warn_of_shuffled_rows
 
 
 def _consecutive(count: int, rows: Rows) -> Splits:
@@ -47,8 +48,11 @@ def _as_part(positions: np.ndarray) -> Part:
 
 
 def splits_of(cv: Any, rows: Rows, X: Any, y: Any, groups: Any) -> Splits:
+    groups = column_of(X, "groups", groups)
     if groups is not None and not hasattr(cv, "split"):
         raise ValueError(f"groups is for a splitter such as GroupKFold, but cv is {cv!r}.")
+    if not (rows.has_fixed_order or cv is None or isinstance(cv, Integral) or groups is not None):
+        warn_of_shuffled_rows("the splits of cv")
     if cv is None or isinstance(cv, Integral):
         return _consecutive(5 if cv is None else cv, rows)  # type: ignore[arg-type]
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):

@@ -1,6 +1,7 @@
 """What all bases share, and their sum."""
 
 import dataclasses
+import re
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._api import checks
+from .._api.binding import Inputs, columns_but
 from .._core.basis.expansion import Expansion
 from .._core.basis.faults import overflow
 from .._core.basis.terms import Indicators, Term
@@ -35,47 +37,66 @@ class Basis(TransformerMixin, BaseEstimator):
         """The basis that gives this term without learning anything."""
         raise NotImplementedError
 
-    def _column_groups(self, names: tuple[str, ...] | None, count: int) -> list[tuple[int, ...]]:
+    def _column_groups(self, inputs: Inputs) -> list[tuple[int, ...]]:
         """The input columns of each of this basis's terms."""
-        return [self._positions(names, count)]
+        return [self._positions(inputs)]
 
     def _parts(self) -> list["Basis"]:
         return [self]
 
-    def _positions(self, names: tuple[str, ...] | None, count: int) -> tuple[int, ...]:
+    def _positions(self, inputs: Inputs) -> tuple[int, ...]:
         if self.columns is None:
-            return tuple(range(count))
-        return tuple(checks.positions(f"{type(self).__name__}'s columns", self.columns, names, count))
+            return columns_but(inputs.count, inputs.skipped)
+        return tuple(checks.positions(f"{type(self).__name__}'s columns", self.columns, inputs.names, inputs.count))
 
-    def _groups(self, names: tuple[str, ...] | None, count: int) -> list[tuple["Basis", tuple[int, ...]]]:
-        return [(part, columns) for part in self._parts() for columns in part._column_groups(names, count)]
+    def _groups(self, inputs: Inputs) -> list[tuple["Basis", tuple[int, ...]]]:
+        return [(part, columns) for part in self._parts() for columns in part._column_groups(inputs)]
+
+    def _names_columns(self) -> bool:
+        given = (part.columns for part in self._parts())
+        return any(isinstance(each, str) for columns in given for each in np.ravel(np.array(columns, object)))
 
     def _bound(self, rows: Rows, *, relearn: bool = False) -> Expansion:
         """Bind it to the rows' columns. A fitted basis keeps what it has learned, unless `relearn`."""
+        inputs = Inputs(rows.names, rows.n_inputs, rows.reserved)
+        numbers, labels = self._columns_used(inputs)
+        if numbers & labels:  # `columns=None` passes over text that a Categorical names
+            inputs = Inputs(rows.names, rows.n_inputs, rows.reserved | (labels & rows.label_columns()))
+        expansion = self._over(inputs, rows, relearn)
+        return dataclasses.replace(expansion, is_named=bool(inputs.skipped) or self._names_columns())
+
+    def _over(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
         if not relearn and hasattr(self, "_expansion"):
-            learned = dataclasses.replace(self._expansion, input_names=rows.names)
-            if learned.n_inputs == rows.n_inputs and self._describes(learned):
+            learned = self._expansion.on_names(rows.names) if self._names_columns() else self._expansion
+            learned = dataclasses.replace(learned, input_names=rows.names)
+            if learned.n_inputs == rows.n_inputs and self._gives(learned.terms, inputs):
                 return learned
         if len(parts := self._parts()) > 1:
-            terms = tuple(term for part in parts for term in part._bound(rows, relearn=relearn).terms)
+            terms = tuple(term for part in parts for term in part._over(inputs, rows, relearn).terms)
             return Expansion.of(terms, rows.n_inputs, rows.names)
-        terms = tuple(self._term(columns, rows) for columns in self._column_groups(rows.names, rows.n_inputs))
+        terms = tuple(self._term(columns, rows) for columns in self._column_groups(inputs))
         return rows.with_levels(Expansion(terms, rows.n_inputs, rows.names))
 
-    def _columns_used(self, names: tuple[str, ...]) -> tuple[set[int], set[int]]:
+    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
         numbers: set[int] = set()
         labels: set[int] = set()
-        for part, columns in self._groups(names, len(names)):
+        for part, columns in self._groups(inputs):
             (labels if part._term_kind is Indicators else numbers).update(columns)
         return numbers, labels
 
+    def _gives(self, terms: tuple[Term, ...], inputs: Inputs) -> bool:
+        groups = self._groups(inputs)
+        return len(groups) == len(terms) and all(
+            columns == term.columns and type(term) is part._term_kind and part._stands_for(term)
+            for (part, columns), term in zip(groups, terms, strict=True)
+        )
+
     def _describes(self, expansion: Expansion) -> bool:
         """Whether binding it to some rows could have given these terms."""
-        groups = self._groups(expansion.input_names, expansion.n_inputs)
-        return len(groups) == len(expansion.terms) and all(
-            columns == term.columns and type(term) is part._term_kind and part._stands_for(term)
-            for (part, columns), term in zip(groups, expansion.terms, strict=True)
-        )
+        names, count = expansion.input_names, expansion.n_inputs
+        unread = frozenset(range(count)) - expansion.number_columns
+        ways = [frozenset[int](), *[unread] * (expansion.is_named and len(unread) < count)]
+        return any(self._gives(expansion.terms, Inputs(names, count, skipped)) for skipped in ways)
 
     def _adopt(self, expansion: Expansion) -> Self:
         self._expansion: Expansion = expansion
@@ -129,7 +150,7 @@ class Basis(TransformerMixin, BaseEstimator):
             The features, in float64.
         """
         check_is_fitted(self)
-        expansion, rows = self._expansion, query_rows(X)
+        expansion, rows = self._expansion, query_rows(X, like=self._expansion)
         checks.same_inputs(type(self).__name__, rows, expansion)
         layout, start = expansion.layout(0), 0
         features = np.empty((expansion.n_features, rows.n_rows))
@@ -159,7 +180,9 @@ class Basis(TransformerMixin, BaseEstimator):
         expansion = self._expansion
         if input_features is not None:
             names = tuple(map(str, input_features))
-            if expansion.input_names not in (None, names):
+            # scikit-learn takes labels that are numbers for no names, and makes up its own.
+            is_unnamed = all(re.fullmatch(r"-?[\d.]+", name) for name in expansion.input_names or ())
+            if expansion.input_names != names and not is_unnamed:
                 raise ValueError(f"input_features is not equal to feature_names_in_: got {names}.")
             if len(names) != expansion.n_inputs:
                 raise ValueError(f"input_features should have length equal to {expansion.n_inputs}; got {len(names)}.")

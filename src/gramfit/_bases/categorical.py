@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from .._api import checks
+from .._api.binding import Inputs
 from .._core.basis.expansion import Expansion
 from .._core.basis.terms.base import Term
 from .._core.basis.terms.indicators import Indicators
@@ -34,8 +35,8 @@ class Categorical(Basis):
         self.columns = columns
         self.drop = drop
 
-    def _column_groups(self, names: tuple[str, ...] | None, count: int) -> list[tuple[int, ...]]:
-        return [(position,) for position in self._positions(names, count)]
+    def _column_groups(self, inputs: Inputs) -> list[tuple[int, ...]]:
+        return [(position,) for position in self._positions(inputs)]
 
     def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
         checks.choice("drop", self.drop, ("first", None))

@@ -17,8 +17,8 @@ class Function(Basis):
     Parameters
     ----------
     func : callable
-        Takes a float64 vector and returns one of the same length, row by row. It is called once per column and block
-        of rows.
+        Takes a float64 vector and returns one of the same length, row by row. It is called on a block of rows
+        at a time, and refused if a value depends on the other rows, as in `v - v.mean()`.
     columns : int, str or a sequence of them, optional
         The inputs to use, by position or name. By default all.
     name : str, optional

@@ -15,6 +15,8 @@ from .._core.passes.cloud import Cloud, spacing, spread_centers
 from .._core.passes.rows import Rows
 from .base import Basis
 
+MOST_LEARNED = 10_000
+
 
 class SquaredExponential(Basis):
     """A Gaussian bump `exp(-‖x - c‖² / (2 length_scale²))` at each centre c.
@@ -23,7 +25,7 @@ class SquaredExponential(Basis):
     ----------
     centers : int or array of shape (n_centers,) or (n_centers, n_columns), default=20
         The centres, or how many to spread over the first rows seen: evenly from the minimum to the maximum of one
-        column, and by k-means over several.
+        column, and by k-means over several. At most 10,000 can be learned.
     length_scale : float, optional
         The width of each bump. By default the mean distance between neighbouring centres. A textbook precision β is
         `length_scale = β ** -0.5`.
@@ -58,7 +60,7 @@ class SquaredExponential(Basis):
     def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
         checks.number("length_scale", self.length_scale, positive=True, optional=True)
         if isinstance(self.centers, Integral):
-            checks.integer("centers", self.centers, most=2**20)
+            checks.integer("centers", self.centers, most=MOST_LEARNED)
             plain = Expansion((Monomials(columns),), rows.n_inputs, rows.names)
             centers, half_width = spread_centers(
                 rows.reduce(functools.partial(Cloud.of, plain), Cloud.joined), int(self.centers)

@@ -27,6 +27,8 @@ from .._core.solve.scores import Score
 from .._core.solve.solver import Reread
 from .._errors import listing, warn
 from .._sources import query_rows, training_rows
+from .._sources.naming import labels_of
+from .._sources.pairing import index_of, shared_index
 from .._storage import Stored, save_fit
 from .options import constructed, kind_of, options_record
 
@@ -104,10 +106,9 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             The updated model.
         """
         self._check_options()
-        rows = self._training_rows(X, y, sample_weight)
         before = self._fitted.sums_for("partial_fit") if self.__sklearn_is_fitted__() else None
+        rows = (self._training_rows if before is None else self._later_rows)(X, y, sample_weight)
         if before is not None:
-            self._require_same_inputs(rows)
             self._require_own_basis(before.expansion, "the rows so far")
         if not rows.most_rows:
             return self
@@ -180,13 +181,18 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         float
             R².
         """
-        if not hasattr(X, "__dask_graph__"):
+        solution = self._fitted.solution
+        checks.same_targets(labels_of(y), solution.targets.names)
+        is_plain = not hasattr(X, "__dask_graph__") and not isinstance(sample_weight, str)
+        if is_plain and (sample_weight is None or np.all(np.asarray(sample_weight) != 0)):
+            shared_index(index_of(X), y=y, sample_weight=sample_weight)
             return super().score(X, y, sample_weight)
-        solution, rows = self._fitted.solution, training_rows(X, y, sample_weight)
-        self._require_same_inputs(rows)
+        rows = training_rows(X, y, sample_weight, like=solution.expansion.beside(sample_weight))
+        checks.same_inputs(type(self).__name__, rows, solution.expansion)
         if rows.targets.count != solution.targets.count:
             raise ValueError(f"y has {rows.targets.count} column(s), but {solution.targets.count} were fitted.")
-        score = rows.reduce(functools.partial(Score.of, solution, rows.threads(self.n_threads)), Score.joined)
+        shortcut = functools.partial(Score.of_compressed, solution) if solution.expansion.is_plain else None
+        score = rows.reduce(functools.partial(Score.of, solution, rows.threads(self.n_threads)), Score.joined, shortcut)
         if not score.weight:
             raise ValueError("There are no rows with weight to score.")
         return score.r2
@@ -253,9 +259,6 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         if count > 1:
             raise ValueError(f"{type(self).__name__} fits one target, but y has {count} columns.")
 
-    def _require_same_inputs(self, rows: Rows) -> None:
-        checks.same_inputs(type(self).__name__, rows, self._fitted.solution.expansion)
-
     def _require_own_basis(self, expansion: Expansion, source: str) -> None:
         if self.basis is not None and not require_basis(self.basis)._describes(expansion):
             raise ValueError(
@@ -263,22 +266,31 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
                 f"{listing(expansion.feature_names)}. A basis travels with its moments: leave basis=None."
             )
 
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
-        rows = training_rows(X, y, sample_weight)
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Rows:
+        rows = training_rows(X, y, sample_weight, **options)
         if not self._has_many_targets and not rows.targets.is_flat:
             self._require_one_target(rows.targets.count)
             warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
             rows.targets = dataclasses.replace(rows.targets, is_flat=True)
         return rows
 
-    def _query_rows(self, X: Any) -> Rows:
-        rows = query_rows(X)
-        self._require_same_inputs(rows)
+    def _later_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Rows:
+        """Rows with targets, for a model that has been fitted."""
+        solution = self._fitted.solution
+        rows = self._training_rows(X, y, sample_weight, like=solution.expansion.beside(sample_weight, groups))
+        checks.same_inputs(type(self).__name__, rows, solution.expansion)
+        checks.same_targets(rows.targets.names, solution.targets.names)
         return rows
 
-    def _start_fit(self, X: Any, y: Any, sample_weight: Any) -> Summing:
+    def _query_rows(self, X: Any) -> Rows:
+        expansion = self._fitted.solution.expansion
+        rows = query_rows(X, like=expansion)
+        checks.same_inputs(type(self).__name__, rows, expansion)
+        return rows
+
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Summing:
         self._check_options()
-        rows = self._training_rows(X, y, sample_weight)
+        rows = self._training_rows(X, y, sample_weight, beside=[groups])
         if not rows.most_rows:
             raise no_rows()
         return self._summing(rows, expansion_of(self.basis, rows))

@@ -202,8 +202,7 @@ class BayesianRegression(PenalizedRegressor):
         float
             The mean over the rows.
         """
-        rows = self._training_rows(X, y, None)
-        self._require_same_inputs(rows)
+        rows = self._later_rows(X, y, None)
         solution, posterior, n_threads = self._fitted.solution, self._posterior, self.n_threads
         variance = 1 / self.noise_precision_
 

@@ -10,6 +10,7 @@ from .._core.inference.summary import Summary
 from .._core.inference.uncertainty import Robust, Uncertainty
 from .._core.passes.sums import Sums
 from .._core.solve.solver import NormalEquations
+from .._sources.naming import column_of
 from .._sources.pairing import grouping_of
 from .base import MomentsRegressor
 
@@ -101,8 +102,8 @@ class InferringRegressor(MomentsRegressor):
         uncertainty = Uncertainty(self._fitted, "summary", weights)
         position, robust = _target_position(uncertainty.sums, target), None
         if cov != "classical":
-            rows = self._training_rows(X, y, sample_weight)
-            self._require_same_inputs(rows)
+            rows = self._later_rows(X, y, sample_weight, groups)
+            groups = column_of(X, "groups", groups)
             checks.integer("lags", lags, least=0, most=rows.n_rows, optional=True)
             robust = Robust(cov, rows, None if groups is None else grouping_of(groups, rows).codes(), lags)
         return uncertainty.summary(position, level, robust, use_t)

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._api import checks
 from .._api.moments import Moments
@@ -63,7 +64,7 @@ class ValidatedRegressor(PenalizedRegressor):
         self
             The fitted model.
         """
-        summing = self._start_fit(X, y, sample_weight)
+        summing = self._start_fit(X, y, sample_weight, groups)
         return self._finish(self._fit_splits(summing, self._splits(summing.rows, X, y, groups)))
 
     def fit_moments(self, moments: Sequence[Moments]) -> Self:  # type: ignore[override]
@@ -93,6 +94,14 @@ class ValidatedRegressor(PenalizedRegressor):
         if len(filled) < 2:
             raise ValueError(f"Cross-validation needs at least 2 folds that hold rows; got {len(filled)}.")
         return self._finish(self._choose(usable(Folds.of_partition(filled)), None))
+
+    def get_metadata_routing(self) -> Any:
+        """What scikit-learn's routing passes to `fit`: unless told otherwise, groups if the splitter takes them."""
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups")
+            request.fit.add_request(param="groups", alias=wanted or False)
+        return request
 
     def _splits(self, rows: Rows, X: Any, y: Any, groups: Any) -> Splits | None:
         return splits_of(self.cv, rows, X, y, groups)

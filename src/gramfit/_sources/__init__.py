@@ -1,21 +1,26 @@
 """Turn users' data into `Rows`."""
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._core.basis.expansion import Expansion
 from .._core.data.block import Block, Columns, NamedColumns
 from .._core.passes.rows import NO_TARGETS, BlockRows, Rows
 from .._core.passes.sums import Targets
 from .arrays import matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
 from .frames import frame_columns, is_frame, is_series
+from .naming import column_of, in_fitted_places, only_needed
 from .pairing import index_of, shared_index
 
 
-def _inputs(X: Any) -> Columns:
+def _inputs(X: Any, like: Expansion | None) -> Columns:
     if is_frame(X):
-        return frame_columns(X, "X")
+        needed = only_needed(X, like)
+        return frame_columns(X, "X") if like is None or needed is None else in_fitted_places(needed, like)
     if isinstance(X, str) or hasattr(X, "collect") or (hasattr(X, "__arrow_c_stream__") and not is_series(X)):
         raise TypeError(f"X is a {type(X).__name__}, not rows in memory. Read files and streams with gramfit.scan.")
     return matrix_columns(X)
@@ -45,38 +50,53 @@ def _in_memory(block: Block, targets: Targets, index: Any) -> Rows:
     return rows
 
 
-def query_rows(X: Any) -> Rows:
-    """Rows without targets, to predict or transform."""
+def _dask_rows(make_rows: Callable[..., Rows], like: Expansion | None, X: Any, *beside: Any) -> Rows:
+    from .dask import DaskRows
+
+    needed = only_needed(X, like)
+    return DaskRows(functools.partial(make_rows, like=like), X if needed is None else needed, *beside)
+
+
+def query_rows(X: Any, *, like: Expansion | None = None) -> Rows:
+    """Rows without targets. If `like` finds its columns by name, they have its inputs, whatever others X has."""
     if type(X) is np.ndarray:
         return BlockRows(Block(matrix_columns(X)), None)
     if type(X) is BlockRows:  # a piece of a file
         return X
     if hasattr(X, "__dask_graph__"):
-        from .dask import DaskRows
-
-        return DaskRows(query_rows, X)
+        return _dask_rows(query_rows, like, X)
     if hasattr(type(X), "tocsr"):  # of the type, since a frame has an attribute for each column
         from .sparse import SparseRows
 
         return SparseRows(X, None, None, NO_TARGETS)
-    return _in_memory(Block(_inputs(X)), NO_TARGETS, index_of(X))
+    return _in_memory(Block(_inputs(X, like)), NO_TARGETS, index_of(X))
 
 
-def training_rows(X: Any, y: Any, sample_weight: Any = None) -> Rows:
-    """Rows with targets, and perhaps weights. Values are checked later, by the pass that reads them."""
+def training_rows(
+    X: Any, y: Any, sample_weight: Any = None, *, like: Expansion | None = None, beside: Sequence[Any] = ()
+) -> Rows:
+    """Rows with targets, and perhaps weights. Values are checked later, by the pass that reads them.
+
+    The weights may be a column's name. That column is reserved, as is any that an argument `beside` names.
+    """
+    rows = _training_rows(X, y, column_of(X, "sample_weight", sample_weight), like)
+    if rows.names and (taken := {each for each in (sample_weight, *beside) if isinstance(each, str)}):
+        rows.reserved = frozenset(position for position, name in enumerate(rows.names) if name in taken)
+    return rows
+
+
+def _training_rows(X: Any, y: Any, sample_weight: Any = None, like: Expansion | None = None) -> Rows:
     if type(X) is np.ndarray is type(y) and sample_weight is None:
         inputs = matrix_columns(X)
         outcomes, _, targets = _outcomes(y, None, inputs.n_rows)
         return BlockRows(Block(inputs, outcomes), None, targets)
     if hasattr(X, "__dask_graph__"):
-        from .dask import DaskRows
-
-        return DaskRows(training_rows, X, y, sample_weight)
+        return _dask_rows(_training_rows, like, X, y, sample_weight)
     index = shared_index(index_of(X), y=y, sample_weight=sample_weight)
     if hasattr(type(X), "tocsr"):
         from .sparse import SparseRows
 
         return SparseRows(X, *_outcomes(y, sample_weight, X.shape[0]))
-    inputs = _inputs(X)
+    inputs = _inputs(X, like)
     outcomes, weights, targets = _outcomes(y, sample_weight, inputs.n_rows)
     return _in_memory(Block(inputs, outcomes, weights), targets, index)

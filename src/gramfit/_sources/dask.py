@@ -16,8 +16,10 @@ import numpy as np
 from .._core.data.block import Block
 from .._core.passes.rows import Result, Rows, Tallier
 from .._core.passes.tally import Part, Request, Tally, tally_block, within
+from .pairing import warn_of_shuffled_rows
 
 _FAN_IN = 8
+_SHUFFLES = "zpartd-", "p2pshuffle-", "hashjoinp2p-"  # their tasks' names: on disk, and between workers
 
 
 def _is_array(data: Any) -> bool:
@@ -70,15 +72,37 @@ def _cut_like(data: Any, name: str, lengths: tuple[int, ...]) -> Any:
     return data.rechunk((lengths, *(-1,) * (data.ndim - 1)))
 
 
-def _aligned(X: Any, others: dict[str, Any]) -> list[Any]:
-    """For each partition, a delayed tuple of its X, targets and weights."""
-    if _is_frame(X) and all(_is_frame(data) and data.npartitions == X.npartitions for data in others.values()):
+def _shuffles(partitions: list[Any]) -> set[str]:
+    """The steps behind some partitions that leave their rows in a new order each time."""
+    graphs = {id(part.dask): part.dask for part in partitions}.values()
+    names = {str(key[0] if isinstance(key, tuple) else key) for graph in graphs for key in graph}
+    return {name for name in names if name.startswith(_SHUFFLES)}
+
+
+def _is_constant(data: Any) -> bool:
+    return not dask.is_dask_collection(data) and np.ndim(data) == 0
+
+
+def _warn_if_apart(X: Any, others: dict[str, Any], shuffles: set[str]) -> None:
+    """Rows stay together only if all the collections come out of the very same shuffles."""
+    for name, data in others.items():
+        counts = {len(_shuffles(_partitions(each))) if dask.is_dask_collection(each) else 0 for each in (X, data)}
+        if not _is_constant(data) and counts != {len(shuffles)}:
+            return warn_of_shuffled_rows(name)
+
+
+def _aligned(X: Any, others: dict[str, Any]) -> tuple[list[Any], set[str]]:
+    """For each partition, a delayed tuple of its X, targets and weights. Also the shuffles behind them."""
+    if _is_frame(X) and all(
+        _is_constant(data) or (_is_frame(data) and data.npartitions == X.npartitions) for data in others.values()
+    ):
         # One expression, so that the files are read once for all of them, and only the columns that are used.
         options = {"meta": (None, object), "enforce_metadata": False, "transform_divisions": False}
-        return X.map_partitions(_packed, *others.values(), align_dataframes=False, **options).to_delayed()
+        packed = X.map_partitions(_packed, *others.values(), align_dataframes=False, **options).to_delayed()
+        return packed, _shuffles(packed)
     parts, lengths = [_partitions(X)], _known_lengths(X)
     for name, data in others.items():
-        if not dask.is_dask_collection(data) and np.ndim(data) == 0:
+        if _is_constant(data):
             parts.append([data] * len(parts[0]))
             continue
         is_in_step = dask.is_dask_collection(data) and len(_partitions(data)) == len(parts[0])
@@ -86,7 +110,8 @@ def _aligned(X: Any, others: dict[str, Any]) -> list[Any]:
             lengths = lengths or _lengths(X)
             data = _cut_like(data, name, lengths)
         parts.append(_partitions(data))
-    return [dask.delayed(_packed)(*each) for each in zip(*parts, strict=True)]
+    lazy = [part for each in parts for part in each if dask.is_dask_collection(part)]
+    return [dask.delayed(_packed)(*each) for each in zip(*parts, strict=True)], _shuffles(lazy)
 
 
 def _no_rows_like(data: Any) -> Any:
@@ -143,11 +168,14 @@ class DaskRows(Rows):
         self.n_inputs, self.names, self.targets = blank.n_inputs, blank.names, blank.targets
         self.is_numbered, self._is_weighted = blank.is_numbered, blank.has_weight() is not None
         self._make_rows, X = make_rows, _row_chunked(X)
-        others = zip(("y", "sample_weight"), beside, strict=False)
+        given = zip(("y", "sample_weight"), beside, strict=False)
+        others = {name: _row_chunked(data) for name, data in given if data is not None}
         # Tuning joins small files by how few of their columns are read, which puts X, y and predictions out of step.
         with dask.config.set({"optimization.tune.active": False}):
-            self._parts = _aligned(X, {name: _row_chunked(data) for name, data in others if data is not None})
-        self._lengths = _known_lengths(X)
+            self._parts, shuffles = _aligned(X, others)
+            if shuffles:
+                _warn_if_apart(X, others, shuffles)
+        self._lengths, self.has_fixed_order = _known_lengths(X), not shuffles
 
     @functools.cached_property
     def _counted_lengths(self) -> tuple[int, ...]:
@@ -213,6 +241,8 @@ class DaskRows(Rows):
 
     def per_row(self, work: Callable[[Block], np.ndarray], height: int, shortcut: Any) -> Any:
         """A Dask array: nothing is computed."""
+        if not self.has_fixed_order:
+            warn_of_shuffled_rows("its predictions")
         parts = self._map_one(lambda rows: rows.per_row(work, height, shortcut))
         lengths = self._lengths or (math.nan,) * len(parts)
         meta = np.empty((0, 0))

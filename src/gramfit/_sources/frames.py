@@ -80,9 +80,38 @@ def _chunks(series: Any) -> list[np.ndarray]:
     return [series.to_numpy()]
 
 
+def _in_ordinary_type(series: Any) -> Any:
+    """A series that Arrow holds as views, runs or a dictionary with narrow codes, in a type that can be read."""
+    import narwhals
+
+    native = series.to_native()
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        native = native.array.__arrow_array__()
+    if not hasattr(type(native), "chunks"):
+        return series
+    import pyarrow as pa
+
+    from .arrow import ordinary, ordinary_type
+
+    if (kind := ordinary_type(native.type)) == native.type:
+        return series
+    return narwhals.from_native(pa.chunked_array(map(ordinary, native.chunks), kind), series_only=True)
+
+
+def _long_numbers(series: Any) -> Any:
+    """Decimals and 128-bit integers, by way of text: the direct casts are not correctly rounded."""
+    import narwhals
+
+    text = series.cast(narwhals.String)
+    floats = text.cast(narwhals.Float64)
+    is_whole = not getattr(series.dtype, "scale", 0) and not series.null_count() and floats.abs().max() < 2.0**63
+    return text.cast(narwhals.Int64) if is_whole else floats  # kernels shift integers before they round them
+
+
 def _column(series: Any, name: str, label: str | None) -> np.ndarray | Chunked | Labels:
     import narwhals
 
+    series = _in_ordinary_type(series)
     dtype = series.dtype
     if not len(series):
         return np.zeros(0)
@@ -96,7 +125,7 @@ def _column(series: Any, name: str, label: str | None) -> np.ndarray | Chunked |
     if dtype == narwhals.Boolean and series.null_count():
         return np.concatenate(_chunks(series.cast(narwhals.Float64))).view(Flags)
     if dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128):
-        series = series.cast(narwhals.Float64)
+        series = _long_numbers(series)
     chunks = [numbers(chunk, name, label) for chunk in _chunks(series) if len(chunk)]
     return chunks[0] if len(chunks) == 1 else Chunked(chunks)
 

@@ -15,7 +15,6 @@ from .arrays import numbers
 
 class SparseRows(Rows):
     description = "a large sparse matrix"
-    compressed: Compressed
 
     def __init__(self, X: Any, outcomes: Columns | None, weights: Columns | None, targets: Targets) -> None:
         if X.ndim != 2 or not X.shape[1]:
@@ -27,13 +26,14 @@ class SparseRows(Rows):
             matrix = matrix.copy()
             matrix.sum_duplicates()
         (self.n_rows, self.n_inputs), self.names, self.targets = X.shape, None, targets
-        self.compressed = Compressed(matrix, outcomes, weights, targets)
+        self._rows = Compressed(matrix, outcomes, weights, targets)
+        self.compressed = None if self._rows.has_long_targets else self._rows
 
     def blocks(self) -> Iterator[Block]:
-        return self.compressed.blocks()
+        return self._rows.blocks()
 
     def whole_block(self, purpose: str = "Groups and windows", remedy: str = "") -> Block:
-        return next(self.blocks()) if self.compressed.is_small else super().whole_block(purpose, remedy)
+        return next(self.blocks()) if self._rows.is_small else super().whole_block(purpose, remedy)
 
     def has_weight(self) -> np.ndarray | None:
-        return self.compressed.has_weight()
+        return self._rows.has_weight()

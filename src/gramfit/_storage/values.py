@@ -30,6 +30,7 @@ def expansion_record(expansion: Expansion) -> Record:
         "column_names": expansion.input_names,
         "terms": [{"type": term.kind, **term.record(), "columns": term.columns} for term in expansion.terms],
         "selected": expansion.selected,
+        "by_name": expansion.is_named,
     }
 
 
@@ -39,7 +40,8 @@ def read_expansion(fields: Fields) -> Expansion:
     terms = tuple(_read_term(part, n_inputs) for part in fields.parts("terms"))
     count = sum(term.size for term in terms)
     fields.require("terms", terms and count <= MOST_FEATURES, f"some terms, of at most {MOST_FEATURES:,} features")
-    return Expansion(terms, n_inputs, names, fields.positions("selected", count) if fields.has("selected") else None)
+    selected = fields.positions("selected", count) if fields.has("selected") else None
+    return Expansion(terms, n_inputs, names, selected, fields.newer("by_name", False, bool))
 
 
 def _size(expansion: Expansion) -> int:
@@ -69,6 +71,7 @@ def sums_record(sums: Sums) -> Record:
     return _frame_record(sums.frame) | {
         "n_samples": sums.n_samples,
         "sum_log_weight": sums.log_weight,
+        "sum_decay": sums.decayed_count,
         "accuracy": "extended" if sums.is_extended else "fast",
         "gram": sums.gram.parts,
         "gram_error": sums.rounding,
@@ -91,6 +94,7 @@ def read_sums(fields: Fields, expansion: Expansion, targets: Targets) -> Sums:
         rounding=fields.array("gram_error", width),
         precision=fields.array("input_precision", width),
         ranges=fields.array("ranges", 2, size) if fields.has("ranges") else None,
+        decayed_count=fields.newer("sum_decay", None, float),
     )
 
 

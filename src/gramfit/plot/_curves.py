@@ -1,5 +1,6 @@
 """Pictures of models and bases against their data."""
 
+import collections
 import dataclasses
 from typing import Any
 
@@ -10,11 +11,13 @@ from matplotlib.animation import FuncAnimation
 from .._api import checks
 from .._api.binding import expansion_of
 from .._bases.base import Basis
+from .._core.basis.expansion import Expansion
 from .._core.data.block import Block, Columns
+from .._core.data.labels import as_level, coding_of
 from .._core.data.pair import Pair
 from .._core.fits.predicting import predict
 from .._core.passes.clean import clean_slots
-from .._core.passes.rows import BlockRows, Rows
+from .._core.passes.rows import BlockRows
 from .._core.solve.posterior import DensePosterior
 from .._core.solve.solution import Solution
 from .._sources import query_rows
@@ -26,7 +29,8 @@ _GRID = 400
 class _Sweep:
     """One column from its minimum to its maximum, with the others at a typical value."""
 
-    def __init__(self, rows: Rows, column: Any) -> None:
+    def __init__(self, X: Any, column: Any, expansion: Expansion) -> None:
+        rows = query_rows(X)
         if column is None and rows.n_inputs > 1:
             raise ValueError(f"X has {rows.n_inputs} columns: pick the one for the horizontal axis with column=.")
         [position] = checks.positions("column", [column or 0], rows.names, rows.n_inputs)
@@ -36,8 +40,12 @@ class _Sweep:
             raise ValueError("There are no rows to plot.")
         self.x = np.concatenate([checks.finite_array(f"Column {self.label}", b.column(position)) for b in blocks])
         self.grid = np.linspace(self.x.min(), self.x.max(), _GRID)
-        columns = [self.grid if k == position else _typical(blocks[0].column(k)) for k in range(rows.n_inputs)]
-        self.rows = BlockRows(Block(Columns(columns)), rows.names)
+        columns = [np.zeros(_GRID)] * expansion.n_inputs
+        for k in expansion.used_columns:
+            own = rows.names.index(expansion.column_labels[k]) if rows.names and expansion.needed_names else k
+            typical = _commonest if k in expansion.level_columns else _median
+            columns[k] = self.grid if own == position else typical([block.column(own) for block in blocks])
+        self.rows = BlockRows(Block(Columns(columns)), expansion.input_names)
 
     def curves(self, solution: Solution, factors: np.ndarray) -> np.ndarray:
         return predict(self.rows, dataclasses.replace(solution, factors=np.ascontiguousarray(factors)), 1)
@@ -49,17 +57,26 @@ class _Sweep:
         return predict(self.rows, many, 1)
 
 
-def _typical(column: Any) -> Any:
-    """A column that repeats the middle value of a sample: one that occurs, so that it is a known level too."""
-    sample = np.linspace(0, len(column) - 1, min(len(column), 1001)).astype(np.int64)
-    is_numeric = isinstance(column, np.ndarray) and column.dtype.kind in "fiub"
-    middle = sample[np.argsort(column[sample])[len(sample) // 2]] if is_numeric else 0
-    return column[np.full(_GRID, middle)]
+def _median(parts: list[np.ndarray]) -> np.ndarray:
+    values = np.concatenate(parts)
+    return np.full(_GRID, np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def _commonest(parts: list[Any]) -> Any:
+    """A column that repeats the level with the most rows."""
+    counts, examples = collections.Counter[Any](), {}
+    for part in parts:
+        codes, values = coding_of(part)
+        for code, row, count in zip(*np.unique(codes, return_index=True, return_counts=True), strict=True):
+            counts[as_level(values[code])] += count
+            examples[as_level(values[code])] = part, row
+    part, row = examples[counts.most_common(1)[0][0]]
+    return part[np.full(_GRID, row)]
 
 
 def _target(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, str]:
     """The observed and predicted targets, and their label."""
-    names = model._training_rows(X, y, None).targets.names or model._fitted.solution.targets.names
+    names = model._later_rows(X, y, None).targets.names or model._fitted.solution.targets.names
     observed, predicted = checks.finite_array("y", y).ravel(), np.asarray(model.predict(X)).ravel()
     if len(observed) != len(predicted) or not len(observed):
         raise ValueError(f"y must be one target with at least one row; got shape {np.shape(y)}.")
@@ -89,7 +106,8 @@ def fit(
     X, y : arrays or data frames
         The rows to show. Many rows are drawn as a density.
     column : int or str, optional
-        The column for the horizontal axis. The others are held at their medians, and the points are adjusted to match.
+        The column for the horizontal axis. The others are held at their medians or commonest levels, and
+        the points are adjusted to match.
     draws : int, default=0
         How many curves to draw from a Bayesian model's posterior.
     random_state : int or Generator, optional
@@ -116,7 +134,7 @@ def fit(
         ax.legend(loc="upper left")
         return ax
 
-    sweep = _Sweep(rows, column)
+    sweep = _Sweep(X, column, state.solution.expansion)
     [mean] = predict(sweep.rows, state.solution, 1)
     if rows.n_inputs > 1:
         observed, label = observed - predicted + np.interp(sweep.x, sweep.grid, mean), f"{label}, other columns typical"
@@ -158,7 +176,7 @@ def residuals(model: Any, X: Any, y: Any, *, column: Any = None, ax: Any = None)
     """
     fitted(model)
     observed, predicted, label = _target(model, X, y)
-    sweep = None if column is None else _Sweep(model._query_rows(X), column)
+    sweep = None if column is None else _Sweep(X, column, model._fitted.solution.expansion)
     ax = axes(ax)
     points(ax, predicted if sweep is None else sweep.x, observed - predicted)
     ax.axhline(0, color="C3", linewidth=1)
@@ -196,7 +214,8 @@ def descent(
     if steps is None:
         steps = np.unique(np.rint(np.geomspace(1, model.n_iter_ + 1, 40 if animate else 8)).astype(int)) - 1
     steps = checks.positions("steps", steps, None, model.n_iter_ + 1)
-    sweep = _Sweep(model._query_rows(X), column)
+    model._query_rows(X)
+    sweep = _Sweep(X, column, model._fitted.solution.expansion)
     curves = sweep.curves_of(solution, np.column_stack([model.intercept_history_[steps], model.coef_history_[steps]]))
     ax = axes(ax)
     points(ax, sweep.x, observed)
@@ -241,11 +260,11 @@ def basis(basis: Any, X: Any, *, column: Any = None, ax: Any = None) -> Any:
         The axes.
     """
     if isinstance(basis, Basis):
-        rows = query_rows(X)
-        expansion = expansion_of(basis, rows)
+        expansion = expansion_of(basis, query_rows(X))
     else:
-        expansion, rows = fitted(basis, kind="a basis or a gramfit model").solution.expansion, basis._query_rows(X)
-    sweep = _Sweep(rows, column)
+        expansion = fitted(basis, kind="a basis or a gramfit model").solution.expansion
+        basis._query_rows(X)
+    sweep = _Sweep(X, column, expansion)
     pieces = clean_slots(sweep.rows.whole_block(), expansion, 0, expansion.layout(0).raw_frame)
     features = np.concatenate([slots[expansion.slots[1:]] for slots, _, _ in pieces], axis=1)
     ax = axes(ax)

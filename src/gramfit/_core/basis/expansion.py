@@ -3,25 +3,19 @@
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from ..._errors import listing
+from ..._machine import memory_bytes
 from ..data.labels import Level
 from .layout import Layout, layout_of
 from .terms import Indicators, Monomials, Term
 
 MOST_FEATURES = 1_000_000
-
-
-@cache
-def memory_bytes() -> int:
-    """The machine's memory, taken as 16 GiB where the system does not say."""
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34
 
 
 def most_moment_features() -> int:
@@ -40,6 +34,7 @@ class Expansion:
     n_inputs: int
     input_names: tuple[str, ...] | None = None
     selected: tuple[int, ...] | None = None
+    is_named: bool = dataclasses.field(default=False, compare=False)  # the caller picked its columns by name
 
     def __post_init__(self) -> None:
         self.require_at_most(MOST_FEATURES, "for any use")
@@ -50,7 +45,7 @@ class Expansion:
         return Expansion(terms, n_inputs, input_names, _undropped(terms))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Expansion, (self.terms, self.n_inputs, self.input_names, self.selected)  # without the cached tables
+        return Expansion, tuple(getattr(self, each.name) for each in dataclasses.fields(self))  # nothing cached
 
     def require_at_most(self, limit: int, reason: str) -> None:
         count = sum(term.size for term in self.terms)
@@ -101,7 +96,7 @@ class Expansion:
         if not self.is_plain:
             return dataclasses.replace(self, selected=tuple(int(self.slots[1 + k]) - 1 for k in features))
         names = self.input_names and tuple(self.input_names[k] for k in features)
-        return Expansion((Monomials(tuple(range(len(features)))),), len(features), names)
+        return Expansion((Monomials(tuple(range(len(features)))),), len(features), names, None, self.is_named)
 
     @property
     def indicators(self) -> list[Indicators]:
@@ -110,6 +105,34 @@ class Expansion:
     @property
     def number_columns(self) -> set[int]:
         return {column for term in self.terms for column in term.number_columns}
+
+    @cached_property
+    def used_columns(self) -> list[int]:
+        return sorted({column for term in self.terms for column in term.columns})
+
+    @property
+    def needed_names(self) -> list[str] | None:
+        """The columns to find by name, in any order and among any others; None if all must come as they did."""
+        names, used = self.input_names, self.used_columns
+        is_by_name = names and (self.is_named or len(used) < len(names)) and len(set(names)) == len(names)
+        return [self.column_labels[column] for column in used] if is_by_name else None
+
+    def beside(self, *arguments: object) -> "Expansion":
+        """Finding its columns by name, if one of these arguments names a column that X then has too."""
+        return dataclasses.replace(self, is_named=True) if any(isinstance(each, str) for each in arguments) else self
+
+    def on_names(self, names: tuple[str, ...] | None) -> "Expansion":
+        """The same features of other inputs, if those have the columns that it uses. Otherwise itself."""
+        index = {name: position for position, name in enumerate(names or ())}
+        if names is None or not self.input_names or any(self.input_names[k] not in index for k in self.used_columns):
+            return self
+        places = {column: index[self.input_names[column]] for column in self.used_columns}
+        terms = tuple(term.moved(places) for term in self.terms)
+        return dataclasses.replace(self, terms=terms, n_inputs=len(names), input_names=names)
+
+    def matched_to(self, other: "Expansion") -> "Expansion":
+        """On the other's inputs, if either finds its columns by name."""
+        return self.on_names(other.input_names) if self.needed_names or other.needed_names else self
 
     @property
     def level_columns(self) -> list[int]:
@@ -121,7 +144,7 @@ class Expansion:
         terms = tuple(term.with_levels(more) for term in self.terms)
         if terms == self.terms:
             return self
-        wider = Expansion.of(terms, self.n_inputs, self.input_names)
+        wider = dataclasses.replace(self, terms=terms, selected=_undropped(terms))
         if self.selected == _undropped(self.terms):
             return wider
         return dataclasses.replace(wider, selected=tuple((self.places_in(wider)[self.slots[1:]] - 1).tolist()))

@@ -32,6 +32,10 @@ class Fields:
         """Whether a field that may be null is not."""
         return self.get(key) is not None
 
+    def newer(self, key: str, default: Any, *types: type) -> Any:
+        """A field that older versions of the format lack."""
+        return self.get(key, *types) if self.record.get(key) is not None else default
+
     def get(self, key: str, *types: type) -> Any:
         if key not in self.record:
             raise Malformed(f"{self._name(key)} is missing")

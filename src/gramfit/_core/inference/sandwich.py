@@ -67,15 +67,17 @@ def independent_rows(pieces: Iterable[Piece], rank: int, leverage_power: int, ar
     return middle
 
 
-def clustered(pieces: Iterable[Piece], rank: int, codes: np.ndarray) -> tuple[np.ndarray, int]:
-    """The middle for clusters numbered from 0, and how many of them have any weight."""
+def clustered(pieces: Iterable[Piece], rank: int, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """The middle for clusters numbered from 0, that for a cluster per row, and how many clusters have any weight."""
+    apart = np.zeros((rank, rank))
     totals, is_present = np.zeros((rank, codes.max() + 1)), np.zeros(codes.max() + 1, bool)
     for piece in pieces:
-        own = codes[piece.positions]
+        own, all_scores = codes[piece.positions], piece.scores
+        apart += all_scores @ all_scores.T
         is_present[own] = True
-        for total, scores in zip(totals, piece.scores, strict=True):
+        for total, scores in zip(totals, all_scores, strict=True):
             np.add.at(total, own, scores)
-    return totals @ totals.T, int(is_present.sum())
+    return totals @ totals.T, apart, int(is_present.sum())
 
 
 def newey_west(pieces: Iterable[Piece], rank: int, lags: int) -> np.ndarray:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._errors import listing
+
 
 def printable(text: str) -> str:
     """Text with its control characters spelled out, so that a column's name cannot move the cursor."""
@@ -20,13 +22,14 @@ class Summary:
     names : ndarray of str
         The intercept, if the model has one, and then the features.
     coef, std_err, t, p_value : ndarray
-        Each coefficient, its standard error, their ratio and its two-sided p-value.
+        Each coefficient, its standard error, their ratio and its two-sided p-value. The last three are NaN for a
+        coefficient that is not identified, or whose robust variance is zero by construction.
     conf_int : ndarray of shape (len(names), 2)
         The confidence interval of each coefficient.
     covariance : ndarray of shape (len(names), len(names))
         The covariance of the coefficients.
     r2, adj_r2 : float
-        R² (uncentred without an intercept), and R² adjusted for the degrees of freedom.
+        R², and R² adjusted for the degrees of freedom. Uncentred if there is no intercept, nor features that make one.
     residual_std : float
         The root of the residual sum of squares over `df_resid`.
     f_statistic, f_p_value : float
@@ -63,9 +66,13 @@ class Summary:
     _target: str
     _uses_t: bool
     _dependent: tuple[str, ...]
+    _void: tuple[str, ...] = ()  # whose robust variance is zero by construction
+    _is_centered: bool = True
+    _n_clusters: int | None = None
 
     def _title(self) -> str:
-        return f"Least squares for {self._target}: {self.n_samples:,.15g} observations, {self.cov} standard errors"
+        errors = f"{self.cov} standard errors" + (f" ({self._n_clusters:,} clusters)" if self._n_clusters else "")
+        return f"Least squares for {self._target}: {self.n_samples:,.15g} observations, {errors}"
 
     def _table(self) -> list[list[str]]:
         ratio, tail = "t" if self._uses_t else "z", 50 * (1 - self.level)
@@ -78,13 +85,16 @@ class Summary:
 
     def _notes(self) -> list[str]:
         notes = [
-            f"R-squared {self.r2:.6g}, adjusted {self.adj_r2:.6g}; "
+            f"{'' if self._is_centered else 'Uncentred '}R-squared {self.r2:.6g}, adjusted {self.adj_r2:.6g}; "
             f"residual std {self.residual_std:.6g} on {self.df_resid:,.15g} degrees of freedom",
             f"F {self.f_statistic:.6g} (p {self.f_p_value:.3g}); "
             f"log-likelihood {self.log_likelihood:.7g}, AIC {self.aic:.7g}, BIC {self.bic:.7g}",
         ]
         if self._dependent:
-            notes.append(f"Not separately identified (minimum-norm values shown): {', '.join(self._dependent)}")
+            notes.append(f"Not separately identified (minimum-norm values shown): {listing(self._dependent, 5)}")
+        if self._void:
+            cause = "too few clusters inform them" if self._n_clusters else "the rows that set them are fitted exactly"
+            notes.append(f"No standard error, as it is zero by construction ({cause}): {listing(self._void, 5)}")
         return notes
 
     def __repr__(self) -> str:

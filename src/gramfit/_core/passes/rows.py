@@ -11,6 +11,7 @@ import numpy as np
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..data.block import Block
+from ..data.labels import Labels
 from . import streaming
 from .sparse import Compressed
 from .sparse_gram import tally_compressed
@@ -34,6 +35,7 @@ class Rows(ABC):
     is_numbered = False  # a frame without `names`, since its labels are 0, 1, 2 and so on
     is_repeatable = True
     has_fixed_order = True  # every pass finds the rows in the same order
+    reserved: frozenset[int] = frozenset()  # inputs that are weights or keys, and features only if a basis names them
     index: Any = None  # pandas' labels of the rows
     compressed: Compressed | None = None  # all the rows, if they are one sparse matrix
 
@@ -82,6 +84,10 @@ class Rows(ABC):
             return expansion
         return expansion.with_levels(self.reduce(functools.partial(block_levels, columns), joined_levels))
 
+    def label_columns(self) -> set[int]:
+        """The inputs that hold text or other labels."""
+        return self.reduce(_label_columns, operator.or_, lambda _: set())
+
     def has_weight(self) -> np.ndarray | None:
         """Whether each row's weight is other than 0, or None if there are no weights."""
         marks = []
@@ -97,6 +103,10 @@ class Rows(ABC):
             f"{purpose} need all the rows in one dense array, but X is {self.description}. "
             f"Load the rows into memory{remedy}."
         )
+
+
+def _label_columns(block: Block) -> set[int]:
+    return {k for k in range(block.inputs.n_columns) if isinstance(block.inputs.column(k), Labels)}
 
 
 class BlockRows(Rows):

@@ -67,6 +67,12 @@ class Compressed:
         """Whether it makes one dense block."""
         return self.n_rows * self.n_inputs <= _DENSE_CELLS
 
+    @property
+    def has_long_targets(self) -> bool:
+        """Whether a target has integers that `pieces` would round."""
+        columns = [] if self.outcomes is None else map(self.outcomes.column, range(self.outcomes.n_columns))
+        return any(y.dtype.kind in "iu" and len(y) and max(-int(y.min()), int(y.max())) > 2**53 for y in columns)
+
     def has_weight(self) -> np.ndarray | None:
         return None if self.weights is None else self.weights.column(0) != 0
 
@@ -81,7 +87,9 @@ class Compressed:
         if len(rows):
             first = slice(*matrix.indptr[rows[0] : rows[0] + 2])
             offsets[matrix.indices[first]] = matrix.data[first]
-        offsets[~(np.abs(offsets) < (1e290 if matrix.dtype.kind == "f" else 2.0**62))] = 0.0
+        offsets[~(np.abs(offsets) < 1e290)] = 0.0
+        if matrix.dtype in (np.int64, np.uint64):  # the largest integers round to a float that is beyond them
+            offsets = np.minimum(offsets, np.nextafter(float(np.iinfo(matrix.dtype).max), 0))
         # A few rows rule out most columns, and usually all.
         cuts = [0, *range(16, len(rows), max(1, _PIECE_ENTRIES * self.n_rows // max(1, matrix.nnz))), len(rows)]
         for start, stop in itertools.pairwise(cuts):
@@ -95,8 +103,11 @@ class Compressed:
     def _values(self, entries: slice) -> np.ndarray:
         values = self._matrix.data[entries]
         if self.offsets.any():
-            wide = np.int64 if values.dtype.kind in "iu" else np.float64  # long integers are shifted, then rounded
+            wide = {"i": np.int64, "u": np.uint64}.get(values.dtype.kind, np.float64)  # shifted, and then rounded
             values = values.astype(wide) - self.offsets.astype(wide)[self._matrix.indices[entries]]
+            if wide is np.uint64:
+                has_offset = self.offsets[self._matrix.indices[entries]] != 0
+                values = np.where(has_offset, values.view(np.int64), values.astype(np.float64))
         return np.require(values, np.float64, ["C", "W"])
 
     def _runs(self) -> Iterator[tuple[int, int]]:

@@ -40,11 +40,14 @@ class Sums:
     frame: np.ndarray  # (2, width): shifts and power-of-two gains
     gram: Pair
     n_samples: int  # rows with weight
-    log_weight: float  # the sum of their log weights, for likelihoods that read weights as precisions
+    log_weight: (
+        float  # the sum of their log weights, each times its decay, for likelihoods that read weights as precisions
+    )
     is_extended: bool
     rounding: np.ndarray  # entry (i, j) is wrong by less than about rounding[i] * rounding[j]
     precision: np.ndarray  # each slot's relative rounding in the input, which decides what counts as dependent
     ranges: np.ndarray | None = None  # (2, size): each feature slot's minimum and maximum in the caller's units
+    decayed_count: float | None = None  # the sum of the rows' decay factors, or None if all are 1
 
     @staticmethod
     def empty(expansion: Expansion, targets: Targets) -> "Sums":
@@ -69,6 +72,11 @@ class Sums:
     @property
     def weight(self) -> float:
         return float(self.gram.parts[0, 0, 0])
+
+    @property
+    def count(self) -> float:
+        """How many observations the rows count as."""
+        return self.n_samples if self.decayed_count is None else self.decayed_count
 
     @cached_property
     def norms(self) -> np.ndarray:
@@ -147,6 +155,8 @@ class Sums:
 
     def merged(self, other: "Sums") -> "Sums":
         """The sums of both sets of rows, over the levels of both."""
+        if self.expansion.input_names != other.expansion.input_names:
+            other = dataclasses.replace(other, expansion=other.expansion.matched_to(self.expansion))
         if self.expansion.indicators:
             mine, theirs = self.expansion, other.expansion
             self, other = self.widened(mine.with_levels_of(theirs)), other.widened(theirs.with_levels_of(mine))
@@ -169,15 +179,16 @@ class Sums:
             np.hypot(a.rounding, b.rounding),
             np.maximum(a.precision, b.precision),
             ranges,
+            None if a.decayed_count is b.decayed_count is None else a.count + b.count,
         )
 
     def decayed(self, factor: float) -> "Sums":
-        """The sums with every row's weight multiplied by `factor`."""
+        """The sums with every row counting `factor` times as much, and as precise as it was."""
         gram = self.gram * factor
         if not gram.rounded[0, 0] > 1e-250:  # low parts would underflow: nothing is left of these rows
             return Sums.empty(self.expansion, self.targets)
-        log_weight = self.log_weight + self.n_samples * math.log(factor)
-        return dataclasses.replace(self, gram=gram, log_weight=log_weight, rounding=self.rounding * math.sqrt(factor))
+        log_weight, rounding, count = self.log_weight * factor, self.rounding * math.sqrt(factor), self.count * factor
+        return dataclasses.replace(self, gram=gram, log_weight=log_weight, rounding=rounding, decayed_count=count)
 
     def narrowed(self, features: list[int]) -> "Sums":
         """The sums of only these of the caller's features, in this order."""

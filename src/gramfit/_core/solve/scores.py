@@ -7,6 +7,7 @@ import numpy as np
 from ..basis.faults import overflow, raise_on_bad_value
 from ..data.block import Block
 from ..passes import streaming
+from ..passes.sparse import Compressed
 from .solution import Solution
 
 
@@ -39,9 +40,24 @@ class Score:
             block, weights = block.sample(block.n_rows), weights[weights != 0]
         predicted = np.empty((solution.targets.count, block.n_rows))
         streaming.predict(solution.expansion.layout(0), block, solution.frame, solution.factors, predicted, n_threads)
-        y = residuals_of(solution, block, np.zeros((1, 1)))
+        return Score._of_values(residuals_of(solution, block, np.zeros((1, 1))), predicted, weights)
+
+    @staticmethod
+    def of_compressed(solution: Solution, rows: Compressed) -> "Score":
+        rows.require_finite(solution.expansion)
+        has_weight = rows.has_weight()
+        if not rows.n_rows or (has_weight is not None and not has_weight.any()):
+            return Score(0.0, *np.zeros((3, solution.targets.count)))
+        rows = rows if has_weight is None else rows.subset(np.flatnonzero(has_weight))
+        y, weights = (np.concatenate(parts) for parts in zip(*(piece[3:] for piece in rows.pieces()), strict=True))
+        return Score._of_values(y.T, rows.predict(solution.frame, solution.factors), weights)
+
+    @staticmethod
+    def _of_values(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> "Score":
+        if not np.isfinite(predicted).all():
+            raise overflow("A prediction")
         mean = y[:, 0] + (y - y[:, :1]) @ weights / weights.sum()  # exact for a constant
-        squares = (y - mean[:, None]) ** 2, residuals_of(solution, block, predicted) ** 2
+        squares = (y - mean[:, None]) ** 2, (y - predicted) ** 2
         return Score(float(weights.sum()), mean, squares[0] @ weights, squares[1] @ weights)
 
     def joined(self, other: "Score") -> "Score":

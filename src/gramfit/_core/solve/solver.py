@@ -1,5 +1,6 @@
 """Solve the normal equations, estimate the digits that were lost, and win them back from the rows where that pays."""
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -204,13 +205,21 @@ class NormalEquations:
         return self.system.to_slots(nulls)
 
     def _dependent_names(self) -> tuple[str, ...]:
+        if self._nulls is None:
+            return ()
+        return tuple(itertools.compress(self.sums.expansion.feature_names, self.unidentified()[1:]))
+
+    def unidentified(self) -> np.ndarray:
+        """For the intercept and each feature, whether other values of its coefficient would fit just as well."""
         nulls, sums = self._clean_nulls(), self.sums
         if nulls is None:
-            return ()
+            return np.zeros(len(sums.expansion.slots), bool)
         entries, std = np.abs(self._in_callers_units(nulls).rounded), sums.std[:, None]
         sizes = entries * std
-        involved = ((sizes > 1e-7 * sizes.max(axis=0)) | ((entries > 0) & (std == 0))).any(axis=1)
-        return tuple(sums.expansion.slot_names[slot] for slot in sums.expansion.slots[1:] if involved[slot])
+        involved = (sizes > 1e-7 * sizes.max(axis=0)) | ((entries > 0) & (std == 0))
+        cancelled = 1e-7 * sizes.max(axis=0) + 1e-13 * np.abs(sums.mean.rounded) @ entries
+        involved[0] = (entries[0] > cancelled) & self.fit_intercept
+        return involved.any(axis=1)[sums.expansion.slots]
 
     def _least_norm(self, vectors: Pair) -> Pair:
         """Move each column along the null vectors to where the caller's coefficients, bar the intercept, are least."""

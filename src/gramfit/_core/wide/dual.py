@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..._kernels.rows.tile import SHIFT
-from ..basis.expansion import Expansion, memory_bytes
+from ..._machine import memory_bytes
+from ..basis.expansion import Expansion
 from ..basis.faults import no_weight
 from ..data.block import Block
 from ..data.pair import Pair

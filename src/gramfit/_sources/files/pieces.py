@@ -17,7 +17,7 @@ from ..._errors import Advice, Message, Option, message_of
 from ..arrays import numbers
 from .advice import AS_CATEGORIES, LEAVE_OUT
 from .buffers import coding_of, from_numbers, nulls_of, values_of
-from .tables import Table
+from .tables import Reading, Table
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _TRUTHS = {"false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0}
@@ -54,6 +54,15 @@ def _is_numeric(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
     return any(test(kind) for test in tests)
+
+
+def holds_text(table: Table, name: str) -> bool:
+    """By its type, or where a file has none, by the first batch."""
+    if not table.is_text:
+        return (kind := table.type_of(name)) is not None and not _is_numeric(kind)
+    for (array,) in table.batches(Reading({table.positions([name])[0]: True}, 1)):
+        return not _is_numeric(array.type) and not all(_NUMBER.fullmatch(word) for word in coding_of(array)[1])
+    return False
 
 
 def _as_numbers(array: pa.Array) -> np.ndarray:

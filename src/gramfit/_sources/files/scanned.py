@@ -125,6 +125,9 @@ class ScannedRows(Rows):
         self._begun = itertools.chain(head, pieces)
         return head[0].worked(work)
 
+    def label_columns(self) -> set[int]:
+        return set(self.roles.labels - self.roles.numbers)
+
     def with_levels(self, expansion: Expansion) -> Expansion:
         """Costs no pass: `tally` adds the levels as it meets them."""
         self._open_levels.update(expansion.level_columns)

@@ -8,6 +8,7 @@ from types import MappingProxyType
 import pyarrow as pa
 
 from ..._errors import Advice, Message, Option, listing, warn
+from ..arrow import ordinary, ordinary_type
 from .names import positions_of
 
 _BATCH_CELLS = 2**22  # 32 MB of doubles: each batch costs about a millisecond of Python
@@ -82,7 +83,7 @@ def warn_of_index(table: Table, taken: Sequence[str]) -> None:
 
 def columns_of(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Iterator[list[pa.Array]]:
     """A name may come twice."""
-    return ([_ordinary(batch.column(name)) for name in names] for batch in batches)
+    return ([ordinary(batch.column(name)) for name in names] for batch in batches)
 
 
 def regrouped(batches: Iterable[list[pa.Array]], n_rows: int) -> Iterator[list[pa.Array]]:
@@ -109,33 +110,3 @@ def have_same_types(a: Iterable[pa.Array], b: Iterable[pa.Array]) -> bool:
 
 def joined(batches: Sequence[list[pa.Array]]) -> list[pa.Array]:
     return batches[0] if len(batches) == 1 else [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
-
-
-def ordinary_type(kind: pa.DataType) -> pa.DataType:
-    """Few of Arrow's functions take views or runs, and dictionaries with narrow codes overflow when they are joined."""
-    if pa.types.is_run_end_encoded(kind):
-        return ordinary_type(kind.value_type)
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(pa.int32(), ordinary_type(kind.value_type), kind.ordered)
-    return (
-        pa.large_string()
-        if pa.types.is_string_view(kind)
-        else pa.large_binary()
-        if pa.types.is_binary_view(kind)
-        else kind
-    )
-
-
-def _ordinary(array: pa.Array) -> pa.Array:
-    kind = ordinary_type(array.type)
-    if kind == array.type:
-        return array
-    if pa.types.is_run_end_encoded(array.type):
-        import pyarrow.compute as pc
-
-        runs = pa.RunEndEncodedArray.from_arrays(array.run_ends, _ordinary(array.values))
-        return pc.run_end_decode(runs[array.offset : array.offset + len(array)])
-    if pa.types.is_dictionary(kind):
-        codes, values = array.indices.cast(pa.int32()), _ordinary(array.dictionary)
-        return pa.DictionaryArray.from_arrays(codes, values, ordered=kind.ordered)
-    return array.cast(kind)

@@ -1,8 +1,9 @@
 """`Term`: a part of a basis as plain, hashable data, which answers for itself. Columns are positions among inputs."""
 
+import dataclasses
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -71,6 +72,10 @@ class Term(ABC):
         for position in self.columns:
             column = numbers_of(inputs, position)
             yield position, ~np.isfinite(column), functools.partial(not_finite, "X", column, has_names)
+
+    def moved(self: Any, places: Mapping[int, int]) -> "Term":
+        """The same term, for inputs that lie in other places."""
+        return dataclasses.replace(self, columns=tuple(places[column] for column in self.columns))
 
     def is_like(self, other: "Term") -> bool:
         """Whether moments of the two add."""

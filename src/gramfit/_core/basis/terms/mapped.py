@@ -49,10 +49,15 @@ class Mapped(Term):
         return [f"{self.name}({inputs[column]})" for column in self.columns]
 
     def derive(self, position: int, inputs: Columns) -> np.ndarray:
-        values = np.array(
-            numbers_of(inputs, position), np.float64
-        )  # always a copy: the function may write to its argument
-        finite = np.isfinite(values)
+        column = numbers_of(inputs, position)
+        finite, result = np.isfinite(column), self._apply(column)
+        is_whole = finite.all()
+        if not isinstance(self.function, np.ufunc) and finite.any():
+            self._require_row_by_row(*((column, result) if is_whole else (column[finite], result[finite])))
+        return result if is_whole else np.where(finite, result, np.nan)  # tanh(inf) must not hide the inf
+
+    def _apply(self, column: np.ndarray) -> np.ndarray:
+        values = np.array(column, np.float64)  # always a copy: the function may write to its argument
         with np.errstate(all="ignore"):  # a NaN is reported later, with its row
             result = np.asarray(self.function(values))
         if result.shape != values.shape or result.dtype.kind not in "fiub":
@@ -60,8 +65,21 @@ class Mapped(Term):
                 f"Function {self.name!r} must return one real number per row: it turned shape {values.shape} "
                 f"into {result.dtype} of shape {result.shape}."
             )
-        result = result.astype(np.float64, copy=False)
-        return result if finite.all() else np.where(finite, result, np.nan)  # tanh(inf) must not hide the inf
+        return result.astype(np.float64, copy=False)
+
+    def _require_row_by_row(self, column: np.ndarray, result: np.ndarray) -> None:
+        """A few rows must give the same values when each is alone with a copy of itself."""
+        rows = np.array([column.argmin(), len(column) // 2, column.argmax()])
+        alone, among = np.array([self._apply(column[[row, row]]) for row in rows]), result[rows, None]
+        scale = np.ptp(among[np.isfinite(among)]) if np.isfinite(among).any() else 0.0
+        is_same = np.isclose(alone, among, 1e-12, 1e-6 * scale, equal_nan=True).all(axis=1)
+        if not is_same.all():
+            k = is_same.argmin()
+            raise ValueError(
+                f"Function {self.name!r} must work row by row, but its value depends on the other rows: for "
+                f"{column[rows[k]]} it gives {among[k, 0]} among them, and {alone[k, 1]} without them. Compute such "
+                "a column beforehand, or put the numbers that it takes from the data into the function."
+            )
 
     def place(self, tables: Tables, slots: range) -> None:
         tables.derived += zip((functools.partial(self.derive, column) for column in self.columns), slots, strict=True)

@@ -1,0 +1,38 @@
+"""The CPUs and the memory that this process may use: the machine's, within its container's limits."""
+
+import contextlib
+import math
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+ROOT = Path("/")
+
+
+def _settings(controller: str, *names: str) -> Iterator[list[str]]:
+    """The words in some files of this process's control groups, version 1 or 2, and of each group above them."""
+    with contextlib.suppress(OSError):
+        for line in (ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and controller not in controllers.split(","):
+                continue
+            own = Path(group.lstrip("/"))
+            for folder in (ROOT / "sys/fs/cgroup" / controllers / each for each in (own, *own.parents)):
+                with contextlib.suppress(OSError):
+                    yield [word for name in names for word in (folder / name).read_text().split()]
+
+
+@cache
+def cpu_quota() -> float:
+    """How many CPUs' worth of time the process gets, rounded up."""
+    quotas = [*_settings("cpu", "cpu.max"), *_settings("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    return min((math.ceil(int(time) / int(period)) for time, period in quotas if time.isdecimal()), default=math.inf)
+
+
+@cache
+def memory_bytes() -> int:
+    """Taken as 16 GiB where the system does not say."""
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**34
+    limits = [*_settings("memory", "memory.max"), *_settings("memory", "memory.limit_in_bytes")]
+    return min([physical, *(int(limit) for (limit,) in limits if limit.isdecimal())])

@@ -1,0 +1,63 @@
+"""Columns of a data frame that a model or an argument asks for by name."""
+
+import difflib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.basis.expansion import Expansion
+from .._core.data.block import NamedColumns
+from .._errors import listing
+from .frames import column_names, frame_columns, is_frame
+
+
+def _is_lazy_frame(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__") and hasattr(type(X), "columns")
+
+
+def labels_of(X: Any) -> dict[str, Any]:
+    """A frame's column labels by their names. Anything else has none."""
+    if not (_is_lazy_frame(X) or is_frame(X)):
+        return {}
+    labels = list(X.column_names if hasattr(type(X), "column_names") else X.columns)
+    return dict(zip(column_names(labels) or (), labels, strict=False))
+
+
+def nearest(name: str, names: Sequence[str]) -> str:
+    """A suggestion to end a message with."""
+    folded = {each.casefold(): each for each in names}
+    close = difflib.get_close_matches(name.casefold(), folded, 1)
+    return f"Did you mean {folded[close[0]]!r}?" if close else f"The columns are {listing(names)}."
+
+
+def column_of(X: Any, argument: str, value: Any) -> Any:
+    """The argument's value, or the column of X that it names."""
+    if not isinstance(value, str):
+        return value
+    labels = labels_of(X)
+    if value not in labels:
+        hint = nearest(value, list(labels)) if labels else "X must be a data frame for that."
+        raise ValueError(f"{argument} names the column {value!r}, which X does not have. {hint}")
+    return X[labels[value]]
+
+
+def only_needed(X: Any, like: Expansion | None) -> Any:
+    """The columns of a frame that an expansion finds by name, or None if it does not."""
+    needed = like and like.needed_names
+    if not needed or not (labels := labels_of(X)):
+        return None
+    for name in needed:
+        if name not in labels:
+            raise ValueError(f"The model needs the column {name!r}, which X lacks. {nearest(name, list(labels))}")
+    picked = [labels[name] for name in needed]
+    return X.select(picked) if hasattr(type(X), "column_names") else X[picked]
+
+
+def in_fitted_places(needed: Any, like: Expansion) -> NamedColumns:
+    """The columns from `only_needed` where the expansion has them, with zeros in the places that it never reads."""
+    found = frame_columns(needed, "X")
+    columns = [np.broadcast_to(0.0, found.n_rows)] * like.n_inputs
+    for number, position in enumerate(like.used_columns):
+        columns[position] = found.column(number)
+    return NamedColumns(columns, like.input_names)
