@@ -114,7 +114,7 @@ def test_wrong_requests_are_named(rng):
         (lambda: model.summary(X, y, cov="cluster"), "groups= and cov='cluster' go together"),
         (lambda: model.summary(X, y, cov="HC0", lags=2), "lags= and cov='HAC' go together"),
         (lambda: model.summary(X, y, cov="cluster", groups=np.zeros(40)), "at least two groups"),
-        (lambda: model.summary(X, y, cov="cluster", groups=np.r_[np.nan, :39]), "missing value at row 0"),
+        (lambda: model.summary(X, y, cov="cluster", groups=np.r_[np.nan, :39]), "missing key .* at row 0"),
         (lambda: model.summary(X, y[::-1], cov="HC0"), "same X, y and sample_weight"),
         (lambda: model.summary(X[1:], y[1:], cov="HC0"), "same X, y and sample_weight"),
         (lambda: model.summary(level=95), "probability below 1"),

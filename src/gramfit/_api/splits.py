@@ -57,7 +57,7 @@ def splits_of(cv: Any, rows: Rows, X: Any, y: Any, groups: Any) -> Splits:
         return _consecutive(5 if cv is None else cv, rows)  # type: ignore[arg-type]
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         raise TypeError(f"cv must be an integer, a scikit-learn splitter or (train, test) pairs; got {cv!r}.")
-    if groups is not None and np.shape(groups) == (rows.n_rows,):
+    if groups is not None and np.ndim(groups) == 1 and len(groups) == rows.n_rows:
         grouping_of(groups, rows)  # a splitter would make a group of the missing keys
     n_rows, given = rows.n_rows, cv.split(X, y, groups) if hasattr(cv, "split") else cv
     pairs = [(_positions(train, n_rows, k), _positions(test, n_rows, k)) for k, (train, test) in enumerate(given)]

@@ -11,6 +11,7 @@ from .._bases.base import Basis
 from .._core.data.block import Block
 from .._core.fits.accuracy import Summing
 from .._core.fits.predicting import predict, predict_block
+from .._core.fits.ridge import RidgeProblem
 from .._core.fits.routes import Route, route_of
 from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums
@@ -18,7 +19,7 @@ from .._core.solve.evidence import Precisions, maximize_evidence
 from .._core.solve.fit import Fit
 from .._core.solve.posterior import DensePosterior, Posterior
 from .._core.solve.scores import residuals_of
-from .._core.solve.solver import NormalEquations, Reread
+from .._core.solve.solver import Reread
 from .._core.solve.spectrum import Spectrum, spectrum_of
 from .._storage import Stored
 from .penalized import PenalizedRegressor
@@ -108,9 +109,9 @@ class BayesianRegression(PenalizedRegressor):
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
         prior = self._prior(sums.expansion, sums.targets)
         learned = self._precisions(spectrum_of(sums, self.fit_intercept, prior), sums.weight, sums.n_samples)
-        equations = NormalEquations(sums, self.fit_intercept, prior, learned.prior / learned.noise)
+        equations = RidgeProblem(self.fit_intercept, prior, learned.prior / learned.noise).equations(sums)
         residual_error = equations.quality(residual=True).residual  # the evidence has it, whatever is read again
-        equations.improve(reread)
+        equations.improve(reread if equations.sums is sums else None)
         quality = dataclasses.replace(equations.quality(), residual=residual_error)
         posterior = DensePosterior.of(*equations.covariance_roots())
         return Fit(equations.solution(), sums, quality, _results(learned), posterior)

@@ -11,6 +11,7 @@ from .._core.passes.sums import Sums
 from .._core.solve.elastic import Net, Path, combined, nets
 from .._core.solve.fit import Fit
 from .._core.solve.solver import Reread
+from .._core.solve.system import fitting_frame
 from .._errors import warn
 from .penalized import PenalizedRegressor
 
@@ -44,8 +45,10 @@ class NetRegressor(PenalizedRegressor):
         return path
 
     def _fit_at(self, sums: Sums, alpha: float, l1_ratio: float) -> Fit:
-        paths = [self._path(net, np.array([alpha], float), l1_ratio, finish_last=True) for net in self._nets(sums)]
-        solution, quality = combined(sums, self.fit_intercept, [path.last for path in paths if path.last])
+        prior = self._prior(sums.expansion, sums.targets)
+        framed = fitting_frame(sums, self.fit_intercept, prior, alpha * (1 - l1_ratio) * sums.weight)
+        paths = [self._path(net, np.array([alpha], float), l1_ratio, finish_last=True) for net in self._nets(framed)]
+        solution, quality = combined(framed, self.fit_intercept, [path.last for path in paths if path.last])
         sweeps = np.concatenate([path.sweeps for path in paths])
         return Fit(solution, sums, quality, {"n_iter": int(sweeps[0]) if len(paths) == 1 else sweeps})
 

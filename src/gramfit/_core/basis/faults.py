@@ -63,6 +63,11 @@ def overflow(what: str) -> ValueError:
     return ValueError(f"{what} overflowed float64, though every input is finite. Rescale the largest columns.")
 
 
+def require_in_range(what: str, *values: Any) -> None:
+    if not all(np.isfinite(each).all() for each in values):
+        raise ValueError(f"{what} left the range of float64. Rescale the columns and y, so that they are nearer to 1.")
+
+
 def no_weight() -> ValueError:
     return ValueError("There is nothing to fit: every sample_weight is zero.")
 

@@ -38,6 +38,13 @@ def move_bound(layout: Layout, old: np.ndarray, new: np.ndarray, bound: np.ndarr
     return move_features(layout, start, end, Pair.of(bound[:, None])).rounded[:, 0]
 
 
+def coefficient_bound(layout: Layout, frame: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Bounds on the errors of coefficients in a frame (one row a slot), as they are in the caller's units."""
+    start = frame.copy()
+    start[SHIFT] = -np.abs(frame[SHIFT])
+    return move_coefficients(layout, start, layout.raw_frame, Pair.of(bounds)).rounded
+
+
 def frame_around(frame: np.ndarray, center: np.ndarray, spread: np.ndarray, change: np.ndarray) -> np.ndarray:
     """`frame`, with the slots marked in `change` moved to `center` and scaled by a power of two near `spread`."""
     result = frame.copy()

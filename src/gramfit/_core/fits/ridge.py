@@ -7,6 +7,7 @@ from ..solve.elastic import combined, non_negative
 from ..solve.fit import Fit
 from ..solve.prior import Prior
 from ..solve.solver import NormalEquations, Reread
+from ..solve.system import fitting_frame
 from ..wide.dual import Dual
 from .accuracy import Summing
 from .routes import Route, has_room_for_moments, route_of
@@ -35,9 +36,14 @@ class RidgeProblem:
 
     def solve(self, sums: Sums, reread: Reread | None) -> Fit:
         if self.positive:
-            vertices = non_negative(sums, self.fit_intercept, self.prior, self.alpha)
-            solution, quality = combined(sums, self.fit_intercept, vertices)
+            framed = fitting_frame(sums, self.fit_intercept, self.prior, self.alpha)
+            vertices = non_negative(framed, self.fit_intercept, self.prior, self.alpha)
+            solution, quality = combined(framed, self.fit_intercept, vertices)
             return Fit(solution, sums, quality)
-        equations = NormalEquations(sums, self.fit_intercept, self.prior, self.alpha)
-        equations.improve(reread)
+        equations = self.equations(sums)
+        equations.improve(reread if equations.sums is sums else None)
         return Fit(equations.solution(), sums, equations.quality())
+
+    def equations(self, sums: Sums) -> NormalEquations:
+        framed = fitting_frame(sums, self.fit_intercept, self.prior, self.alpha)
+        return NormalEquations(framed, self.fit_intercept, self.prior, self.alpha)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..basis.faults import no_weight
+from ..basis.faults import no_weight, require_in_range
 from ..passes.tally import Part, Tally
 from ..selection.folds import ERROR_GOAL, Folds
 from ..solve.fit import Fit
@@ -51,6 +51,7 @@ def no_usable_split() -> ValueError:
 def with_doubt(fit: Fit, errors: np.ndarray, doubts: np.ndarray) -> Fit:
     """The fit, marked as inaccurate if rounding in float64 sums may have spoiled the errors (folds last)."""
     errors, doubts = errors.mean(axis=-1), doubts.mean(axis=-1)
+    require_in_range("A mean squared error", errors)
     doubt = float((doubts / np.maximum(errors, doubts + 1e-300)).max())
     if doubt <= ERROR_GOAL or (fit.sums is not None and fit.sums.is_extended):
         return fit

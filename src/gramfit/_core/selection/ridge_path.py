@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._kernels.rows.tile import GAIN
+from ..basis.faults import require_in_range
 from ..data.pair import Pair
 from ..passes.sums import Sums
 from ..solve.prior import Prior
@@ -23,6 +24,8 @@ def default_penalties(squares: np.ndarray, roots: np.ndarray, count: int) -> np.
     """From next to no shrinkage of any feature to next to all, given each one's sum of squares and penalty's root."""
     is_used = (roots > 0) & (squares > 0)
     halving = squares[is_used] / roots[is_used] ** 2 if is_used.any() else np.ones(1)
+    with np.errstate(all="ignore"):
+        require_in_range("The grid of penalties", np.log([1e-7 * halving.min(), 1e2 * halving.max()]))
     return np.geomspace(1e-7 * halving.min(), 1e2 * halving.max(), count)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._kernels.rows.tile import GAIN
+from ..basis.faults import require_in_range
 from ..basis.frame import move_bound, move_coefficients, move_features
 from ..data.pair import Pair
 from ..passes.sums import Sums
@@ -107,6 +108,7 @@ def minimize(objective: Objective, start: np.ndarray, is_usable: np.ndarray, mos
             direction, reach = goal - point, 1.0
         else:
             is_rank_certain &= equations.quality().is_rank_certain
+        require_in_range("A coefficient", direction)
         if entering >= 0 and (is_flat or signs[entering] * direction[entering] <= 0):  # only rounding drew it in
             is_refused[entering], is_active[entering], signs[entering], entering = True, False, 0.0, -1
             continue

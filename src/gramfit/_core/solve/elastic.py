@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._kernels.rows.tile import GAIN, SHIFT
 from ..._kernels.solve.coordinate import ROUNDING, Problem, descend
+from ..basis.faults import require_in_range
 from ..basis.frame import move_coefficients, move_gram
 from ..data.pair import Pair
 from ..passes.sums import Sums, Targets, sub_block
@@ -15,6 +16,7 @@ from .prior import Prior, feature_scales
 from .solution import Quality, Solution
 
 _POLISHING_ENTRIES = 8  # for a fit that is already within its tolerance
+_OVERWHELMING = 1e300  # a standardised penalty that leaves nothing, and is still finite
 _FAINT = 1e-10  # a standardised penalty that float64 gradients hardly resolve
 
 
@@ -107,9 +109,11 @@ class Net:
         self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
     ) -> tuple[Problem, np.ndarray, np.ndarray, np.ndarray]:
         used, size, count = self._used, len(self._used), len(l1)
-        ridge = (self._prior.roots(self.sums)[1:][used] / self._norms) ** 2
-        lasso = self._l1[used] / self._norms / self._target_norm
-        problem = Problem(self._gram, self._cross, np.outer(l1, lasso), np.outer(l2, ridge), self._positive)
+        with np.errstate(over="ignore"):
+            ridge = np.minimum((self._prior.roots(self.sums)[1:][used] / self._norms) ** 2, _OVERWHELMING)
+            lasso = np.minimum(self._l1[used] / self._norms / self._target_norm, _OVERWHELMING)
+            strengths = (np.minimum(np.outer(*pair), _OVERWHELMING) for pair in ((l1, lasso), (l2, ridge)))
+            problem = Problem(self._gram, self._cross, next(strengths), next(strengths), self._positive)
         betas, gaps, sweeps = np.zeros((count, size)), np.zeros(count), np.zeros(count, np.int64)
         scratch = np.empty(size), np.empty(size, np.int64), np.empty((size, size + 1))
         step = 0
@@ -119,7 +123,9 @@ class Net:
 
     def _coefficients(self, betas: np.ndarray) -> np.ndarray:
         coefficients = np.zeros((len(self._l1), len(betas)))
-        coefficients[self._used] = (betas * (self._target_norm / self._norms)).T
+        with np.errstate(over="ignore", invalid="ignore"):
+            coefficients[self._used] = np.where(betas == 0, 0.0, betas * (self._target_norm / self._norms)).T
+        require_in_range("A coefficient", coefficients)
         return coefficients
 
     def _objective(self, l1: float, l2: float) -> Objective:

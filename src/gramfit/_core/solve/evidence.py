@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..basis.faults import require_in_range
 from .spectrum import Spectrum
 
 _GRID_STEP = 0.25  # in the log of the ratio; the evidence has no feature narrower than about 1
@@ -28,8 +29,10 @@ def maximize_evidence(
     """
     from scipy.optimize import brentq
 
-    squares, shares = spectrum.values**2, spectrum.shares[:, 0] ** 2
-    total = float(spectrum.rest[0] + shares.sum())
+    with np.errstate(over="ignore"):
+        squares, shares = spectrum.values**2, spectrum.shares[:, 0] ** 2
+        total = float(spectrum.rest[0] + shares.sum())
+    require_in_range("The evidence", squares, total)
     rest = max(float(spectrum.rest[0]), 2.0**-106 * total, 1e-200)  # an exact fit has no finite optimum
     freedom = weight - spectrum.n_free
     if noise is None and freedom <= 1e-9:
@@ -63,12 +66,15 @@ def maximize_evidence(
             logs = np.log(squares[squares > 0]) if squares.any() else np.zeros(1)
             signal = (rest + total) * (max(freedom, 1) / rest if noise is None else noise)
             low, high = logs.min() - math.log(max(signal, 1.0)) - 1, logs.max() + _BEYOND
+        require_in_range("The evidence", low, high)
         grid = np.arange(max(low, -600.0), min(high, 600.0), _GRID_STEP)
         with np.errstate(over="ignore", invalid="ignore"):
             values, slopes, _ = profile(grid)
+        require_in_range("The evidence", np.fmax.reduce(values, initial=-np.inf))
         peak = int(np.nanargmax(values))
         best, before = grid[peak], peak - (slopes[peak] < 0)
         if 0 <= before < len(grid) - 1 and slopes[before] > 1e-13 and slopes[before + 1] < -1e-13:
             best = brentq(lambda at: profile(np.array([at]))[1][0], grid[before], grid[before + 1], xtol=1e-14)
     (value,), _, (beta,) = profile(np.array([best]))
+    require_in_range("The evidence", value, beta)
     return Precisions(float(beta * math.exp(best) if prior is None else prior), float(beta), float(value))

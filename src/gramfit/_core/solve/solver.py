@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._kernels.rows.tile import GAIN
-from ..basis.frame import move_coefficients
+from ..basis.frame import coefficient_bound, move_coefficients
 from ..data.pair import Pair
 from ..passes.sums import EXTENDED_ERROR, Sums
 from .factor import factorize, probes
@@ -20,6 +20,7 @@ Reread = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _FLOAT_NOISE = 2.0**-51  # of a float64 residual, against the sum of its terms' sizes
 _WELL_CONDITIONED = 1e-12  # the sums' error times the squared condition number: that is, up to about 50
+_PAIR_NOISE = 2.0**-102
 _TINY = 1e-300
 
 
@@ -146,10 +147,11 @@ class NormalEquations:
             return
         if nulls is not None and (system.is_penalized or nulls.shape[1] > system.size / 2):
             return
+        # Rows may be repeated, so their rounding errors are taken to add up, not to average out.
         terms = _norms(sums.norms, self._residuals) + _TINY
         left = np.sqrt(np.abs(self._rss) + self._rss_error)
-        error = self._error * (self._sensitivity + left / terms / (16 * math.sqrt(system.size)))
-        error += self._error * _FLOAT_NOISE / math.sqrt(self._sensitivity * 2.0**-50 + _TINY) / 16
+        error = self._error * (self._sensitivity + left / terms / 4)
+        error += self._error * _FLOAT_NOISE / math.sqrt(self._sensitivity * 2.0**-50 + _TINY) / 2
         rss_error = _FLOAT_NOISE / 2 * terms * left
         if error.max() > GOAL or (residual and (rss_error > SPREAD_GOAL * self._rss).any()):
             return
@@ -179,14 +181,18 @@ class NormalEquations:
         """How far the sums' rounding can move a standardised coefficient, against the largest, for each target."""
         sums, size = self.sums, self.sums.layout.size
         responses, residuals, spread = self.system.to_slots(self._responses), self._residuals, sums.frame_spread
+        cancelled = self.system.cancelled(self._unknowns.rounded)
+        scale = float(np.max(sums.rounding / (sums.norms + _TINY))) + _TINY
         if len(sums.layout.products):
             responses, residuals = self._in_callers_units(responses), self._in_callers_units(residuals)
-            spread = sums.std * sums.norms[0]
+            cancelled, spread = coefficient_bound(sums.layout, sums.frame, cancelled), sums.std * sums.norms[0]
         weights = spread[:size, None]
         response = np.hypot.reduce(weights * responses.rounded[:size], axis=1, initial=0.0).max()
         largest = np.abs(weights * residuals.rounded[:size]).max(axis=0)
-        # Coefficients that explain next to nothing of y have no digits to speak of.
-        return response * self._disturbance / (np.maximum(largest, 1e-4 * sums.norms[size:]) + _TINY)
+        # Coefficients that are no more than the rounding of y would give have no digits to speak of.
+        largest = np.maximum(largest, 2.0**-53 * sums.norms[size:] * min(1.0, response / scale)) + _TINY
+        mapping = _PAIR_NOISE * (weights * cancelled[:size]).max(axis=0) * bool(response)
+        return (response * self._disturbance + mapping) / largest
 
     def _null_tolerances(self, nulls: Pair) -> np.ndarray:
         return (self.system.grain + _FLOAT_NOISE * self.system.norms()) @ np.abs(nulls.rounded)

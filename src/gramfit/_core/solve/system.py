@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ..._kernels.rows.tile import GAIN
+from ..._kernels.rows.tile import GAIN, SHIFT
 from ..basis.frame import move_features
 from ..data.pair import Pair
 from ..passes.sums import EXTENDED_ERROR, FAST_ERROR, Sums
@@ -27,6 +27,20 @@ def needed_slots(sums: Sums, wanted: np.ndarray) -> np.ndarray:
     needed[0] = needed[wanted] = True
     needed[entries[needed[entries[:, 0]], 1]] = True
     return needed[: sums.layout.size]
+
+
+def fitting_frame(sums: Sums, fit_intercept: bool, prior: Prior, alpha: float) -> Sums:
+    """The sums without the targets' shifts, if a penalty leaves the whole fit next to nothing beside those."""
+    if not alpha or (fit_intercept and not prior.factor[0]):
+        return sums
+    slots, first = sums.expansion.slots, int(not fit_intercept)
+    with np.errstate(over="ignore"):
+        sizes = np.hypot(sums.std, sums.mean.rounded)[slots] * sums.norms[0]
+        if not (prior.roots(sums) * math.sqrt(alpha) >= _STIFF * sizes)[first:].all():
+            return sums
+    frame = sums.frame.copy()
+    frame[SHIFT, sums.layout.size :] = 0.0
+    return sums.in_frame(frame)
 
 
 class System:
@@ -56,6 +70,16 @@ class System:
         result[self._kept] = vectors
         for pivot, others, ratios in reversed(self._steps):
             result[pivot] = result[pivot] - (ratios[None] @ result[others])[0]
+        return result
+
+    def cancelled(self, vectors: np.ndarray) -> np.ndarray:
+        """`to_slots` with every term made positive: what its rounding is relative to."""
+        if self._kept is None:
+            return np.abs(vectors)
+        result = np.zeros((self.sums.layout.width, vectors.shape[1]))
+        result[self._kept] = np.abs(vectors)
+        for pivot, others, ratios in reversed(self._steps):
+            result[pivot] += np.abs(ratios.rounded) @ result[others]
         return result
 
     def from_slots(self, gradients: Pair) -> Pair:

@@ -1,0 +1,57 @@
+"""Every fit is right to ten digits or warns, whichever way it is asked for."""
+
+import collections
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import gramfit as gf
+from tests.differential import Case, random_case, verdict
+from tests.exact import fractions
+
+
+def test_random_fits_are_right_or_warn_and_seldom_warn():
+    verdicts = {seed: verdict(random_case(seed)) for seed in range(300)}
+    assert not {seed: found for seed, found in verdicts.items() if found not in ("right", "warned")}
+    assert collections.Counter(verdicts.values())["warned"] < 45  # a fifth of the cases ask for accuracy="fast"
+
+
+@pytest.mark.parametrize("seed", range(20, 32))
+def test_collinear_columns_with_a_large_residual(seed):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(60, 8))
+    assert verdict(Case(Z[:, :1] + 1e-7 * Z + 10, 100 * rng.normal(size=60), None, 2000, "ridge", 100.0)) == "right"
+
+
+@pytest.mark.parametrize("way", ["least squares", "lstsq", "ridge", "elastic net", "moments"])
+def test_an_outlier_among_offset_columns_without_an_intercept(way):
+    Z = np.random.default_rng(1).normal(size=(16, 3))
+    Z[8, 0] *= 1e8
+    assert verdict(Case(Z + 1e9, Z @ [1, 2, 3], None, 25_000, way, intercept=False)) == "right"
+
+
+@pytest.mark.parametrize("way", ["ridge", "bayesian", "elastic net", "moments", "ridge CV"])
+@pytest.mark.parametrize(("alpha", "weight"), [(1e40, 1.0), (1.0, 1e-100)])
+def test_a_penalty_that_dominates(rng, way, alpha, weight):
+    x, y = 3 + rng.normal(0, 0.1, (30, 1)), 5 + rng.normal(size=30)
+    assert verdict(Case(x, y, np.full(30, weight), 1, way, alpha, degree=2, intercept=False)) == "right"
+
+
+@pytest.mark.parametrize("x_scale", [1e-157, 1.0, 1e150])
+@pytest.mark.parametrize("y_scale", [1e-150, 1.0, 1e150])
+@pytest.mark.parametrize("alpha", [0.1, 1e-160, 1e160])
+def test_the_elastic_net_at_extreme_scales_is_right_or_says_why_not(rng, x_scale, y_scale, alpha):
+    X = rng.normal(size=(40, 3))
+    X, y = X * [x_scale, 1, 1 / x_scale], (X @ [1, 2, 3] + rng.normal(size=40)) * y_scale
+    try:
+        model = gf.ElasticNet(alpha).fit(X, y)
+    except ValueError as error:
+        assert "Rescale" in str(error)
+        return
+    # The optimality conditions, in exact arithmetic and with each column in its own units.
+    X, y, coef = (fractions(each) for each in (X, y, model.coef_))
+    X, y, half = X - X.mean(axis=0), y - y.mean(), Fraction(alpha) / 2
+    pulls, sizes = X.T @ (y - X @ coef) / 40 - half * coef, np.abs(X).mean(axis=0) * np.abs(y).mean()
+    excess = np.where(coef == 0, np.abs(pulls) - half, np.abs(pulls - half * np.sign(coef)))
+    assert (excess <= sizes / 10**9 + half / 10**9).all()
