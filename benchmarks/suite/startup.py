@@ -29,7 +29,7 @@ import sys, dask.array as da, distributed, gramfit
 loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
 loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
 with distributed.LocalCluster(n_workers=1, **loopback) as cluster, distributed.Client(cluster) as client:
-    gramfit.accumulate(da.from_array(X, (50_000, 8)), da.from_array(y, 50_000))
+    gramfit.accumulate(da.random.random((200_000, 8), chunks=(50_000, 8)), da.random.random(200_000, chunks=50_000))
     print(sum(client.run(lambda: "numba" in sys.modules).values()))
 """
 
@@ -80,7 +80,7 @@ SCRIPTS = {
 def _new_home():
     """A call that runs Python there, and returns what it printed."""
     with tempfile.TemporaryDirectory() as home:
-        environment = os.environ | {"HOME": home}
+        environment = os.environ | {"HOME": home, "PYTHONDONTWRITEBYTECODE": ""}  # an install has its bytecode
         if (Path(gf.__file__).parent / "_kernels" / "built").is_dir():
             environment |= {"XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": home}
         else:  # a checkout's cache stands in for the kernels that a wheel comes with
@@ -96,6 +96,7 @@ def processes(name):
     script = SCRIPTS[name]
     with _new_home() as run:
         run(script.ours)  # which fills a checkout's cache
+        run(script.theirs)
         yield (lambda: run(script.ours)), (lambda: run(script.theirs))
 
 
@@ -103,4 +104,4 @@ def compiled_on_a_new_worker():
     """1 if a new Dask worker loads the compiler for its first task, and otherwise 0."""
     with _new_home() as run:
         run(SCRIPTS["accumulate"].ours)
-        return int(run(_code(_WORKER)))
+        return int(run(["-c", _WORKER]))
