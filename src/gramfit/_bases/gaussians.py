@@ -11,8 +11,8 @@ from .._core.basis.expansion import Expansion
 from .._core.basis.terms.base import Term
 from .._core.basis.terms.bumps import Bumps
 from .._core.basis.terms.monomials import Monomials
-from .._core.passes.cloud import Cloud, spacing, spread_centers
 from .._core.passes.rows import Rows
+from .._core.survey.cloud import Cloud, spacing, spread_centers
 from .base import Basis
 
 MOST_LEARNED = 10_000

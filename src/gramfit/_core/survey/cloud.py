@@ -7,7 +7,7 @@ import numpy as np
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..data.block import Block
-from .streaming import slot_blocks
+from ..passes.streaming import slot_blocks
 
 _SAMPLE = 4096
 _LLOYD_STEPS = 10
