@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from ._api.rolling import fit_rolling as fit_rolling
     from ._api.scan import scan as scan
     from ._bases import Categorical as Categorical
+    from ._bases import Formula as Formula
     from ._bases import Function as Function
     from ._bases import Linear as Linear
     from ._bases import Polynomial as Polynomial
+    from ._bases import Spline as Spline
     from ._bases import SquaredExponential as SquaredExponential
     from ._errors import AccuracyWarning as AccuracyWarning
     from ._errors import DivergenceError as DivergenceError
@@ -38,7 +40,7 @@ __version__ = "0.1.0"
 
 # Names load on first use: scikit-learn takes over a second to import, and `gramfit --help` needs none of it.
 _EXPORTS = {
-    "_bases": ("Categorical", "Function", "Linear", "Polynomial", "SquaredExponential"),
+    "_bases": ("Categorical", "Formula", "Function", "Linear", "Polynomial", "Spline", "SquaredExponential"),
     "_errors": ("AccuracyWarning", "DivergenceError", "RankWarning"),
     "_api.functions": ("gradient", "loss", "lstsq", "rmse"),
     "_models.bayesian": ("BayesianRegression",),

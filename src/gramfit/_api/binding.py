@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from .._core.basis.expansion import Expansion, plain_expansion
 from .._core.basis.terms.base import Term
+from .._core.basis.terms.bumps import Bumps
 from .._core.basis.terms.monomials import Monomials
 from .._core.passes.rows import Rows
 
@@ -16,7 +17,8 @@ class Inputs:
 
     names: tuple[str, ...] | None
     count: int
-    skipped: frozenset[int] = frozenset()  # what `columns=None` leaves out
+    skipped: frozenset[int] = frozenset()  # weights and keys, which `columns=None` leaves out
+    text: frozenset[int] | None = None  # it leaves these out too: text that some part reads as labels. None if unknown
 
 
 class BasisLike(Protocol):
@@ -24,7 +26,7 @@ class BasisLike(Protocol):
         """The basis over these rows' columns, with whatever it must learn from them."""
 
     def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
-        """The inputs that it reads as numbers, and those that it reads as labels."""
+        """The inputs that it reads as numbers, and those that it reads as labels. One in both may hold either."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Terms:
 
     def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
         expansion = Expansion(self.terms, inputs.count)
-        return expansion.number_columns, set(expansion.level_columns)
+        return expansion.number_columns, expansion.label_columns
 
 
 def require_basis(basis: Any) -> Any:
@@ -47,9 +49,22 @@ def require_basis(basis: Any) -> Any:
     return basis
 
 
+def unlearned_scale() -> ValueError:
+    return ValueError(
+        'length_scale="evidence" is learned only by BayesianRegression.fit, from the rows. Pass a number, or the '
+        "basis_ of such a model."
+    )
+
+
+def settled(expansion: Expansion) -> Expansion:
+    if any(isinstance(leaf, Bumps) and leaf.is_tentative for leaf in expansion.leaves):
+        raise unlearned_scale()
+    return expansion
+
+
 def expansion_of(basis: BasisLike | None, rows: Rows) -> Expansion:
     if basis is not None:
-        return require_basis(basis)._bound(rows)
+        return settled(require_basis(basis)._bound(rows))
     if not rows.reserved:
         return plain_expansion(rows.n_inputs, rows.names)
     return Expansion((Monomials(columns_but(rows.n_inputs, rows.reserved)),), rows.n_inputs, rows.names, None, True)
@@ -63,8 +78,8 @@ def columns_but(count: int, skipped: Collection[int]) -> tuple[int, ...]:
 
 
 def columns_used(
-    basis: BasisLike | None, names: tuple[str, ...], skipped: frozenset[int] = frozenset()
+    basis: BasisLike | None, names: tuple[str, ...], text: frozenset[int] | None = None
 ) -> tuple[set[int], set[int]]:
     if basis is None:
         return set(range(len(names))), set()
-    return require_basis(basis)._columns_used(Inputs(names, len(names), skipped))
+    return require_basis(basis)._columns_used(Inputs(names, len(names), text=text))

@@ -127,7 +127,7 @@ def scanned_rows(
     n_threads: int | None,
 ) -> "ScannedRows":
     """The names are spelled as in the first table."""
-    from .._sources.files.pieces import Roles, holds_text
+    from .._sources.files.pieces import Roles, text_among
     from .._sources.files.scanned import ScannedRows
 
     assert targets.names is not None
@@ -138,7 +138,8 @@ def scanned_rows(
             raise ValueError(f"Column {name!r} is named twice among the target and the features.")
         seen.add(name)
     numbers, labels = columns_used(basis, tuple(inputs))
-    if text := frozenset(k for k in numbers & labels if holds_text(tables[0], inputs[k])):
-        numbers = columns_used(basis, tuple(inputs), text)[0]
+    if numbers & labels:  # the basis takes these as they come
+        text = text_among(tables[0], [inputs[k] for k in sorted(numbers & labels)])
+        numbers, labels = columns_used(basis, tuple(inputs), frozenset(map(inputs.index, text)))
     roles = Roles(tuple(inputs), frozenset(numbers), frozenset(labels), targets.names, weight)
     return ScannedRows(tables, roles, targets, missing == "drop", n_threads)

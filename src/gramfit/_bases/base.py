@@ -1,4 +1,4 @@
-"""What all bases share, and their sum."""
+"""What all bases share, and their sums and products."""
 
 import dataclasses
 import re
@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._api import checks
-from .._api.binding import Inputs, columns_but
+from .._api.binding import Inputs, columns_but, settled
 from .._core.basis.expansion import Expansion
-from .._core.basis.faults import overflow
+from .._core.basis.faults import forgiving, overflow
 from .._core.basis.terms import Indicators, Term
+from .._core.basis.terms.product import Product
 from .._core.passes.rows import Rows, require_finite
 from .._core.passes.streaming import slot_blocks
 from .._sources import query_rows
@@ -41,62 +42,63 @@ class Basis(TransformerMixin, BaseEstimator):
         """The input columns of each of this basis's terms."""
         return [self._positions(inputs)]
 
-    def _parts(self) -> list["Basis"]:
-        return [self]
-
     def _positions(self, inputs: Inputs) -> tuple[int, ...]:
         if self.columns is None:
-            return columns_but(inputs.count, inputs.skipped)
+            return columns_but(inputs.count, inputs.skipped | (inputs.text or set()))
         return tuple(checks.positions(f"{type(self).__name__}'s columns", self.columns, inputs.names, inputs.count))
 
-    def _groups(self, inputs: Inputs) -> list[tuple["Basis", tuple[int, ...]]]:
-        return [(part, columns) for part in self._parts() for columns in part._column_groups(inputs)]
+    def _leaves(self) -> list["Basis"]:
+        return [self]
 
     def _names_columns(self) -> bool:
-        given = (part.columns for part in self._parts())
-        return any(isinstance(each, str) for columns in given for each in np.ravel(np.array(columns, object)))
+        return any(isinstance(each, str) for each in np.ravel(np.array(self.columns, object)))
+
+    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
+        columns = set(self._positions(inputs))
+        return (set(), columns) if self._term_kind is Indicators else (columns, set())
+
+    def _learn(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
+        terms = tuple(self._term(columns, rows) for columns in self._column_groups(inputs))
+        return rows.with_levels(Expansion.of(terms, rows.n_inputs, rows.names))
+
+    def _rest(self, terms: tuple[Term, ...], inputs: Inputs) -> tuple[Term, ...] | None:
+        """The terms after its own, or None if binding it could not have given the leading ones."""
+        groups = self._column_groups(inputs)
+        is_own = len(groups) <= len(terms) and all(
+            type(term) is self._term_kind and columns == term.columns and self._stands_for(term)
+            for columns, term in zip(groups, terms, strict=False)
+        )
+        return terms[len(groups) :] if is_own else None
 
     def _bound(self, rows: Rows, *, relearn: bool = False) -> Expansion:
         """Bind it to the rows' columns. A fitted basis keeps what it has learned, unless `relearn`."""
         inputs = Inputs(rows.names, rows.n_inputs, rows.reserved)
-        numbers, labels = self._columns_used(inputs)
-        if numbers & labels:  # `columns=None` passes over text that a Categorical names
-            inputs = Inputs(rows.names, rows.n_inputs, rows.reserved | (labels & rows.label_columns()))
+        if any(getattr(leaf, "columns", ()) is None for leaf in self._leaves()):
+            numbers, labels = self._columns_used(inputs)
+            if numbers & labels:  # `columns=None` passes over text that a Categorical names
+                inputs = dataclasses.replace(inputs, text=frozenset(labels & rows.label_columns()))
         expansion = self._over(inputs, rows, relearn)
-        return dataclasses.replace(expansion, is_named=bool(inputs.skipped) or self._names_columns())
+        return dataclasses.replace(expansion, is_named=bool(inputs.skipped or inputs.text) or self._names_columns())
 
     def _over(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
         if not relearn and hasattr(self, "_expansion"):
-            learned = self._expansion.on_names(rows.names) if self._names_columns() else self._expansion
+            learned = self._expansion
+            learned = learned.on_names(rows.names) if self._names_columns() else learned
             learned = dataclasses.replace(learned, input_names=rows.names)
-            if learned.n_inputs == rows.n_inputs and self._gives(learned.terms, inputs):
+            if learned.n_inputs == rows.n_inputs and self._rest(learned.terms, inputs) == ():
                 return learned
-        if len(parts := self._parts()) > 1:
-            terms = tuple(term for part in parts for term in part._over(inputs, rows, relearn).terms)
-            return Expansion.of(terms, rows.n_inputs, rows.names)
-        terms = tuple(self._term(columns, rows) for columns in self._column_groups(inputs))
-        return rows.with_levels(Expansion(terms, rows.n_inputs, rows.names))
-
-    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
-        numbers: set[int] = set()
-        labels: set[int] = set()
-        for part, columns in self._groups(inputs):
-            (labels if part._term_kind is Indicators else numbers).update(columns)
-        return numbers, labels
-
-    def _gives(self, terms: tuple[Term, ...], inputs: Inputs) -> bool:
-        groups = self._groups(inputs)
-        return len(groups) == len(terms) and all(
-            columns == term.columns and type(term) is part._term_kind and part._stands_for(term)
-            for (part, columns), term in zip(groups, terms, strict=True)
-        )
+        return self._learn(inputs, rows, relearn)
 
     def _describes(self, expansion: Expansion) -> bool:
         """Whether binding it to some rows could have given these terms."""
         names, count = expansion.input_names, expansion.n_inputs
-        unread = frozenset(range(count)) - expansion.number_columns
-        ways = [frozenset[int](), *[unread] * (expansion.is_named and len(unread) < count)]
-        return any(self._gives(expansion.terms, Inputs(names, count, skipped)) for skipped in ways)
+        unused, unread = (
+            frozenset(range(count)) - set(each) for each in (expansion.used_columns, expansion.number_columns)
+        )
+        ways = [Inputs(names, count)]
+        if expansion.is_named:
+            ways.append(Inputs(names, count, unused, unread if len(unread) < count else None))
+        return any(self._rest(expansion.terms, inputs) == () for inputs in ways)
 
     def _adopt(self, expansion: Expansion) -> Self:
         self._expansion: Expansion = expansion
@@ -113,6 +115,9 @@ class Basis(TransformerMixin, BaseEstimator):
 
     def __add__(self, other: "Basis") -> "Basis":
         return Sum(self, other) if isinstance(other, Basis) else NotImplemented
+
+    def __mul__(self, other: "Basis") -> "Basis":
+        return Interaction(self, other) if isinstance(other, Basis) else NotImplemented
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the columns of `X`, and centres or levels where the basis has them.
@@ -132,7 +137,8 @@ class Basis(TransformerMixin, BaseEstimator):
         rows = query_rows(X)
         if not rows.n_rows:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-        expansion = self._bound(rows, relearn=True)
+        expansion = settled(self._bound(rows, relearn=True))
+        expansion.require_references()
         require_finite(rows, expansion)
         return self._adopt(expansion)
 
@@ -152,15 +158,17 @@ class Basis(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         expansion, rows = self._expansion, query_rows(X, like=self._expansion)
         checks.same_inputs(type(self).__name__, rows, expansion)
-        layout, start = expansion.layout(0), 0
-        features = np.empty((expansion.n_features, rows.n_rows))
+        features, start = np.empty((expansion.n_features, rows.n_rows)), 0
         for block in rows.blocks():
-            for slots, _ in slot_blocks(layout, block, layout.raw_frame):
+            lenient, is_unseen = forgiving(expansion, block)
+            for slots, _ in slot_blocks(lenient.layout(0), block, lenient.layout(0).raw_frame):
                 if not np.isfinite(slots).all():
-                    require_finite(rows, expansion)
+                    require_finite(rows, lenient)
                     raise overflow("A feature")
                 features[:, start : start + slots.shape[1]] = slots[expansion.slots[1:]]
                 start += slots.shape[1]
+            if is_unseen is not None:
+                features[:, start - block.n_rows : start][:, is_unseen] = np.nan
         return features.T
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -190,7 +198,31 @@ class Basis(TransformerMixin, BaseEstimator):
         return np.array(expansion.feature_names, dtype=object)
 
 
-class Sum(Basis):
+class _Pair(Basis):
+    def __init__(self, left: Basis, right: Basis) -> None:
+        self.left = left
+        self.right = right
+
+    def _leaves(self) -> list[Basis]:
+        return self.left._leaves() + self.right._leaves()
+
+    def _names_columns(self) -> bool:
+        return self.left._names_columns() or self.right._names_columns()
+
+    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
+        left, right = self.left._columns_used(inputs), self.right._columns_used(inputs)
+        return left[0] | right[0], left[1] | right[1]
+
+    def _joined(self, left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:
+        raise NotImplementedError
+
+    def _learn(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
+        left, right = self.left._over(inputs, rows, relearn), self.right._over(inputs, rows, relearn)
+        expansion = Expansion.of(self._joined(left.terms, right.terms), rows.n_inputs, rows.names)
+        return dataclasses.replace(expansion, allows_intercept=left.allows_intercept and right.allows_intercept)
+
+
+class Sum(_Pair):
     """What `left + right` gives: the features of one basis, then those of another.
 
     Parameters
@@ -199,12 +231,34 @@ class Sum(Basis):
         The two parts.
     """
 
-    def __init__(self, left: Basis, right: Basis) -> None:
-        self.left = left
-        self.right = right
+    def _joined(self, left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:
+        return left + right
 
-    def _parts(self) -> list[Basis]:
-        return self.left._parts() + self.right._parts()
+    def _rest(self, terms: tuple[Term, ...], inputs: Inputs) -> tuple[Term, ...] | None:
+        rest = self.left._rest(terms, inputs)
+        return None if rest is None else self.right._rest(rest, inputs)
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        return " + ".join(map(repr, self._parts()))
+        return f"{self.left!r} + {self.right!r}"
+
+
+class Interaction(_Pair):
+    """What `left * right` gives: each feature of one basis times each of another, named `x:z`.
+
+    Parameters
+    ----------
+    left, right : basis
+        The two factors. The right one's features run fastest.
+    """
+
+    def _joined(self, left: tuple[Term, ...], right: tuple[Term, ...]) -> tuple[Term, ...]:
+        return (Product((left, right)),)
+
+    def _rest(self, terms: tuple[Term, ...], inputs: Inputs) -> tuple[Term, ...] | None:
+        if not terms or not isinstance(first := terms[0], Product) or len(first.factors) != 2:
+            return None
+        is_own = self.left._rest(first.factors[0], inputs) == () == self.right._rest(first.factors[1], inputs)
+        return terms[1:] if is_own else None
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return " * ".join(f"({part!r})" if isinstance(part, Sum) else repr(part) for part in (self.left, self.right))

@@ -26,9 +26,9 @@ class SquaredExponential(Basis):
     centers : int or array of shape (n_centers,) or (n_centers, n_columns), default=20
         The centres, or how many to spread over the first rows seen: evenly from the minimum to the maximum of one
         column, and by k-means over several. At most 10,000 can be learned.
-    length_scale : float, optional
+    length_scale : float or "evidence", optional
         The width of each bump. By default the mean distance between neighbouring centres. A textbook precision β is
-        `length_scale = β ** -0.5`.
+        `length_scale = β ** -0.5`. With `"evidence"`, `BayesianRegression.fit` learns it.
     columns : int, str or a sequence of them, optional
         The inputs to use, by position or name. By default all.
 
@@ -42,10 +42,14 @@ class SquaredExponential(Basis):
 
     _term_kind = Bumps
 
-    def __init__(self, centers: Any = 20, *, length_scale: float | None = None, columns: Any = None) -> None:
+    def __init__(self, centers: Any = 20, *, length_scale: float | str | None = None, columns: Any = None) -> None:
         self.centers = centers
         self.length_scale = length_scale
         self.columns = columns
+
+    @property
+    def _is_tentative(self) -> bool:
+        return isinstance(self.length_scale, str) and self.length_scale == "evidence"
 
     def _given_centers(self, dimensions: int) -> np.ndarray:
         centers = checks.finite_array("centers", self.centers)
@@ -58,23 +62,24 @@ class SquaredExponential(Basis):
         return centers
 
     def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
-        checks.number("length_scale", self.length_scale, positive=True, optional=True)
+        given: Any = None if self._is_tentative else self.length_scale
+        checks.number("length_scale", given, positive=True, optional=True)
         if isinstance(self.centers, Integral):
             checks.integer("centers", self.centers, most=MOST_LEARNED)
             plain = Expansion((Monomials(columns),), rows.n_inputs, rows.names)
             centers, half_width = spread_centers(
                 rows.reduce(functools.partial(Cloud.of, plain), Cloud.joined), int(self.centers)
             )
-            length_scale = self.length_scale or spacing(centers) or half_width or 1.0
+            length_scale = given or spacing(centers) or half_width or 1.0
         else:
             centers = self._given_centers(len(columns))
-            length_scale = self.length_scale or spacing(centers)
+            length_scale = given or spacing(centers)
             if not length_scale:
                 raise ValueError("A single centre has no spacing to follow: pass length_scale.")
-        return Bumps(columns, tuple(map(tuple, centers.tolist())), float(length_scale))
+        return Bumps(columns, tuple(map(tuple, centers.tolist())), float(length_scale), self._is_tentative)
 
     def _stands_for(self, term: Any) -> bool:
-        if self.length_scale not in (None, term.length_scale):
+        if self.length_scale not in (None, "evidence", term.length_scale):
             return False
         if isinstance(self.centers, Integral):
             return term.size == self.centers

@@ -43,7 +43,7 @@ class Model:
 
 def fitted(kind: str, alpha: float | str | None, folds: list[Sums]) -> Model:
     if kind == "ols":
-        return Model(kind, checked(LeastSquares().solve(folds[0])))
+        return Model(kind, checked(LeastSquares(folds[0].expansion.allows_intercept).solve(folds[0])))
     parts = list(map(Moments, folds))
     if alpha == "auto":
         estimator = _class(f"{_CLASSES[kind]}CV")().fit_moments(parts)

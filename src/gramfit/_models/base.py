@@ -1,5 +1,6 @@
 """`fit`, `partial_fit`, `fit_moments` and `predict`, written once. An estimator adds little more than its formula."""
 
+import copy
 import dataclasses
 import functools
 import os
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from .._api import checks
-from .._api.binding import expansion_of, require_basis
+from .._api.binding import expansion_of, require_basis, unlearned_scale
 from .._api.moments import Moments
 from .._api.scorer import Scorer, no_interval
 from .._bases import fitted_basis
@@ -63,6 +64,13 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         checks.integer("n_threads", self.n_threads, optional=True)
         checks.choice("accuracy", self.accuracy, checks.ACCURACIES)
 
+    def _for(self, expansion: Expansion) -> Self:
+        """The estimator that does the work: this one, or a copy without an intercept if a formula rules that out."""
+        return self if expansion.allows_intercept else copy.copy(self).set_params(fit_intercept=False)
+
+    def _expansion_of(self, rows: Rows) -> Expansion:
+        return expansion_of(self.basis, rows)
+
     def _summing(self, rows: Rows, expansion: Expansion) -> Summing:
         return Summing(rows, expansion, self.accuracy, self.n_threads, getattr(self, "scale", None) == "range")
 
@@ -86,7 +94,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         self._check_options()
         if sample_weight is None and self.basis is None and self.accuracy != "fast" and (fit := self._fit_small(X, y)):
             return self._adopt(fit)
-        return self._finish(self._fit_rows(self._start_fit(X, y, sample_weight)))
+        summing = self._start_fit(X, y, sample_weight)
+        return self._finish(self._for(summing.expansion)._fit_rows(summing))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The model is then the same as one fit of all the rows so far.
@@ -116,7 +125,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         sums = self._summing(rows, expansion).lasting()[0]
         if not sums.n_samples:
             return self
-        return self._finish(self._solve(sums if before is None else before.merged(sums), None))
+        fit = self._for(expansion)._solve(sums if before is None else before.merged(sums), None)
+        return self._adopt(checked(fit))  # a reference level may still be to come
 
     def fit_moments(self, moments: Moments) -> Self:
         """Fit the model to a summary of rows.
@@ -134,7 +144,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         self._check_options()
         if not isinstance(moments, Moments):
             raise TypeError(f"fit_moments takes Moments, as from gramfit.accumulate; got {type(moments).__name__}.")
-        return self._finish(self._solve(self._sums_of(moments, "moments"), None))
+        sums = self._sums_of(moments, "moments")
+        return self._finish(self._for(sums.expansion)._solve(sums, None))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the targets.
@@ -248,6 +259,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
     def _sums_of(self, moments: Moments, noun: str) -> Sums:
         sums = moments._filled()
         self._require_own_basis(sums.expansion, "these moments")
+        if self.basis is not None and any(getattr(leaf, "_is_tentative", False) for leaf in self.basis._leaves()):
+            raise unlearned_scale()
         if self.accuracy == "extended" and not sums.is_extended:
             raise ValueError(f'These {noun} were summed in float64: accumulate them with accuracy="extended" too.')
         if not self._has_many_targets:
@@ -293,9 +306,10 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         rows = self._training_rows(X, y, sample_weight, beside=[groups])
         if not rows.most_rows:
             raise no_rows()
-        return self._summing(rows, expansion_of(self.basis, rows))
+        return self._summing(rows, self._expansion_of(rows))
 
     def _finish(self, fit: Fit) -> Self:
+        fit.solution.expansion.require_references()
         return self._adopt(checked(fit))  # a warning may be an error
 
     def _adopt(self, fit: Fit) -> Self:

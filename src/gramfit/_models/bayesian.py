@@ -2,14 +2,18 @@
 
 import dataclasses
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from .._api import checks
+from .._api.binding import require_basis
 from .._bases.base import Basis
+from .._core.basis.expansion import Expansion
 from .._core.data.block import Block
 from .._core.fits.accuracy import Summing
+from .._core.fits.length_scale import fit_with_best_scales
 from .._core.fits.predicting import predict, predict_block
 from .._core.fits.ridge import RidgeProblem
 from .._core.fits.routes import Route, route_of
@@ -116,7 +120,14 @@ class BayesianRegression(PenalizedRegressor):
         posterior = DensePosterior.of(*equations.covariance_roots())
         return Fit(equations.solution(), sums, quality, _results(learned), posterior)
 
+    def _expansion_of(self, rows: Rows) -> Expansion:
+        return super()._expansion_of(rows) if self.basis is None else require_basis(self.basis)._bound(rows)
+
     def _fit_rows(self, summing: Summing) -> Fit:
+        if any(getattr(leaf, "is_tentative", False) for leaf in summing.expansion.leaves):
+            return fit_with_best_scales(
+                summing.expansion, lambda each: self._fit_rows(replace(summing, expansion=each))
+            )
         if route_of(summing) is not Route.DUAL:
             return summing.solve(self._solve)
         dual = self._dual(summing)
@@ -187,6 +198,22 @@ class BayesianRegression(PenalizedRegressor):
         multiple = -ndtri(checks.tail_probability(level))
         mean, std = self._mean_and_std(self._query_rows(X), with_noise=kind == "observation")
         return mean - multiple * std, mean + multiple * std
+
+    def summary(self, *, level: float = 0.95) -> PosteriorSummary:
+        """The posterior of each coefficient, with the precisions and the evidence.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The probability that each credible interval holds.
+
+        Returns
+        -------
+        PosteriorSummary
+            Arrays with the intercept first, and scalars. It prints as a table.
+        """
+        tail, fit = checks.tail_probability(level), self._fitted
+        return PosteriorSummary.of(fit, np.sqrt(self._posterior.variances() / self.noise_precision_), level, tail)
 
     def log_likelihood(self, X: Any, y: Any) -> float:
         """The mean log predictive density of some rows.

@@ -10,7 +10,7 @@ from .._bases.base import Basis
 from .._core.basis.expansion import Expansion, most_moment_features
 from .._core.descent.objective import Objective, Profile
 from .._core.descent.steps import Batches, descend, descend_at_rate, descend_automatically
-from .._core.fits.accuracy import filled
+from .._core.fits.accuracy import Summing, filled
 from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums, Targets
 from .._core.solve.fit import Fit
@@ -49,6 +49,8 @@ class GradientDescentRegressor(MomentsRegressor):
         Descend on features that are centred and divided by their standard deviation or range, or on the raw ones.
     random_state : int, Generator or RandomState, optional
         The source of the mini-batches' order.
+    on_divergence : {"raise", "warn"}, default="raise"
+        What a rate that is too large does. `"warn"` keeps the steps made until J has blown up, so that they can be drawn.
     basis : basis, optional
         The features to make of the columns. By default the columns themselves.
     fit_intercept : bool, default=True
@@ -90,6 +92,7 @@ class GradientDescentRegressor(MomentsRegressor):
         batch_size: int | None = None,
         scale: str | None = "standard",
         random_state: Any = None,
+        on_divergence: str = "raise",
         basis: Basis | None = None,
         fit_intercept: bool = True,
         n_threads: int | None = None,
@@ -100,6 +103,7 @@ class GradientDescentRegressor(MomentsRegressor):
         self.batch_size = batch_size
         self.scale = scale
         self.random_state = random_state
+        self.on_divergence = on_divergence
         self.basis = basis
         self.fit_intercept = fit_intercept
         self.n_threads = n_threads
@@ -114,6 +118,7 @@ class GradientDescentRegressor(MomentsRegressor):
         checks.number("tol", self.tol, optional=True)
         checks.integer("batch_size", self.batch_size, optional=True)
         checks.choice("scale", self.scale, checks.SCALES)
+        checks.choice("on_divergence", self.on_divergence, ("raise", "warn"))
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, coef_init: Any = None, intercept_init: float = 0.0
@@ -139,14 +144,17 @@ class GradientDescentRegressor(MomentsRegressor):
             The fitted model.
         """
         summing = self._start_fit(X, y, sample_weight)
+        return self._finish(self._for(summing.expansion)._fit_from(summing, coef_init, intercept_init))
+
+    def _fit_from(self, summing: Summing, coef_init: Any, intercept_init: float) -> Fit:
         rows, expansion = summing.rows, summing.expansion
         start = self._start(expansion, coef_init, intercept_init)
         if self._moments_pay(rows.n_rows, expansion.n_features):
             sums = filled(rows.tally(summing.request()))
-            return self._finish(self._descend(self._objective(sums), rows.targets, start, sums, rows))
+            return self._descend(self._objective(sums), rows.targets, start, sums, rows)
         profile = Profile.of_rows(rows.blocks(), expansion)
         objective = Objective(expansion, profile, self.scale, self.fit_intercept, summing.reread(profile.frame))
-        return self._finish(self._descend(objective, rows.targets, start, None, rows))
+        return self._descend(objective, rows.targets, start, None, rows)
 
     @property
     def partial_fit(self) -> Any:  # type: ignore[override]
@@ -189,9 +197,9 @@ class GradientDescentRegressor(MomentsRegressor):
         rate = None if isinstance(self.learning_rate, str) else float(self.learning_rate)
         tol = None if self.tol is None else float(self.tol)
         steps = min(500_000, max(1000, _HISTORY_CELLS // len(start)))
-        parameters = objective.parameters(start)
+        parameters, goes_on = objective.parameters(start), self.on_divergence == "warn"
         if rows is None or self.batch_size is None or self.batch_size >= rows.n_rows:
-            run = descend(objective, parameters, rate, self.max_iter or steps, tol)
+            run = descend(objective, parameters, rate, self.max_iter or steps, tol, goes_on)
         else:
             block = rows.whole_block("Mini-batches", ", or use batch_size=None")
             batches = Batches(objective, block, int(self.batch_size), checks.random_source(self.random_state))
@@ -199,8 +207,12 @@ class GradientDescentRegressor(MomentsRegressor):
             if rate is None:
                 run = descend_automatically(batches, parameters, epochs, tol)
             else:
-                run = descend_at_rate(batches, parameters, rate, epochs, tol)
-        if not run.has_converged and tol != 0:
+                run = descend_at_rate(batches, parameters, rate, epochs, tol, goes_on)
+        if run.divergence is not None:
+            if not goes_on:
+                raise run.divergence
+            warn(str(run.divergence), ConvergenceWarning)
+        elif not run.has_converged and tol != 0:
             warn(
                 f"Gradient descent did not converge in {len(run.path) - 1:,} iterations. Raise max_iter, scale the "
                 "features, or use LinearRegression, which needs no iterations.",
@@ -214,6 +226,6 @@ class GradientDescentRegressor(MomentsRegressor):
             "intercept_history": history[:, 0],
             "learning_rate": run.rate,
             "n_iter": len(history) - 1,
-            "converged": bool(run.has_converged),
+            "converged": bool(run.has_converged) and run.divergence is None,
         }
         return Fit(solution, sums, results=results)

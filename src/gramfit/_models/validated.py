@@ -65,7 +65,7 @@ class ValidatedRegressor(PenalizedRegressor):
             The fitted model.
         """
         summing = self._start_fit(X, y, sample_weight, groups)
-        return self._finish(self._fit_splits(summing, self._splits(summing.rows, X, y, groups)))
+        return self._finish(self._for(summing.expansion)._fit_splits(summing, self._splits(summing.rows, X, y, groups)))
 
     def fit_moments(self, moments: Sequence[Moments]) -> Self:  # type: ignore[override]
         """Choose the penalty by holding out each of the moments in turn. `cv` is not used.
@@ -93,7 +93,7 @@ class ValidatedRegressor(PenalizedRegressor):
         filled = [self._sums_of(part, "folds") for part in parts if part.n_samples]
         if len(filled) < 2:
             raise ValueError(f"Cross-validation needs at least 2 folds that hold rows; got {len(filled)}.")
-        return self._finish(self._choose(usable(Folds.of_partition(filled)), None))
+        return self._finish(self._for(filled[0].expansion)._choose(usable(Folds.of_partition(filled)), None))
 
     def get_metadata_routing(self) -> Any:
         """What scikit-learn's routing passes to `fit`: unless told otherwise, groups if the splitter takes them."""

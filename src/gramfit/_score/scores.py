@@ -124,7 +124,7 @@ def write_scores(
     """Without `out`, to standard output."""
     scorer = _scorer_of(model, interval)
     expansion = scorer.expansion
-    numbers, labels = frozenset(expansion.number_columns), frozenset(expansion.level_columns)
+    numbers, labels = frozenset(expansion.number_columns), frozenset(expansion.label_columns)
     wanted = [expansion.input_names[k] for k in numbers | labels] if expansion.input_names else []
     tables = files.tables_of(source, [*wanted, *scorer.keys, *keep], dialect)
     read = [table.label for table in tables] + [model] * isinstance(model, str | os.PathLike)

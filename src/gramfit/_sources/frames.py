@@ -59,6 +59,15 @@ def _coding(series: Any) -> Coding:
     return codes.fill_null(-1).to_numpy(), values
 
 
+def _declared(series: Any) -> Any:
+    import narwhals
+
+    has_order = series.dtype == narwhals.Enum or (
+        series.dtype == narwhals.Categorical and not series.implementation.is_polars()
+    )
+    return None if series.dtype.is_temporal() else series.cat.get_categories().to_list() if has_order else ()
+
+
 def _refusal(series: Any, name: str, label: str | None) -> Exception:
     if series.dtype.is_temporal():
         return TypeError(
@@ -121,7 +130,9 @@ def _column(series: Any, name: str, label: str | None) -> np.ndarray | Chunked |
             return numbers(values, name, label)
         return object_column(np.where(series.is_null().to_numpy(), np.array(None), values), name, label)
     if not dtype.is_numeric() and dtype != narwhals.Boolean:
-        return Labels(len(series), lambda: _coding(series), lambda: _refusal(series, name, label))
+        return Labels(
+            len(series), lambda: _coding(series), lambda: _refusal(series, name, label), lambda: _declared(series)
+        )
     if dtype == narwhals.Boolean and series.null_count():
         return np.concatenate(_chunks(series.cast(narwhals.Float64))).view(Flags)
     if dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128):

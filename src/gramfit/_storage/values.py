@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core.basis.expansion import MOST_FEATURES, Expansion
-from .._core.basis.terms import TERMS, Term
+from .._core.basis.terms import TERMS
+from .._core.basis.terms.base import read_term, term_record
 from .._core.data.fields import Fields
 from .._core.data.pair import Pair
 from .._core.passes.sums import Sums, Targets
@@ -18,35 +19,33 @@ from .._core.solve.solution import Solution
 Record = dict[str, Any]
 
 
-def _read_term(fields: Fields, n_inputs: int) -> Term:
-    kind, columns = TERMS[fields.choice("type", TERMS)], fields.positions("columns", n_inputs)
-    fields.require("columns", columns, "at least one position")
-    return kind.read(fields, columns)
-
-
 def expansion_record(expansion: Expansion) -> Record:
     return {
         "n_columns": expansion.n_inputs,
         "column_names": expansion.input_names,
-        "terms": [{"type": term.kind, **term.record(), "columns": term.columns} for term in expansion.terms],
+        "terms": [*map(term_record, expansion.terms)],
         "selected": expansion.selected,
         "by_name": expansion.is_named,
+        "formula": expansion.formula,
+        "no_intercept": not expansion.allows_intercept,
     }
 
 
 def read_expansion(fields: Fields) -> Expansion:
     n_inputs = fields.count("n_columns", 1)
     names = fields.names("column_names", n_inputs) if fields.has("column_names") else None
-    terms = tuple(_read_term(part, n_inputs) for part in fields.parts("terms"))
+    terms = tuple(read_term(part, TERMS, n_inputs) for part in fields.parts("terms"))
     count = sum(term.size for term in terms)
     fields.require("terms", terms and count <= MOST_FEATURES, f"some terms, of at most {MOST_FEATURES:,} features")
     selected = fields.positions("selected", count) if fields.has("selected") else None
-    return Expansion(terms, n_inputs, names, selected, fields.newer("by_name", False, bool))
+    is_named, formula = fields.newer("by_name", False, bool), fields.newer("formula", None, str)
+    return Expansion(terms, n_inputs, names, selected, is_named, formula, not fields.newer("no_intercept", False, bool))
 
 
 def _size(expansion: Expansion) -> int:
     """The number of slots before the targets."""
-    return 1 + sum(term.size for term in expansion.terms)
+    has_products = len(expansion.leaves) > len(expansion.terms)
+    return expansion.layout(0).size if has_products else 1 + sum(term.size for term in expansion.terms)
 
 
 def targets_record(targets: Targets) -> Record:

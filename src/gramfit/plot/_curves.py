@@ -43,7 +43,7 @@ class _Sweep:
         columns = [np.zeros(_GRID)] * expansion.n_inputs
         for k in expansion.used_columns:
             own = rows.names.index(expansion.column_labels[k]) if rows.names and expansion.needed_names else k
-            typical = _commonest if k in expansion.level_columns else _median
+            typical = _commonest if k in expansion.label_columns else _median
             columns[k] = self.grid if own == position else typical([block.column(own) for block in blocks])
         self.rows = BlockRows(Block(Columns(columns)), expansion.input_names)
 

@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class Expansion:
     input_names: tuple[str, ...] | None = None
     selected: tuple[int, ...] | None = None
     is_named: bool = dataclasses.field(default=False, compare=False)  # the caller picked its columns by name
+    formula: str | None = dataclasses.field(default=None, compare=False)  # the text that its terms all come from
+    allows_intercept: bool = True  # a formula may rule one out
 
     def __post_init__(self) -> None:
         self.require_at_most(MOST_FEATURES, "for any use")
@@ -42,6 +45,7 @@ class Expansion:
     @staticmethod
     def of(terms: tuple[Term, ...], n_inputs: int, input_names: tuple[str, ...] | None) -> "Expansion":
         """All the terms' features, apart from dropped levels."""
+        Expansion(terms, n_inputs, input_names)  # refuses too many, before they are listed
         return Expansion(terms, n_inputs, input_names, _undropped(terms))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -100,7 +104,27 @@ class Expansion:
 
     @property
     def indicators(self) -> list[Indicators]:
-        return [each for term in self.terms for each in term.indicators]
+        return [leaf for leaf in self.leaves if isinstance(leaf, Indicators)]
+
+    @cached_property
+    def leaves(self) -> list[Term]:
+        return [leaf for term in self.terms for leaf in term.leaves]
+
+    def with_leaves(self, change: Callable[[Any], Term]) -> "Expansion":
+        return dataclasses.replace(self, terms=tuple(term.with_leaves(change) for term in self.terms))
+
+    @property
+    def label_columns(self) -> set[int]:
+        """The inputs that it reads as levels."""
+        return set(self.level_columns) | (set(self.used_columns) - self.number_columns)
+
+    def require_references(self) -> None:
+        for term in self.indicators:
+            if term.reference is not None and not term.dropped:
+                raise ValueError(
+                    f"The reference level {term.reference!r} is not in column {self.column_labels[term.columns[0]]!r}, "
+                    f"whose levels are {listing(term.levels)}."
+                )
 
     @property
     def number_columns(self) -> set[int]:
@@ -141,10 +165,10 @@ class Expansion:
     def with_levels(self, levels: Sequence[tuple[Level, ...]]) -> "Expansion":
         """With more levels: some for each of the `indicators`. Features that the caller picked stay as they are."""
         more = iter(levels)
-        terms = tuple(term.with_levels(more) for term in self.terms)
-        if terms == self.terms:
+        wider = self.with_leaves(lambda leaf: leaf.with_levels(next(more)) if isinstance(leaf, Indicators) else leaf)
+        if wider.terms == self.terms:
             return self
-        wider = dataclasses.replace(self, terms=terms, selected=_undropped(terms))
+        wider = dataclasses.replace(wider, selected=_undropped(wider.terms))
         if self.selected == _undropped(self.terms):
             return wider
         return dataclasses.replace(wider, selected=tuple((self.places_in(wider)[self.slots[1:]] - 1).tolist()))
@@ -162,6 +186,10 @@ class Expansion:
         for own, term in zip(self.terms, wider.terms, strict=True):
             places.append(first + own.places_in(term))
             first += term.size
+        if self.layout(0).has_interactions:
+            changes = {a.essence(): b.essence() for a, b in zip(self.indicators, wider.indicators, strict=True)}
+            hidden = self.layout(0).closure.places_in(wider.layout(0).closure, changes, sum(map(len, places)))
+            places.append(np.array(hidden))
         return np.concatenate(places).astype(np.intp)
 
     def difference(self, other: "Expansion") -> str | None:
@@ -170,6 +198,8 @@ class Expansion:
             return None
         if self.n_inputs != other.n_inputs or self.input_names != other.input_names:
             return f"their columns differ: {listing(self.column_labels)} against {listing(other.column_labels)}"
+        if self.allows_intercept != other.allows_intercept:
+            return "the formula of only one has an intercept"
         if self.feature_names != other.feature_names:
             return f"their features differ: {listing(self.feature_names)} against {listing(other.feature_names)}"
         pairs = list(zip(self.terms, other.terms, strict=False))

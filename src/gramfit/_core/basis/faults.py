@@ -1,5 +1,6 @@
 """Find the value that spoiled a pass. Kernels only notice that there is one, so good data pays nothing for this."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,6 +52,15 @@ def raise_on_bad_value(block: Block, expansion: Expansion) -> None:
         if fault is not None:
             row = piece.first_row + (fault[0] if piece.order is None else piece.order[fault[0]])
             raise ValueError(fault[1].replace("{row}", str(row), 1))
+
+
+def forgiving(expansion: Expansion, block: Block) -> tuple[Expansion, np.ndarray | None]:
+    """The expansion with zeros for the unseen levels that should give NaN, and the rows that have such levels."""
+    lenient = [term for term in expansion.indicators if term.unknown == "nan"]
+    if not lenient:
+        return expansion, None
+    is_unseen = np.logical_or.reduce([term.is_unseen(block.gathered().inputs) for term in lenient])
+    return expansion.with_leaves(lambda t: dataclasses.replace(t, unknown="zero") if t in lenient else t), is_unseen
 
 
 def raise_on_only_nulls(block: Block, expansion: Expansion) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._kernels.rows.tile import FIELDS, GAIN, OFFSET, SHIFT, SPARE_SLOTS, Plan
 from ..data.block import Block, Columns
+from .closure import Closure
 from .terms import Monomials, Term
 from .terms.base import Tables
 
@@ -28,18 +29,22 @@ class Layout:
     """
 
     def __init__(self, terms: tuple[Term, ...], n_targets: int) -> None:
-        self.size = 1 + sum(term.size for term in terms)  # the constant and the features
-        self.width = self.size + n_targets
         self._terms = terms
-        self._is_plain = terms == (Monomials(tuple(range(self.size - 1))),)
-        ends = list(itertools.accumulate((term.size for term in terms), initial=1))
-        self._term_slots = list(zip(terms, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
+        self._is_plain = len(terms) == 1 and terms[0] == Monomials(tuple(range(terms[0].size)))
+        closure = self.closure if any(len(term.leaves) > 1 for term in terms) else None
+        filled = [*terms, *(closure.hidden_terms if closure else ())]
+        ends = list(itertools.accumulate((term.size for term in filled), initial=1))
+        self.size = len(closure.atoms) if closure else ends[-1]  # the constant, the features and their hidden parts
+        self.width, self.has_interactions = self.size + n_targets, closure is not None
+        self._term_slots = list(zip(filled, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
         tables = Tables(self.width + SPARE_SLOTS)
         for term, slots in self._term_slots:
             term.place(tables, slots)
+        tables.products += closure.products() if closure else ()
 
         self.inputs = [column for column, _ in tables.loaded]  # the input columns that kernels read
         self.derived = [derive for derive, _ in tables.derived]  # what makes the columns that Python makes first
+        self._n_derived = sum(len(slots) for _, slots in tables.derived)
         self.weight_slot = tables.scratch()
         self.n_slots = self.weight_slot + 2  # the last slot is for a kernel's own use
         self.products, centers = _table(tables.products, 3), tables.centers
@@ -47,14 +52,19 @@ class Layout:
         self._centers = np.zeros((len(centers), max(map(len, centers), default=1)))
         for row, center in zip(self._centers, centers, strict=True):
             row[: len(center)] = center
-        filled = [slot for _, slot in (*tables.loaded, *tables.derived)]
-        self._slots = np.array([*filled, *range(self.size, self.width), self.weight_slot], np.int64)
+        loaded = [slot for _, slot in tables.loaded] + [slot for _, slots in tables.derived for slot in slots]
+        self._slots = np.array([*loaded, *range(self.size, self.width), self.weight_slot], np.int64)
         self.framed = np.zeros(self.width, bool)
         self.framed[self._slots[self._slots < self.width]] = True
+        self.framed[tables.unframed] = False
         self._raw = np.zeros((3, self.n_slots))
         self._raw[GAIN] = 1.0
         self._raw[SHIFT, self.width + SPARE_SLOTS : self.weight_slot + 1] = tables.scratch_shifts
         self.raw_frame = self._raw[:2, : self.width].copy()  # the caller's own units
+
+    @functools.cached_property
+    def closure(self) -> Closure:
+        return Closure(self._terms)
 
     def reads_whole(self, data: object) -> bool:
         """Whether `data` is one array whose columns, in order, are the features."""
@@ -69,7 +79,16 @@ class Layout:
         for term, slots in self._term_slots:
             own = [0, *slots]
             entries += [(own[a], own[b], own[c], binomial) for a, b, c, binomial in term.frame_entries()]
-        return _table(entries, 4)
+        return _table([*entries, *(self.closure.frame_entries() if self.has_interactions else ())], 4)
+
+    @functools.cached_property
+    def mixing_entries(self) -> np.ndarray:
+        """`frame_entries` without those that are always 0, since no frame shifts their quotient."""
+        is_shifted = self.framed.copy()
+        is_shifted[0] = True
+        for slot, left, right in self.products.tolist():
+            is_shifted[slot] = is_shifted[left] and is_shifted[right]
+        return self.frame_entries[is_shifted[self.frame_entries[:, 2]]]
 
     def precision(self, block: Block) -> np.ndarray:
         """Each feature's relative rounding in the input. Products inherit theirs, so they have 0."""
@@ -86,10 +105,10 @@ class Layout:
         if not self.derived:
             yield self._plan(block, None, full_frame), block
             return
-        step = max(4096, _DERIVED_CELLS // len(self.derived))
+        step = max(512, _DERIVED_CELLS // self._n_derived, min(4096, 8 * _DERIVED_CELLS // self._n_derived))
         for start in range(0, block.n_rows, step):
             piece = block[start : start + step].gathered()
-            derived = Columns([derive(piece.inputs) for derive in self.derived])
+            derived = Columns([column for derive in self.derived for column in np.atleast_2d(derive(piece.inputs))])
             yield self._plan(piece, derived, full_frame), piece
 
     def _plan(self, block: Block, derived: Columns | None, frame: np.ndarray) -> Plan:

@@ -17,11 +17,18 @@ Coding = tuple[np.ndarray, list[Any]]  # each row's position in a list of values
 class Labels:
     """A column of text or other labels. It is coded only if a basis asks, so an unused one costs nothing.
 
-    `refusal` makes the error for whoever needs numbers of it.
+    `refusal` makes the error for whoever needs numbers of it. `declared` gives a categorical column's levels in their
+    order, or None if the labels are not categories at all, as times are not.
     """
 
-    def __init__(self, n_rows: int, encode: Callable[[], Coding], refusal: Callable[[], Exception]) -> None:
-        self._n_rows, self._encode, self.refusal = n_rows, encode, refusal
+    def __init__(
+        self,
+        n_rows: int,
+        encode: Callable[[], Coding],
+        refusal: Callable[[], Exception],
+        declared: Callable[[], Iterable[Any] | None] = tuple,
+    ) -> None:
+        self._n_rows, self._encode, self.refusal, self.declared = n_rows, encode, refusal, declared
 
     @cached_property
     def coding(self) -> Coding:
@@ -32,7 +39,7 @@ class Labels:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Labels":
         n_rows = len(range(self._n_rows)[rows] if isinstance(rows, slice) else rows)
-        return Labels(n_rows, lambda: (self.coding[0][rows], self.coding[1]), self.refusal)
+        return Labels(n_rows, lambda: (self.coding[0][rows], self.coding[1]), self.refusal, self.declared)
 
 
 class Flags(np.ndarray):
@@ -79,3 +86,13 @@ def levels_in(column: np.ndarray | Labels, weights: np.ndarray | None) -> tuple[
     counts = np.bincount((codes if weights is None else codes[weights != 0]).astype(np.intp) + 1)
     found = (as_level(values[code]) for code in np.flatnonzero(counts[1:]).tolist())
     return sorted_levels(level for level in found if level is not None)
+
+
+def declared_order(column: np.ndarray | Labels) -> tuple[str, ...] | None:
+    """None unless it holds text, booleans or categories. Then its levels' order, if that is not simply sorted."""
+    if not isinstance(column, Labels):
+        return () if isinstance(column, Flags) or column.dtype == bool else None
+    if (declared := column.declared()) is None:
+        return None
+    levels = [level for level in map(as_level, declared) if level is not None]
+    return () if tuple(levels) == sorted_levels(levels) else tuple(map(str, levels))

@@ -16,6 +16,7 @@ from .objective import Objective
 
 _CALL_WORK = 2**27  # multiply-adds between returns to Python, which let Ctrl-C through
 _DRAWS = 2**14  # random numbers drawn at a time
+_BLOWN_UP = 1e12  # times the loss at the start: where a run that is let diverge stops
 _PATIENCE = 10  # epochs without a better loss, after which a fixed rate has reached its noise floor
 
 
@@ -25,6 +26,7 @@ class Run:
     losses: np.ndarray
     rate: float
     has_converged: bool
+    divergence: DivergenceError | None = None  # for the caller to raise, or to warn of
 
 
 def _divergence(rate: float, stable: float) -> DivergenceError:
@@ -34,26 +36,30 @@ def _divergence(rate: float, stable: float) -> DivergenceError:
     )
 
 
-def _require_stable(objective: Objective, rate: float) -> None:
+def _instability(objective: Objective, rate: float, goes_on: bool) -> DivergenceError | None:
     if rate * objective.trace > 2 and rate > (stable := 2 / objective.curvature_range[1]):
-        raise _divergence(rate, stable)
+        if not goes_on:
+            raise _divergence(rate, stable)
+        return _divergence(rate, stable)
+    return None
 
 
 def _is_flat(slope: np.ndarray, limits: np.ndarray) -> bool:
     return bool((np.abs(slope - limits[0] * slope[0]) <= limits[1]).all())
 
 
-def descend(objective: Objective, start: np.ndarray, rate: float | None, steps: int, tol: float | None) -> Run:
-    """Full-batch steps. A rate of None is taken from the curvature."""
+def descend(
+    objective: Objective, start: np.ndarray, rate: float | None, steps: int, tol: float | None, goes_on: bool
+) -> Run:
+    """Full-batch steps. A rate of None is taken from the curvature. One that is too large raises, unless `goes_on`."""
     if rate is None:
         smallest, largest = objective.curvature_range
         rate = min(2 / (smallest + largest), 1.8 / largest)  # the optimum, kept clear of the edge of stability
-    if objective.has_sums:
-        _require_stable(objective, rate)
+    divergence = _instability(objective, rate, goes_on) if objective.has_sums else None
     loss, slope = objective.evaluate(start)
     paths, losses, has_converged = [start[None]], [np.array([loss])], False
-    per_call = max(1, min(4096, _CALL_WORK // len(start) ** 2)) if objective.has_sums else 1
-    while steps and not has_converged:
+    per_call = max(1, min(4096, _CALL_WORK // len(start) ** 2)) if objective.has_sums and not divergence else 1
+    while steps and not has_converged and not (divergence and loss > _BLOWN_UP * losses[0][0]):
         path, values = np.empty((1 + min(steps, per_call), len(start))), np.empty(1 + min(steps, per_call))
         path[0], values[0], taken = paths[-1][-1], loss, 1
         limits = objective.flatness(path[0], 1e-12) if tol is None else np.full((2, len(start)), -1.0)
@@ -63,7 +69,9 @@ def descend(objective: Objective, start: np.ndarray, rate: float | None, steps: 
             path[1] = path[0] - rate * slope
         loss, slope = objective.evaluate(path[taken])
         if not loss <= values[0]:  # from the rows the curvature costs many passes, so it waits for this sign
-            _require_stable(objective, rate)
+            divergence = _instability(objective, rate, goes_on)
+        if divergence and not math.isfinite(loss):
+            break
         values[taken] = loss
         paths.append(path[1 : taken + 1].copy())
         losses.append(values[1 : taken + 1].copy())
@@ -72,7 +80,7 @@ def descend(objective: Objective, start: np.ndarray, rate: float | None, steps: 
             has_converged = _is_flat(slope, objective.flatness(path[taken], 1e-12))
         else:
             has_converged = abs(loss - values[taken - 1]) < tol
-    return Run(np.concatenate(paths), np.concatenate(losses), rate, has_converged)
+    return Run(np.concatenate(paths), np.concatenate(losses), rate, has_converged, divergence)
 
 
 class Batches:
@@ -127,10 +135,12 @@ class Batches:
         return largest
 
 
-def descend_at_rate(batches: Batches, start: np.ndarray, rate: float, epochs: int, tol: float | None) -> Run:
+def descend_at_rate(
+    batches: Batches, start: np.ndarray, rate: float, epochs: int, tol: float | None, goes_on: bool
+) -> Run:
     """Textbook mini-batch steps at a fixed rate."""
     objective = batches.objective
-    _require_stable(objective, rate)
+    divergence = _instability(objective, rate, goes_on)
     path, losses, has_converged = [start], [objective.evaluate(start)[0]], False
     untrained, best = max(losses[0], objective.evaluate(0 * start)[0]), 0
     while len(path) <= epochs and not has_converged:
@@ -138,7 +148,10 @@ def descend_at_rate(batches: Batches, start: np.ndarray, rate: float, epochs: in
             path.append(batches.epoch(path[-1], rate))
             loss, slope = objective.evaluate(path[-1])
         if not loss <= 1e3 * untrained:
-            raise _divergence(rate, batches.stable_rate(batches.largest_row_norm()))
+            divergence = divergence or _divergence(rate, batches.stable_rate(batches.largest_row_norm()))
+            if math.isfinite(loss):
+                losses.append(loss)
+            return Run(np.array(path[: len(losses)]), np.array(losses), rate, False, divergence)
         best = len(losses) if loss < losses[best] else best
         if tol is None:
             has_converged = len(losses) - best >= _PATIENCE or _is_flat(slope, objective.flatness(path[-1], 1e-10))
@@ -147,8 +160,8 @@ def descend_at_rate(batches: Batches, start: np.ndarray, rate: float, epochs: in
         losses.append(loss)
     # Just past the stable rate the loss lurches instead of exploding, and the run may stop far above where it began.
     if losses[-1] > 2 * untrained and rate > (stable := batches.stable_rate(batches.largest_row_norm())):
-        raise _divergence(rate, stable)
-    return Run(np.array(path), np.array(losses), rate, has_converged)
+        divergence = _divergence(rate, stable)
+    return Run(np.array(path), np.array(losses), rate, has_converged, divergence)
 
 
 def descend_automatically(batches: Batches, start: np.ndarray, epochs: int, tol: float | None) -> Run:

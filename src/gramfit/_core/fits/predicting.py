@@ -1,10 +1,11 @@
 """Apply a solution to rows."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
-from ..basis.faults import overflow, raise_on_bad_value
+from ..basis.faults import forgiving, overflow, raise_on_bad_value
 from ..data.block import Block
 from ..passes import streaming
 from ..passes.rows import BlockRows, Rows
@@ -24,6 +25,11 @@ def predict_block(
     else:
         is_finite = posterior.predict(solution, block, scale, floor, out, n_threads)
     if not is_finite:
+        expansion, is_unseen = forgiving(solution.expansion, block)
+        if is_unseen is not None:
+            out = predict_block(replace(solution, expansion=expansion), n_threads, posterior, scale, floor, block)
+            out[:, is_unseen] = np.nan
+            return out
         raise_on_bad_value(block, solution.expansion)
         raise overflow("A prediction")
     return out

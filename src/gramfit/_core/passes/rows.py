@@ -3,7 +3,7 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..data.block import Block
-from ..data.labels import Labels
+from ..data.labels import Labels, declared_order
 from . import streaming
 from .sparse import Compressed
 from .sparse_gram import tally_compressed
@@ -88,6 +88,10 @@ class Rows(ABC):
         """The inputs that hold text or other labels."""
         return self.reduce(_label_columns, operator.or_, lambda _: set())
 
+    def categories(self, columns: Sequence[int]) -> dict[int, tuple[str, ...]]:
+        """Those of the inputs that hold text, booleans or categories, each with its `declared_order`."""
+        return self.reduce(functools.partial(_categories, columns), lambda a, b: b | a, lambda _: {})
+
     def has_weight(self) -> np.ndarray | None:
         """Whether each row's weight is other than 0, or None if there are no weights."""
         marks = []
@@ -103,6 +107,10 @@ class Rows(ABC):
             f"{purpose} need all the rows in one dense array, but X is {self.description}. "
             f"Load the rows into memory{remedy}."
         )
+
+
+def _categories(columns: Sequence[int], block: Block) -> dict[int, tuple[str, ...]]:
+    return {k: order for k in columns if (order := declared_order(block.inputs.column(k))) is not None}
 
 
 def _label_columns(block: Block) -> set[int]:

@@ -140,6 +140,8 @@ class Sums:
         if expansion is self.expansion:
             return self
         blank = Sums.empty(expansion, self.targets)
+        if not self.n_samples:
+            return blank
         features = self.expansion.places_in(expansion)
         slots = np.concatenate([features, np.arange(blank.layout.size, blank.layout.width)])
         frame, gram, rounding, precision = blank.frame.copy(), blank.gram, blank.rounding.copy(), blank.precision.copy()

@@ -32,6 +32,9 @@ class DensePosterior:
     def covariance(self) -> np.ndarray:
         return self.root @ self.root.T
 
+    def variances(self) -> np.ndarray:
+        return (self.root**2).sum(axis=1)
+
     def predict(
         self, solution: Solution, block: Block, scale: float, floor: float, out: np.ndarray, n_threads: int | None
     ) -> bool:
@@ -74,6 +77,22 @@ class WidePosterior:
     def covariance(self) -> np.ndarray:
         root = self.deviations(np.eye(self.n_sources))
         return root @ root.T
+
+    def variances(self) -> np.ndarray:
+        """The diagonal of `covariance`, in time and memory that are linear in the features."""
+
+        def of_combinations(scaled: np.ndarray, free: np.ndarray) -> np.ndarray:
+            return (self._spread(scaled - self.coupling.T @ free) ** 2).sum(axis=0) + (free**2).sum(axis=0)
+
+        along = self.directions**2
+        across = self.other_spread**2 * np.maximum(1 - along.sum(axis=0), 0.0)
+        result = self.inverse_roots**2 * (across + self.spreads**2 @ along)
+        own = np.union1d(self.free, [0])
+        weights = np.zeros((len(result), len(own)))
+        weights[own, np.arange(len(own))] = 1.0
+        weights[:, 0] -= self.centers
+        result[own] = of_combinations(self.inverse_roots[:, None] * weights, self.free_root.T @ weights[self.free])
+        return result
 
     def predict(
         self, solution: Solution, block: Block, scale: float, floor: float, out: np.ndarray, n_threads: int | None

@@ -22,7 +22,7 @@ _STIFF = 1e4  # a penalty below this multiple of a column's norm costs under 8 o
 
 def needed_slots(sums: Sums, wanted: np.ndarray) -> np.ndarray:
     """A mask of the feature slots that the wanted ones are made of, in any frame."""
-    entries = sums.layout.frame_entries
+    entries = sums.layout.mixing_entries
     needed = np.zeros(sums.layout.width, bool)
     needed[0] = needed[wanted] = True
     needed[entries[needed[entries[:, 0]], 1]] = True
@@ -153,7 +153,7 @@ class System:
         sums, layout = self.sums, self.sums.layout
         slots, roots = sums.expansion.slots, prior.roots(sums) * math.sqrt(alpha) * is_free
         means = prior.mean * sums.frame[GAIN, layout.size :]
-        entries = layout.frame_entries
+        entries = layout.mixing_entries
         is_mixed = np.zeros(layout.width, bool)
         is_mixed[entries[(entries[:, 0] != entries[:, 1]) & is_kept[entries[:, 0]], 1]] = True
 

@@ -56,13 +56,22 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def holds_text(table: Table, name: str) -> bool:
-    """By its type, or where a file has none, by the first batch."""
+def text_among(table: Table, names: Sequence[str]) -> set[str]:
+    """The columns that hold text or categories: by their types, or where a file has none, by the first batch."""
     if not table.is_text:
-        return (kind := table.type_of(name)) is not None and not _is_numeric(kind)
-    for (array,) in table.batches(Reading({table.positions([name])[0]: True}, 1)):
-        return not _is_numeric(array.type) and not all(_NUMBER.fullmatch(word) for word in coding_of(array)[1])
-    return False
+        kinds = zip(names, map(table.type_of, names), strict=True)
+        return {name for name, kind in kinds if kind and not (_is_numeric(kind) or pa.types.is_temporal(kind))}
+    reading = Reading(dict.fromkeys(table.positions(names), True), 1)
+    first = zip(names, next(table.batches(reading), ()) if names else (), strict=False)
+    return {name for name, a in first if not (_is_numeric(a.type) or all(map(_NUMBER.fullmatch, coding_of(a)[1])))}
+
+
+def stored_order(table: Table, name: str) -> tuple[str, ...]:
+    """The order of the levels of an ordered categorical, if the table can be asked for it."""
+    if getattr(table.type_of(name), "ordered", False) and table.is_repeatable:
+        for (array,) in table.batches(Reading({table.positions([name])[0]: True}, 1)):
+            return tuple(str(as_level(level)) for level in coding_of(array)[1])
+    return ()
 
 
 def _as_numbers(array: pa.Array) -> np.ndarray:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..._core.passes.sums import Targets
 from ..._core.passes.tally import Request, Tally, block_levels, tally_block
 from ..._errors import warn
 from ..._threads import thread_count
-from .pieces import Piece, Roles
+from .pieces import Piece, Roles, stored_order
 from .progress import Progress
 from .tables import Reading, Table, have_same_types, joined
 
@@ -127,6 +127,12 @@ class ScannedRows(Rows):
 
     def label_columns(self) -> set[int]:
         return set(self.roles.labels - self.roles.numbers)
+
+    def categories(self, columns: Sequence[int]) -> dict[int, tuple[str, ...]]:
+        table = self._readings[0][0]
+        flags = {k for k in columns if table.type_of(self.roles.inputs[k]) == pa.bool_()}
+        found = flags | self.label_columns().intersection(columns)
+        return {k: stored_order(table, self.roles.inputs[k]) for k in found}
 
     def with_levels(self, expansion: Expansion) -> Expansion:
         """Costs no pass: `tally` adds the levels as it meets them."""

@@ -2,8 +2,13 @@
 
 from .base import Term
 from .bumps import Bumps
+from .computed import Comparison, Computed
 from .indicators import Indicators
 from .mapped import Mapped
 from .monomials import Monomials
+from .product import Product
+from .splines import Splines
 
-TERMS: dict[str, type[Term]] = {term.kind: term for term in (Monomials, Bumps, Mapped, Indicators)}
+_ALL = Monomials, Bumps, Mapped, Indicators, Splines, Computed, Comparison, Product
+
+TERMS: dict[str, type[Term]] = {term.kind: term for term in _ALL}

@@ -10,9 +10,10 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from ...data.labels import Labels, Level
+from ...data.labels import Labels
 
 Fault = tuple[int, np.ndarray, Callable[[int, str], str]]  # a column, its bad rows, and a row's message given its place
+Atoms = tuple[tuple[int, int], ...]  # what a slot is the product of: for each factor, a term's number and its slot
 Entry = tuple[int, int, int, int]  # of the map between frames: slot, divisor, quotient, binomial
 
 
@@ -21,7 +22,8 @@ class Tables:
 
     def __init__(self, first_scratch: int) -> None:
         self.loaded: list[tuple[int, int]] = []  # an input column, and the slot that kernels load it to
-        self.derived: list[tuple[Callable[[Columns], np.ndarray], int]] = []  # the same for columns that Python makes
+        self.derived: list[tuple[Callable[[Columns], np.ndarray], Sequence[int]]] = []  # columns that Python makes
+        self.unframed: list[int] = []  # derived slots that no frame may shift, since most of their values are 0
         self.products: list[tuple[int, int, int]] = []
         self.bumps: list[tuple[int, int, int]] = []
         self.centers: list[tuple[float, ...]] = []
@@ -38,6 +40,7 @@ class Tables:
 class Term(ABC):
     kind: ClassVar[str]  # its `type` in a file
     columns: tuple[int, ...]
+    label: str | None = None  # the factor of a formula that it stands for
 
     @property
     @abstractmethod
@@ -61,7 +64,23 @@ class Term(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, fields: Fields, columns: tuple[int, ...]) -> "Term": ...
+    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: "Reader") -> "Term": ...
+
+    @property
+    def leaves(self) -> tuple["Term", ...]:
+        """Itself, or for a product the terms that it multiplies."""
+        return (self,)
+
+    def with_leaves(self, change: Callable[[Any], "Term"]) -> "Term":
+        return change(self)
+
+    def essence(self) -> "Term":
+        """The term without what only names or hides its slots, so that products can share them."""
+        return self
+
+    def atoms(self, number: Callable[["Term"], int]) -> list[Atoms]:
+        own = number(self.essence())
+        return [((own, k),) for k in range(self.size)]
 
     def frame_entries(self) -> Iterator[Entry]:
         """How a change of frame mixes those of its slots that are products, counting them from 1 after the constant."""
@@ -73,9 +92,9 @@ class Term(ABC):
             column = numbers_of(inputs, position)
             yield position, ~np.isfinite(column), functools.partial(not_finite, "X", column, has_names)
 
-    def moved(self: Any, places: Mapping[int, int]) -> "Term":
+    def moved(self, places: Mapping[int, int]) -> "Term":
         """The same term, for inputs that lie in other places."""
-        return dataclasses.replace(self, columns=tuple(places[column] for column in self.columns))
+        return self.with_leaves(lambda leaf: dataclasses.replace(leaf, columns=tuple(places[k] for k in leaf.columns)))
 
     def is_like(self, other: "Term") -> bool:
         """Whether moments of the two add."""
@@ -98,18 +117,22 @@ class Term(ABC):
         """The positions of the slots that are summed, but hidden from the caller."""
         return ()
 
-    @property
-    def indicators(self) -> tuple[Any, ...]:
-        """The `Indicators` in it, whose levels may grow."""
-        return ()
-
-    def with_levels(self, levels: Iterator[tuple[Level, ...]]) -> "Term":
-        """With more levels: the next of these for each of its `indicators`."""
-        return self
-
     def places_in(self, wider: Any) -> np.ndarray:
         """Where its slots lie among those of the same term with more levels."""
         return np.arange(self.size)
+
+
+Reader = Callable[[Fields], Term]
+
+
+def term_record(term: Term) -> dict[str, Any]:
+    return {"type": term.kind, **term.record(), "columns": term.columns}
+
+
+def read_term(fields: Fields, kinds: Mapping[str, type[Term]], n_inputs: int) -> Term:
+    kind, columns = kinds[fields.choice("type", kinds)], fields.positions("columns", n_inputs)
+    fields.require("columns", columns, "at least one position")
+    return kind.read(fields, columns, functools.partial(read_term, kinds=kinds, n_inputs=n_inputs))
 
 
 def numbers_of(inputs: Columns, position: int) -> np.ndarray:

@@ -1,14 +1,14 @@
 """Gaussian bumps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Tables, Term
+from .base import Reader, Tables, Term
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Bumps(Term):
     columns: tuple[int, ...]
     centers: tuple[tuple[float, ...], ...]
     length_scale: float
+    is_tentative: bool = field(default=False, compare=False)  # the length scale is only where a search starts
 
     @property
     def size(self) -> int:
@@ -49,7 +50,7 @@ class Bumps(Term):
         return {"centers": np.array(self.centers), "length_scale": self.length_scale}
 
     @classmethod
-    def read(cls, fields: Fields, columns: tuple[int, ...]) -> Term:
+    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: Reader) -> Term:
         centers = fields.array("centers", None, len(columns))
         fields.require("centers", len(centers), "at least one row")
         fields.require("length_scale", fields.number("length_scale") > 0, "above 0")

@@ -12,7 +12,10 @@ from ...._errors import listing
 from ...data.block import Columns
 from ...data.fields import Fields
 from ...data.labels import Level, as_level, coding_of, sorted_levels
-from .base import Fault, Tables, Term
+from .base import Fault, Reader, Tables, Term
+
+UNKNOWNS = "error", "zero", "nan"
+_UNSEEN = -1.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,11 @@ class Indicators(Term):
 
     columns: tuple[int]
     levels: tuple[Level, ...] = field(compare=False)
-    drops_first: bool = False
+    drops_first: bool = False  # or the reference, if there is one
+    reference: Level | None = None
+    unknown: str = "error"
+    label: str | None = None
+    order: tuple[str, ...] = field(default=(), compare=False)  # of a categorical column's levels; others follow, sorted
     _identity: str = field(init=False, repr=False)  # True and 1 name their features differently
 
     def __post_init__(self) -> None:
@@ -37,7 +44,12 @@ class Indicators(Term):
         return len(self.levels)
 
     def names(self, inputs: Sequence[str]) -> list[str]:
+        if self.label is not None:
+            return level_names(self.label, self.levels, self.drops_first)
         return [f"{inputs[self.columns[0]]}_{level}" for level in self.levels]
+
+    def essence(self) -> Term:
+        return Indicators(self.columns, self.levels, unknown=self.unknown)
 
     def positions(self, values: Sequence[Any]) -> list[float]:
         """Each value's position among the levels, or NaN."""
@@ -49,13 +61,19 @@ class Indicators(Term):
         return [math.nan if level is None else index.get(str(level), math.nan) for level in map(as_level, values)]
 
     def derive(self, inputs: Columns) -> np.ndarray:
-        """Each row's position among the levels, or NaN for any other value."""
+        """Each row's position among the levels. NaN if it is missing, or unseen and that does not mean zeros."""
         codes, values = coding_of(inputs.column(self.columns[0]))
-        return np.array([*self.positions(values), math.nan])[codes]
+        positions = np.array([*self.positions(values), math.nan])
+        if self.unknown == "zero":
+            positions[:-1][np.isnan(positions[:-1]) & [as_level(value) is not None for value in values]] = _UNSEEN
+        return positions[codes]
+
+    def is_unseen(self, inputs: Columns) -> np.ndarray:
+        return dataclasses.replace(self, unknown="zero").derive(inputs) == _UNSEEN
 
     def place(self, tables: Tables, slots: range) -> None:
         codes = tables.scratch()
-        tables.derived.append((self.derive, codes))
+        tables.derived.append((self.derive, [codes]))
         tables.indicators += [(slot, codes, level) for level, slot in enumerate(slots)]
 
     def precision(self, inputs: Columns) -> Any:
@@ -79,14 +97,14 @@ class Indicators(Term):
 
     @property
     def dropped(self) -> tuple[int, ...]:
+        if self.reference is not None:
+            return tuple(int(place) for place in self.positions([self.reference]) if not math.isnan(place))
         return (0,) if self.drops_first and self.levels else ()
 
-    @property
-    def indicators(self) -> tuple["Indicators"]:
-        return (self,)
-
-    def with_levels(self, levels: Iterator[tuple[Level, ...]]) -> "Indicators":
-        return dataclasses.replace(self, levels=sorted_levels(self.levels + next(levels)))
+    def with_levels(self, levels: tuple[Level, ...]) -> "Indicators":
+        places = {name: place for place, name in enumerate(self.order)}
+        ordered = sorted(sorted_levels(self.levels + levels), key=lambda level: places.get(str(level), len(places)))
+        return dataclasses.replace(self, levels=tuple(ordered))
 
     def places_in(self, wider: "Indicators") -> np.ndarray:
         places = np.array(wider.positions(self.levels))
@@ -98,12 +116,26 @@ class Indicators(Term):
         return places.astype(np.intp)
 
     def record(self) -> dict[str, Any]:
-        return {"levels": self.levels, "drop_first": self.drops_first}
+        coding = {"reference": self.reference, "unknown": self.unknown, "label": self.label, "order": self.order}
+        return {"levels": self.levels, "drop_first": self.drops_first, **coding}
 
     @classmethod
-    def read(cls, fields: Fields, columns: tuple[int, ...]) -> Term:
+    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: Reader) -> Term:
         levels = fields.get("levels", list)
         fields.require("columns", len(columns) == 1, "one position")
         is_plain = all(isinstance(level, str | int | float) for level in levels)
         fields.require("levels", is_plain, "text, numbers or booleans")
-        return cls((columns[0],), tuple(levels), fields.get("drop_first", bool))
+        return cls(
+            (columns[0],),
+            tuple(levels),
+            fields.get("drop_first", bool),
+            fields.newer("reference", None, str, bool, int, float),
+            fields.choice("unknown", UNKNOWNS) if "unknown" in fields.record else "error",
+            fields.newer("label", None, str),
+            fields.names("order") if "order" in fields.record else (),
+        )
+
+
+def level_names(label: str, levels: Sequence[Level], is_contrast: bool) -> list[str]:
+    """As statsmodels has them: `g[T.b]` is b against the reference."""
+    return [f"{label}[{'T.' * is_contrast}{level}]" for level in levels]

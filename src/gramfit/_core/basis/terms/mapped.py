@@ -9,11 +9,11 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Fault, Tables, Term, numbers_of, word_for
+from .base import Fault, Reader, Tables, Term, numbers_of, word_for
+from .expression import UFUNCS
 from .likeness import are_alike
 
-# A table, since getattr(np, name) would import the submodule of that name.
-_UFUNCS = {name: each for name, each in vars(np).items() if isinstance(each, np.ufunc) and each.nin == each.nout == 1}
+_UFUNCS = {name: each for name, each in UFUNCS.items() if each.nin == 1}
 
 
 def ufunc_name(function: Any) -> str:
@@ -82,7 +82,9 @@ class Mapped(Term):
             )
 
     def place(self, tables: Tables, slots: range) -> None:
-        tables.derived += zip((functools.partial(self.derive, column) for column in self.columns), slots, strict=True)
+        tables.derived += [
+            (functools.partial(self.derive, k), [slot]) for k, slot in zip(self.columns, slots, strict=True)
+        ]
 
     def precision(self, inputs: Columns) -> Any:
         return [max(inputs.precision(column), 2.0**-52) for column in self.columns]
@@ -105,5 +107,5 @@ class Mapped(Term):
         return {"ufunc": ufunc_name(self.function), "name": self.name}
 
     @classmethod
-    def read(cls, fields: Fields, columns: tuple[int, ...]) -> Term:
+    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: Reader) -> Term:
         return cls(columns, read_ufunc(fields), fields.get("name", str))

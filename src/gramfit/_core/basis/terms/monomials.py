@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Entry, Tables, Term
+from .base import Atoms, Entry, Reader, Tables, Term
 
 MOST_DEGREE = 50  # binomial coefficients stay exact in float64
 
@@ -22,6 +22,8 @@ class Monomials(Term):
     columns: tuple[int, ...]
     degree: int = 1
     interactions: bool = True
+    label: str | None = None
+    is_numbered: bool = False  # its features are `label[0]`, `label[1]` and so on
 
     @property
     def size(self) -> int:
@@ -36,10 +38,17 @@ class Monomials(Term):
         return [each for degree in degrees for each in itertools.combinations_with_replacement(variables, degree)]
 
     def names(self, inputs: Sequence[str]) -> list[str]:
+        if self.label is not None:
+            return [f"{self.label}[{k}]" for k in range(self.size)] if self.is_numbered else [self.label]
+
         def power(variable: int, exponent: int) -> str:
             return inputs[self.columns[variable]] + (f"^{exponent}" if exponent > 1 else "")
 
         return [" ".join(power(v, each.count(v)) for v in dict.fromkeys(each)) for each in self.factors()]
+
+    def atoms(self, number: Callable[[Term], int]) -> list[Atoms]:
+        variables = [(number(Monomials((column,))), 0) for column in self.columns]
+        return [tuple(sorted(variables[k] for k in each)) for each in self.factors()]
 
     def place(self, tables: Tables, slots: range) -> None:
         tables.loaded += zip(self.columns, slots, strict=False)
@@ -65,8 +74,16 @@ class Monomials(Term):
                 yield slot_of[each], slot_of[divisor], slot_of[quotient], binomial
 
     def record(self) -> dict[str, Any]:
-        return {"degree": self.degree, "interactions": self.interactions}
+        return {
+            "degree": self.degree,
+            "interactions": self.interactions,
+            "label": self.label,
+            "numbered": self.is_numbered,
+        }
 
     @classmethod
-    def read(cls, fields: Fields, columns: tuple[int, ...]) -> Term:
-        return cls(columns, fields.count("degree", 1, MOST_DEGREE), fields.get("interactions", bool))
+    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: Reader) -> Term:
+        naming = fields.newer("label", None, str), fields.newer("numbered", False, bool)
+        term = cls(columns, fields.count("degree", 1, MOST_DEGREE), fields.get("interactions", bool), *naming)
+        fields.require("columns", term.label is None or term.is_numbered or term.size == 1, "one position")
+        return term

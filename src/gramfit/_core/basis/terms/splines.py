@@ -1,0 +1,81 @@
+"""B-splines of a column, or of an expression."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...._kernels.rows.splines import spline_bands
+from ...data.block import Columns
+from ...data.fields import Fields
+from .base import Reader, Tables, Term
+from .computed import OfExpression
+from .expression import read_expression
+
+MOST_SPLINE_DEGREE, MOST_KNOTS = 20, 10_000
+
+
+@dataclass(frozen=True)
+class Splines(OfExpression):
+    """They add up to 1 in every row, so the first is hidden unless the model has no other constant."""
+
+    kind = "spline"
+
+    knots: tuple[float, ...] = ()  # sorted, with each end once
+    degree: int = 3
+    drops_first: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + self.degree - 1
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        label = self.label or f"spline({inputs[self.columns[0]]})"
+        return [f"{label}[{k - self.drops_first}]" for k in range(self.size)]
+
+    def essence(self) -> Term:
+        return dataclasses.replace(self, drops_first=False)
+
+    def bands(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray]:
+        firsts, bands = np.empty(inputs.n_rows, np.int64), np.empty((self.degree + 1, inputs.n_rows))
+        knots = np.pad(np.array(self.knots), self.degree, "edge")
+        spline_bands(np.require(self.values(inputs), requirements=["C", "A"]), knots, firsts, bands)
+        return firsts, bands
+
+    def derive(self, inputs: Columns) -> np.ndarray:
+        firsts, bands = self.bands(inputs)
+        features = np.zeros((self.size, inputs.n_rows))
+        np.put_along_axis(features, firsts + np.arange(len(bands))[:, None], bands, axis=0)
+        features[:, ~np.isfinite(bands[0])] = np.nan
+        return features
+
+    def place(self, tables: Tables, slots: range) -> None:
+        tables.derived.append((self.derive, slots))
+        tables.unframed += slots
+
+    def precision(self, inputs: Columns) -> Any:
+        return 2.0**-50
+
+    @property
+    def dropped(self) -> tuple[int, ...]:
+        return (0,) * self.drops_first
+
+    def remedy(self, inputs: Sequence[str]) -> str:
+        return "Use fewer knots."
+
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"knots": np.array(self.knots), "degree": self.degree, "drop_first": self.drops_first}
+
+    @classmethod
+    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: Reader) -> Term:
+        knots = fields.array("knots", None)
+        fields.require("knots", are_knots(knots), "finite and sorted, with different ends")
+        shape = tuple(knots.tolist()), fields.count("degree", 0, MOST_SPLINE_DEGREE), fields.get("drop_first", bool)
+        return cls(columns, read_expression(fields, len(columns)), fields.newer("label", None, str), *shape)
+
+
+def are_knots(knots: np.ndarray) -> bool:
+    is_sorted = knots.ndim == 1 and len(knots) > 1 and np.isfinite(knots).all() and (knots[1:] >= knots[:-1]).all()
+    return bool(is_sorted and knots[0] < knots[-1])

@@ -1,0 +1,109 @@
+"""What a formula or a spline learns of one column, or of an expression: in one pass, over the rows that have weight."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..basis.expansion import Expansion
+from ..basis.faults import raise_on_bad_value
+from ..basis.terms import Computed
+from ..data.block import Block
+from ..passes.rows import Rows
+
+MOST_RANKED = 2**23  # values that are kept for quantiles: 64 MB
+_STEP = 2**17
+
+
+def _values(expansion: Expansion, term: Computed, block: Block) -> Iterator[np.ndarray]:
+    for start in range(0, block.n_rows, _STEP):
+        piece = block[start : start + _STEP].gathered()
+        values = term.values(piece.inputs)
+        values = values if piece.weights is None else values[piece.weights.column(0) != 0]
+        if not np.isfinite(values).all():
+            raise_on_bad_value(block, expansion)
+        if len(values):
+            yield values
+
+
+@dataclass(frozen=True)
+class Spread:
+    count: int = 0
+    mean: float = 0.0
+    squares: float = 0.0  # about the mean
+
+    @staticmethod
+    def of(expansion: Expansion, term: Computed, block: Block) -> "Spread":
+        parts = (Spread(len(x), float(x.mean()), float(x.var()) * len(x)) for x in _values(expansion, term, block))
+        return functools.reduce(Spread.joined, parts, Spread())
+
+    def joined(self, other: "Spread") -> "Spread":
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / max(count, 1)
+        return Spread(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap**2)
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranks:
+    """All the values; or if they are too many, every `step`-th of each sorted run."""
+
+    runs: list[np.ndarray]
+    step: int = 1
+    low: float = np.inf
+    high: float = -np.inf
+
+    @staticmethod
+    def of(expansion: Expansion, term: Computed, block: Block) -> "_Ranks":
+        ranks = _Ranks([])
+        for start in range(0, block.n_rows, MOST_RANKED):
+            piece, count = block[start : start + MOST_RANKED], 0
+            run = np.empty(piece.n_rows)
+            for values in _values(expansion, term, piece):
+                run[count : count + len(values)], count = values, count + len(values)
+            if count:
+                run[:count].sort()
+                ranks = ranks.joined(_Ranks([run[:count]], 1, run[0], run[count - 1]))
+        return ranks
+
+    def _thinned(self, step: int) -> list[np.ndarray]:
+        ratio = step // self.step
+        return self.runs if ratio == 1 else [self.sorted()[ratio // 2 :: ratio].copy()]
+
+    def sorted(self) -> np.ndarray:
+        if len(self.runs) == 1:
+            return self.runs[0]
+        values = np.concatenate([np.zeros(0), *self.runs])
+        values.sort()
+        return values
+
+    def joined(self, other: "_Ranks") -> "_Ranks":
+        step = max(self.step, other.step)
+        if sum(len(run) * each.step for each in (self, other) for run in each.runs) > step * MOST_RANKED:
+            step *= 16
+        runs = self._thinned(step) + other._thinned(step)
+        return _Ranks(runs, step, min(self.low, other.low), max(self.high, other.high))
+
+
+def _nothing_to_learn(term: Computed) -> ValueError:
+    return ValueError(f"{term.label} cannot be learned from zero rows, or rows of zero weight.")
+
+
+def spread_of(rows: Rows, term: Computed) -> Spread:
+    expansion = Expansion((term,), rows.n_inputs, rows.names)
+    spread = rows.reduce(functools.partial(Spread.of, expansion, term), Spread.joined)
+    if not spread.count:
+        raise _nothing_to_learn(term)
+    return spread
+
+
+def quantiles_of(rows: Rows, term: Computed, count: int) -> np.ndarray:
+    """So many at even steps from the minimum to the maximum, as NumPy interpolates them."""
+    expansion = Expansion((term,), rows.n_inputs, rows.names)
+    ranks = rows.reduce(functools.partial(_Ranks.of, expansion, term), _Ranks.joined)
+    if ranks.low > ranks.high:
+        raise _nothing_to_learn(term)
+    values = ranks.sorted()
+    below, rest = np.divmod(np.arange(1, count - 1) * (len(values) - 1), count - 1)
+    inner = values[below] + (values[below + (rest > 0)] - values[below]) * (rest / (count - 1))
+    return np.array([ranks.low, *inner, ranks.high])
