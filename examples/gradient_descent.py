@@ -23,17 +23,13 @@ plot.descent(descent, x, y, steps=[0, 1, 2, 4, 8, -1], ax=figure.add_subplot(231
 plot.loss_surface(descent, "x0", ax=figure.add_subplot(232)).set_title("The loss against the slope")
 plot.loss_surface(descent, kind="surface", ax=figure.add_subplot(233, projection="3d")).set_title("and both parameters")
 
-# A small rate crawls, one near the limit overshoots at every step, and one past it is refused.
-rates = {"too small": 0.001, "right": 0.05, "too large": 0.095}
+# A small rate crawls, one near the limit overshoots at every step, and one past it blows up.
+rates = {"too small": 0.001, "right": 0.05, "too large": 0.095, "diverging": 0.1}
 runs = {
-    f"{name} ({rate})": gf.GradientDescentRegressor(rate, max_iter=60, tol=0, scale=None).fit(x, y)
+    f"{name} ({rate})": gf.GradientDescentRegressor(rate, max_iter=60, tol=0, scale=None, on_divergence="warn").fit(x, y)
     for name, rate in rates.items()
 }
-plot.loss(runs, ax=figure.add_subplot(234)).set_title("Three learning rates")
-try:
-    gf.GradientDescentRegressor(0.1, scale=None).fit(x, y)
-except gf.DivergenceError as error:
-    print(error)
+plot.loss(runs, ax=figure.add_subplot(234)).set_title("Four learning rates")
 
 # Scaling turns a narrow valley into a round bowl. The default, scale="standard", does this inside the model.
 for place, name, column in [(235, "raw", x), (236, "standardised", (x - x.mean()) / x.std())]:

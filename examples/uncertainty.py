@@ -36,7 +36,7 @@ bumps = gf.SquaredExponential(0.1 * np.arange(1, 21) - 1, length_scale=10**-0.5)
 models = {
     "line": gf.BayesianRegression(**given),
     "20 bumps": gf.BayesianRegression(basis=bumps, **given),
-    "20 bumps, all learned": gf.BayesianRegression(basis=gf.SquaredExponential(20)),
+    "20 bumps, all learned": gf.BayesianRegression(basis=gf.SquaredExponential(20, length_scale="evidence")),
 }
 
 figure, axes = pyplot.subplots(2, 2, figsize=(11, 8), layout="constrained")
@@ -48,5 +48,6 @@ for ax, (name, model) in zip(axes.flat[[0, 2, 3]], models.items(), strict=True):
         f"{name:<22} {gf.rmse(y, model.predict(x)):>11.4f} {gf.rmse(y_test, model.predict(x_test)):>10.4f} "
         f"{model.log_likelihood(x, y):>14.4f} {model.log_likelihood(x_test, y_test):>13.4f} {model.log_evidence_:>9.2f}"
     )
-    plot.fit(model, x, y, draws=5, random_state=0, ax=ax).set_title(name.capitalize())
+    plot.fit(model, x, y, draws=5, random_state=0, xlim=(-1.5, 1.5), ax=ax).set_title(name.capitalize())
+print(f"\nlearned length scale: {model.basis_.length_scale_:.3f}\n\n{models['line'].summary()}")
 figure.savefig("uncertainty.png", dpi=80)

@@ -23,6 +23,7 @@ LAYERS = [
     {"_cli", "plot"},
     {"__main__"},
 ]
+ONE_SUBJECT = {"gramfit._kernels.native": "gramfit._kernels.codegen"}  # the two halves of the compiler
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 
@@ -58,6 +59,7 @@ def circle(graph, depth=None):
     merged = {}
     for module, found in graph.items():
         own, *others = (".".join(name.split(".")[:depth]) for name in (module, *found))
+        own, *others = (ONE_SUBJECT.get(name, name) if depth else name for name in (own, *others))
         merged.setdefault(own, set()).update(set(others) - {own})
     try:
         graphlib.TopologicalSorter(merged).prepare()

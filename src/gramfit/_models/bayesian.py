@@ -17,6 +17,7 @@ from .._core.fits.length_scale import fit_with_best_scales
 from .._core.fits.predicting import predict, predict_block
 from .._core.fits.ridge import RidgeProblem
 from .._core.fits.routes import Route, route_of
+from .._core.inference.posterior import PosteriorSummary
 from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums
 from .._core.solve.evidence import Precisions, maximize_evidence
@@ -212,8 +213,8 @@ class BayesianRegression(PenalizedRegressor):
         PosteriorSummary
             Arrays with the intercept first, and scalars. It prints as a table.
         """
-        tail, fit = checks.tail_probability(level), self._fitted
-        return PosteriorSummary.of(fit, np.sqrt(self._posterior.variances() / self.noise_precision_), level, tail)
+        checks.tail_probability(level)
+        return PosteriorSummary._of(self._fitted, np.sqrt(self._posterior.variances() / self.noise_precision_), level)
 
     def log_likelihood(self, X: Any, y: Any) -> float:
         """The mean log predictive density of some rows.

@@ -50,7 +50,7 @@ class GradientDescentRegressor(MomentsRegressor):
     random_state : int, Generator or RandomState, optional
         The source of the mini-batches' order.
     on_divergence : {"raise", "warn"}, default="raise"
-        What a rate that is too large does. `"warn"` keeps the steps made until J has blown up, so that they can be drawn.
+        What a rate that is too large does. `"warn"` keeps the steps made until J has blown up, to be drawn.
     basis : basis, optional
         The features to make of the columns. By default the columns themselves.
     fit_intercept : bool, default=True

@@ -62,10 +62,12 @@ def _coding(series: Any) -> Coding:
 def _declared(series: Any) -> Any:
     import narwhals
 
-    has_order = series.dtype == narwhals.Enum or (
-        series.dtype == narwhals.Categorical and not series.implementation.is_polars()
-    )
-    return None if series.dtype.is_temporal() else series.cat.get_categories().to_list() if has_order else ()
+    native = series.to_native()
+    if series.dtype == narwhals.Enum:
+        return series.dtype.categories
+    if series.dtype != narwhals.Categorical or series.implementation.is_polars():  # Polars' have no order of their own
+        return None if series.dtype.is_temporal() else ()
+    return arrow_coding(native)[1] if series.implementation.is_pyarrow() else native.astype("category").cat.categories
 
 
 def _refusal(series: Any, name: str, label: str | None) -> Exception:

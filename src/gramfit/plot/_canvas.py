@@ -41,9 +41,14 @@ def _edges(values: np.ndarray) -> np.ndarray:
 
 def points(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
     """Scatter the points, or draw how many fall in each cell if there are too many to tell apart."""
+    mark = f"points {len(x)} {x.sum()} {y.sum()} {x @ y}"
+    if any(each.get_gid() == mark for each in ax.collections):  # another fit of the same rows has drawn them
+        return
     if len(x) <= MOST_POINTS:
         few = len(x) <= 500
-        ax.scatter(x, y, s=14 if few else 4, color="0.25", alpha=0.9 if few else 0.4, linewidths=0, label="data")
+        ax.scatter(
+            x, y, s=14 if few else 4, color="0.25", alpha=0.9 if few else 0.4, linewidths=0, label="data", gid=mark
+        )
         return
     edges, counts = (_edges(x), _edges(y)), np.zeros(_BINS**2, np.int64)
     for start in range(0, len(x), _STEP):
@@ -54,5 +59,5 @@ def points(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
         counts += np.bincount(up * _BINS + across, minlength=_BINS**2)
     greys = colors.ListedColormap(colormaps["Greys"](np.linspace(0.2, 0.85, 64)))
     cells = np.ma.masked_equal(counts.reshape(_BINS, _BINS), 0)
-    mesh = ax.pcolormesh(*edges, cells, cmap=greys, norm=colors.LogNorm(), rasterized=True, zorder=0)
+    mesh = ax.pcolormesh(*edges, cells, cmap=greys, norm=colors.LogNorm(), rasterized=True, zorder=0, gid=mark)
     ax.figure.colorbar(mesh, ax=ax, label="rows per cell")

@@ -29,8 +29,10 @@ _GRID = 400
 class _Sweep:
     """One column from its minimum to its maximum, with the others at a typical value."""
 
-    def __init__(self, X: Any, column: Any, expansion: Expansion) -> None:
+    def __init__(self, X: Any, column: Any, expansion: Expansion, ends: Any = None) -> None:
         rows = query_rows(X)
+        if column is None and expansion.needed_names and len(expansion.needed_names) == 1 and rows.names:
+            [column] = expansion.needed_names
         if column is None and rows.n_inputs > 1:
             raise ValueError(f"X has {rows.n_inputs} columns: pick the one for the horizontal axis with column=.")
         [position] = checks.positions("column", [column or 0], rows.names, rows.n_inputs)
@@ -39,7 +41,8 @@ class _Sweep:
         if not blocks:
             raise ValueError("There are no rows to plot.")
         self.x = np.concatenate([checks.finite_array(f"Column {self.label}", b.column(position)) for b in blocks])
-        self.grid = np.linspace(self.x.min(), self.x.max(), _GRID)
+        low, high = (self.x.min(), self.x.max()) if ends is None else ends
+        self.grid = np.linspace(low, high, _GRID)
         columns = [np.zeros(_GRID)] * expansion.n_inputs
         for k in expansion.used_columns:
             own = rows.names.index(expansion.column_labels[k]) if rows.names and expansion.needed_names else k
@@ -93,7 +96,17 @@ def _draws(model: Any, sweep: _Sweep, count: int, random_state: Any) -> np.ndarr
 
 
 def fit(
-    model: Any, X: Any, y: Any, *, column: Any = None, draws: int = 0, random_state: Any = None, ax: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    column: Any = None,
+    draws: int = 0,
+    random_state: Any = None,
+    label: str | None = None,
+    color: Any = None,
+    xlim: Any = None,
+    ax: Any = None,
 ) -> Any:
     """The data and the fitted curve, with bands at 1, 2 and 3 standard deviations for a Bayesian model.
 
@@ -112,6 +125,12 @@ def fit(
         How many curves to draw from a Bayesian model's posterior.
     random_state : int or Generator, optional
         The source of the draws.
+    label : str, optional
+        The fit's name in the legend.
+    color : Matplotlib colour, optional
+        That of the curve, its bands and its draws. Fits of the same rows on one axes share their points.
+    xlim : (float, float), optional
+        The range over which to draw the fit. By default that of the data.
     ax : Axes, optional
         Where to draw. By default a new figure.
 
@@ -122,36 +141,43 @@ def fit(
     """
     state = fitted(model)
     checks.integer("draws", draws, least=0)
-    observed, predicted, label = _target(model, X, y)
-    rows = model._query_rows(X)
+    if xlim is not None and not ((xlim := checks.finite_array("xlim", xlim)).shape == (2,) and xlim[0] < xlim[1]):
+        raise ValueError(f"xlim must be two numbers, the lower first; got {xlim}.")
+    observed, predicted, target = _target(model, X, y)
+    expansion = state.solution.expansion
+    has_others = (len(expansion.used_columns) if expansion.needed_names else expansion.n_inputs) > 1
+    line, band = ("C3", "C0") if color is None else (color, color)
     if draws and state.posterior is None:
         raise ValueError(f"draws needs a posterior, and a {type(model).__name__} has none.")
-    if column is None and rows.n_inputs > 1 and not draws:
+    if column is None and has_others and not draws:
         ax = axes(ax)
         points(ax, predicted, observed)
-        ax.plot(*[[predicted.min(), predicted.max()]] * 2, color="C3", label="perfect fit")
-        ax.set(xlabel=f"predicted {label}", ylabel=label)
+        ends = [predicted.min(), predicted.max()] if xlim is None else xlim
+        ax.plot(ends, ends, color=line, label=text(label or "perfect fit"))
+        ax.set(xlabel=f"predicted {target}", ylabel=target, **({} if xlim is None else {"xlim": xlim}))
         ax.legend(loc="upper left")
         return ax
 
-    sweep = _Sweep(X, column, state.solution.expansion)
+    sweep = _Sweep(X, column, expansion, xlim)
     [mean] = predict(sweep.rows, state.solution, 1)
-    if rows.n_inputs > 1:
-        observed, label = observed - predicted + np.interp(sweep.x, sweep.grid, mean), f"{label}, other columns typical"
+    if has_others:
+        own = sweep if xlim is None else _Sweep(X, column, expansion)
+        observed = observed - predicted + np.interp(own.x, own.grid, predict(own.rows, state.solution, 1)[0])
+        target = f"{target}, other columns typical"
     ax = axes(ax)
     if state.posterior is not None:
         std = model._mean_and_std(sweep.rows)[1]
         for multiple in (3, 2, 1):
-            name = "±1, 2, 3 std" if multiple == 1 else None
-            ax.fill_between(
-                sweep.grid, mean - multiple * std, mean + multiple * std, color="C0", alpha=0.16, lw=0, label=name
-            )
+            name = "±1, 2, 3 std" if multiple == 1 and label is None else None
+            low, high = mean - multiple * std, mean + multiple * std
+            ax.fill_between(sweep.grid, low, high, color=band, alpha=0.16, lw=0, label=name)
     points(ax, sweep.x, observed)
     for k, curve in enumerate(_draws(model, sweep, draws, random_state) if draws else ()):
-        ax.plot(sweep.grid, curve, color="C0", linewidth=0.7, alpha=0.7, label=None if k else "posterior draws")
-    ax.plot(sweep.grid, mean, color="C3", label="fit")
-    ax.set(xlabel=sweep.label, ylabel=label)
-    ax.legend(loc="upper left" if mean[0] < mean[-1] else "upper right")
+        name = None if k or label is not None else "posterior draws"
+        ax.plot(sweep.grid, curve, color=band, linewidth=0.7, alpha=0.7, label=name)
+    ax.plot(sweep.grid, mean, color=line, label=text(label or "fit"))
+    ax.set(xlabel=sweep.label, ylabel=target, **({} if xlim is None else {"xlim": xlim}))
+    ax.legend(loc="upper left" if mean[: _GRID // 2].max() < mean[_GRID // 2 :].max() else "upper right")
     return ax
 
 

@@ -91,6 +91,11 @@ class Expansion:
         return [self.slot_names[slot] for slot in self.slots[1:]]
 
     @property
+    def shows_all(self) -> bool:
+        """Whether the slots are just the constant and the caller's features, in order."""
+        return self.selected is None and len(self.slots) == self.layout(0).size
+
+    @property
     def is_plain(self) -> bool:
         """Whether the features are simply the inputs."""
         return self.selected is None and self.terms == (Monomials(tuple(range(self.n_inputs))),)

@@ -55,7 +55,7 @@ class System:
         self.is_penalized = prior is not None and alpha > 0 and bool(prior.factor.any())
         self._kept: np.ndarray | None = None
         self._steps: list[tuple[int, np.ndarray, Pair]] = []
-        if self.is_penalized or not fit_intercept or zero is not None or sums.expansion.selected is not None:
+        if self.is_penalized or not fit_intercept or zero is not None or not sums.expansion.shows_all:
             is_free = np.ones(len(sums.expansion.slots), bool)
             is_free[0] = fit_intercept
             if zero is not None:

@@ -92,7 +92,7 @@ class Dual:
             self._precision = max(self._precision, layout.precision(block).max())
             for slots, own, _ in clean_slots(block, expansion, self.targets.count, self._frame):
                 rows = slice(count, count + len(own))
-                features[rows] = (slots[: layout.size] if expansion.selected is None else slots[expansion.slots]).T
+                features[rows] = (slots[: layout.size] if expansion.shows_all else slots[expansion.slots]).T
                 outcomes[rows], weights[rows], count = slots[layout.size :].T, own, rows.stop
         return features[:count], outcomes[:count], weights[:count]
 
