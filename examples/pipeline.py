@@ -1,54 +1,51 @@
-"""Daily Parquet files are summarised once each, saved, merged and fitted; then the same fit runs on Dask."""
+"""A nightly job with a model per store: read the day's files, update one state file, and score tomorrow's plan."""
 
 import tempfile
 from pathlib import Path
 
-import dask.dataframe
 import numpy as np
 import pyarrow
 import pyarrow.parquet
-from distributed import Client, LocalCluster
 
 import gramfit as gf
 
-BASIS = gf.Linear(["km", "minutes"]) + gf.Categorical("zone")
-COLUMNS = ["km", "minutes", "zone"]
+BASIS = gf.Linear("price") + gf.Categorical("promotion")
 
 
-def write_day(path, rng):
-    km = rng.gamma(2, 3, 50_000)
-    minutes, zone = 2 * km + rng.gamma(2, 2, len(km)), rng.choice(["centre", "north", "airport"], len(km))
-    fare = 3 + 1.2 * km + 0.3 * minutes + 5 * (zone == "airport") + rng.normal(0, 1, len(km))
-    pyarrow.parquet.write_table(pyarrow.table({"km": km, "minutes": minutes, "zone": zone, "fare": fare}), path)
+def nightly(sales, plan, state, forecast):
+    today = gf.scan(sales, target="units", groups="store", basis=BASIS, missing="drop")
+    moments = gf.load(state).decay(0.9) + today if state.exists() else today
+    fits = moments.fit(singular="drop")  # a store that has never had some promotion still gets a model
+    gf.score_files(fits, plan, forecast, keep=["store", "price"], missing="null")
+    moments.save(state)  # last, so that a failed night can be run again
+    return fits
 
 
-def show(name, model):
-    terms = zip(model.moments_.feature_names, model.coef_, strict=True)
-    print(f"{name:<14} {model.intercept_:.6f}", *(f"{coef:+.6f} {feature}" for feature, coef in terms))
+def write_rows(path, rng, n_stores, n_rows):
+    store, price = rng.integers(0, n_stores, n_rows), rng.uniform(2, 6, n_rows).round(2)
+    promotion = rng.choice(["none", "poster", "window"], n_rows, p=[0.8, 0.15, 0.05])
+    units = 40 - (2 + store % 3) * price + 6 * (promotion == "window") + rng.normal(0, 2, n_rows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pyarrow.parquet.write_table(
+        pyarrow.table({"store": store, "price": price, "promotion": promotion, "units": units}), path
+    )
 
 
 def main(folder):
-    rng = np.random.default_rng(0)
+    rng, state = np.random.default_rng(0), folder / "stores.moments"
     for day in range(1, 8):
-        trips = folder / f"day{day}.parquet"
-        write_day(trips, rng)
-        # Each night's job reads that day's rows once, and keeps only their moments.
-        gf.scan(trips, target="fare", features=COLUMNS, basis=BASIS).save(trips.with_suffix(".moments"))
+        sales, n_stores = folder / "sales" / f"day={day}", 490 + day  # a store opens each day
+        for hour in (12, 20):
+            write_rows(sales / f"{hour}.parquet", rng, n_stores, 25_000)
+        write_rows(folder / "plan.parquet", rng, n_stores, 1000)
+        fits = nightly(sales, folder / "plan.parquet", state, folder / "forecast.csv")
+        print(f"day {day}: {fits.ok.sum()} stores, {fits.n_samples.sum():,} rows in {state.stat().st_size:,} bytes")
 
-    days = [gf.load(path) for path in sorted(folder.glob("*.moments"))]
-    print(f"{sum(days).n_samples:,} rows, in {(folder / 'day1.moments').stat().st_size:,} bytes a day")
-    show("merged days", gf.LinearRegression().fit_moments(sum(days)))
-    recent = sum(moments.decay(0.5**age) for age, moments in enumerate(reversed(days)))
-    show("recent first", gf.LinearRegression().fit_moments(recent))
-
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
-        Client(cluster),
-    ):
-        frame = dask.dataframe.read_parquet(str(folder / "*.parquet"))
-        show("on Dask", gf.LinearRegression(BASIS).fit(frame[COLUMNS], frame["fare"]))
+    for store, slope, error in zip(fits.groups[:3], fits.coef[:3, 0], fits.std_err[:3, 0], strict=True):
+        print(f"store {store}: {slope:.2f} ± {error:.2f} units for each unit of price")
+    print(*(folder / "forecast.csv").read_text().splitlines()[:4], sep="\n")
 
 
-if __name__ == "__main__":  # Dask's worker processes import this file
+if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(temporary))

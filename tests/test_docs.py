@@ -33,7 +33,7 @@ def test_every_public_name_is_in_the_reference_with_its_parameters(name):
     assert f"::: {name}\n" in (ROOT / "docs" / "api.md").read_text("utf-8")
     thing = PUBLIC[name]
     assert thing.__doc__
-    if thing is not gf.Moments and not (inspect.isclass(thing) and issubclass(thing, Exception)):
+    if thing not in (gf.Moments, gf.GroupMoments) and not (inspect.isclass(thing) and issubclass(thing, Exception)):
         documented = {
             word for line in re.findall(r"^\s*([\w, ]+) : ", thing.__doc__, re.M) for word in line.split(", ")
         }
@@ -80,5 +80,6 @@ def test_the_uncertainty_example_on_given_files(tmp_path, reference_data):
 
 def test_the_pipeline_example(tmp_path):
     output = run_example("pipeline.py", tmp_path)
-    assert numbers(output, "merged days") == pytest.approx([8, 1.2, 0.3, -5, -5], abs=0.02)
-    assert numbers(output, "on Dask") == pytest.approx(numbers(output, "merged days"), abs=2e-6)
+    assert "497 stores, 350,000 rows" in output
+    slopes = [float(line.split()[2]) for line in output.splitlines() if line.startswith("store ")]
+    assert slopes == pytest.approx([-2, -3, -4], abs=0.3)

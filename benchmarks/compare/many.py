@@ -117,8 +117,33 @@ def _rolling(n_rows, window):
     yield Race(f"{name}, window {100 * window:,}", longer, (Target("window 250"),), {"window 250": entrants["gramfit"]})
 
 
+def _rolling_in_time(n_rows):
+    X, y = rows(n_rows, 4)
+    times = np.datetime64("2000-01-01", "ns") + np.random.default_rng(0).poisson(1, n_rows).cumsum() * np.timedelta64(
+        1, "m"
+    )
+    for length, fades in (250, False), (25_000, False), (250, True):
+        timed = {"window": f"{length}min", "half_life": "60min" if fades else None, "time": times}
+        counted = {"window": length, "half_life": 60 if fades else None}
+        name = f"rolling, {label(*X.shape)}, window of {length:,} minutes{', with a half-life' * fades}"
+        entrants = {"gramfit": lambda timed=timed: gf.fit_rolling(X, y, **timed).coef}
+        yardsticks = {"in rows": lambda counted=counted: gf.fit_rolling(X, y, **counted)}
+        yield Race(name, entrants, (Target("in rows", within=2),), yardsticks)
+
+
+def _many_targets(n_rows):
+    X, _ = rows(n_rows, 4)
+    Y = X @ np.ones((4, 500)) + np.random.default_rng(0).standard_normal((n_rows, 500))
+    columns = Y.T[:100].copy()
+    singles = {"100 single fits": lambda: [gf.fit_rolling(X, y, window=250) for y in columns]}
+    entrants = {"gramfit": lambda: gf.fit_rolling(X, Y, window=250).coef[-1]}
+    return Race(f"rolling, {label(*X.shape)}, 500 targets", entrants, (Target("100 single fits", within=1),), singles)
+
+
 def races(scale):
     yield from _selection(*rows(*scaled(SHAPES[2], scale)))
     for is_sorted in (True, False):
         yield _groups(int(1e5 * scale), is_sorted)
     yield from _rolling(max(int(1e6 * scale), 30_000), 250)
+    yield from _rolling_in_time(max(int(1e6 * scale), 30_000))
+    yield _many_targets(max(int(5040 * scale), 500))

@@ -37,6 +37,20 @@ def write_rows(path, n_rows):
     return path
 
 
+def write_keyed_rows(path, n_rows, n_keys):
+    """4 inputs, y and a key in no order, as Parquet."""
+    import pyarrow.parquet
+
+    rng, names = np.random.default_rng(0), [*"abcd", "y", "key"]
+    schema = pyarrow.schema(dict.fromkeys(names, pyarrow.float64()) | {"key": pyarrow.int64()})
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for start in range(0, n_rows, 2**20):
+            columns = rng.standard_normal((5, min(2**20, n_rows - start)))
+            columns[4] += np.arange(1, 5) @ columns[:4]
+            writer.write_table(pyarrow.table([*columns, rng.integers(0, n_keys, columns.shape[1])], names))
+    return path
+
+
 def decode(path):
     """Turn the file into batches of numbers, and do nothing with them."""
     import pyarrow.csv

@@ -15,6 +15,10 @@ _CALLS = {
     "select_degree": lambda X, y, keys: gf.select_degree(X[:, :1], y),
     "groups": lambda X, y, keys: gf.fit_groups(X, y, keys),
     "rolling": lambda X, y, keys: gf.fit_rolling(X, y, window=250),
+    "group_moments": lambda X, y, keys: gf.accumulate(X, y, groups=keys).fit(),
+    "rolling_in_time": lambda X, y, keys: gf.fit_rolling(
+        X, y, window=250, time=keys.cumsum() // keys.mean(), statistics=True
+    ),
     "expanding_in_groups": lambda X, y, keys: gf.fit_rolling(X, y, half_life=20, groups=keys, min_periods=10),
 }
 

@@ -4,14 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._api.accumulate import accumulate as accumulate
     from ._api.functions import gradient as gradient
     from ._api.functions import loss as loss
     from ._api.functions import lstsq as lstsq
     from ._api.functions import rmse as rmse
-    from ._api.groups import fit_groups as fit_groups
+    from ._api.many.groups import fit_groups as fit_groups
+    from ._api.many.moments import GroupMoments as GroupMoments
+    from ._api.many.rolling import fit_rolling as fit_rolling
     from ._api.moments import Moments as Moments
-    from ._api.moments import accumulate as accumulate
-    from ._api.rolling import fit_rolling as fit_rolling
     from ._api.scan import scan as scan
     from ._bases import Categorical as Categorical
     from ._bases import Formula as Formula
@@ -51,9 +52,11 @@ _EXPORTS = {
     "_models.lasso": ("ElasticNet", "Lasso"),
     "_models.lasso_cv": ("ElasticNetCV", "LassoCV"),
     "_models.degree": ("select_degree",),
-    "_api.groups": ("fit_groups",),
-    "_api.rolling": ("fit_rolling",),
-    "_api.moments": ("Moments", "accumulate"),
+    "_api.many.groups": ("fit_groups",),
+    "_api.many.rolling": ("fit_rolling",),
+    "_api.moments": ("Moments",),
+    "_api.accumulate": ("accumulate",),
+    "_api.many.moments": ("GroupMoments",),
     "_api.scan": ("scan",),
     "_score": ("score_files",),
     "_load": ("load",),

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 
 class RankWarning(UserWarning):
-    """Some features are linearly dependent, so the fit is the minimum-norm solution. The message names them."""
+    """Some features are linearly dependent, so the fit is the minimum-norm solution. The message names them.
+
+    For a fit per key, it counts the groups that could not be fitted.
+    """
 
 
 class AccuracyWarning(UserWarning):

@@ -3,8 +3,10 @@
 import os
 from typing import Any
 
+from ._api.many.groups import GroupFits
+from ._api.many.moments import GroupMoments
 from ._api.moments import Moments
-from ._storage import opened
+from ._storage import Stored, opened
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -19,7 +21,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    Moments or estimator
+    Moments, GroupMoments, GroupFits or estimator
         What was saved. A model predicts the same bits, and can go on with `partial_fit`.
 
     Raises
@@ -28,8 +30,14 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is cut short, damaged, not gramfit's, or in a newer format.
     """
     with opened(path) as stored:
-        if stored.kind == "Moments":
-            return Moments(stored.sums())
-        from ._models.kinds import ESTIMATORS  # only now, since scikit-learn is slow to import
+        return restored(stored)
 
-        return ESTIMATORS[stored.fields.choice("kind", ESTIMATORS)]._restored(stored)
+
+def restored(stored: Stored) -> Any:
+    if stored.kind == "Moments":
+        return Moments(stored.sums())
+    if stored.kind in ("GroupMoments", "GroupFits"):
+        return (GroupMoments if stored.kind == "GroupMoments" else GroupFits)._restored(stored)
+    from ._models.kinds import ESTIMATORS  # only now, since scikit-learn is slow to import
+
+    return ESTIMATORS[stored.fields.choice("kind", ESTIMATORS)]._restored(stored)

@@ -134,6 +134,50 @@ def test_csv_options_reach_both_commands(trips, run):
     assert "Left 2 of 8 predictions empty" in err
 
 
+@pytest.mark.parametrize(
+    "options", ["", "--model ridge --alpha 30", "--model bayes", "--by till,shift", "--by till --model ridge"]
+)
+def test_an_update_equals_one_fit_of_all_the_rows(options, trips, run):
+    trips = trips.assign(till=np.arange(N) // 600, shift=np.where(np.arange(N) % 2, "day", "night"))
+    trips.loc[1000::3, "zone"], trips.loc[[3, 1400], "km"] = "#new", -999
+    for name, rows in {"all": trips, "a": trips[:900], "b": trips[900:].iloc[:, ::-1]}.items():
+        rows.to_csv(f"{name}.csv", index=False)
+    options += " --target fare --features km --degree 2 --weight minutes --na-values -999 --drop-missing"
+    options += " --categorical zone" * ("till," not in options)
+    run(f"fit all.csv {options} --save all.model")
+    run(f"fit a.csv {options} --save parts.model")
+    run(f"fit b.csv {options} --update parts.model --save repeated.model")
+    run("fit b.csv --update parts.model")
+    whole, *others = (
+        pd.read_csv(io.StringIO(run(f"predict {name}.model all.csv")[0])) for name in ("all", "parts", "repeated")
+    )
+    for other in others:
+        assert_allclose(other, whole, rtol=1e-10)
+
+
+@pytest.mark.parametrize("by", ["", "--by zone"])
+def test_decay_comes_before_the_update(by, trips, run):
+    trips[:900].to_csv("a.csv", index=False)
+    trips[900:].to_parquet("b.parquet")
+    run(f"fit a.csv --target fare --features km {by} --save fare.model")
+    result = json.loads(run("fit b.parquet --update fare.model --decay 0.25 --json")[0])
+    rows, result = (trips[trips.zone == "south"], result["groups"][1]) if by else (trips, result)
+    peer = linear_model.LinearRegression().fit(rows[["km"]], rows.fare, np.where(rows.index < 900, 0.25, 1))
+    assert [result["intercept"], result["coef"]["km"]] == pytest.approx([peer.intercept_, *peer.coef_], rel=1e-11)
+
+
+def test_a_model_per_key_is_shown_and_scored(trips, run):
+    Path("stores.csv").write_text("store,x,y\n007,1,3\n007,2,5\n7,1,1\n7,3,2\nweb,1,1\n")
+    out, err = run("fit stores.csv --target y --by store --save stores.model")
+    assert re.search(r"^007 +2 +1 +2 +1$", out, re.MULTILINE) and "web: too few rows" in out
+    assert "1 of 3 groups could not be fitted" in err
+    Path("new.csv").write_text("x,store\n5,7\n5,8\n5,web\n5,007\n")
+    assert "'store' has an unseen key, '8', at row 1" in run("predict stores.model new.csv", 1)[1]
+    out, err = run("predict stores.model new.csv --keep store --missing null")
+    assert out == "store,prediction\n7,3\n8,\nweb,\n007,11\n"
+    assert "1 without a fit, 1 with an unseen key" in err
+
+
 def test_names_in_the_output_are_never_formulas(trips, run):
     gf.Ridge().fit(trips[["km"]], pd.DataFrame({"=1+1": trips.fare, 'a";@b': trips.minutes})).save("two.model")
     assert run("predict two.model trips.csv")[0].startswith('"prediction_=1+1","prediction_a"";@b"\n')
@@ -164,6 +208,12 @@ def test_a_model_without_names_and_a_file_of_one_column(trips, run):
         ("fit late.csv --target fare --features km", 1, r"\(line 1502\).* --drop-missing"),
         ("fit titled.csv --target y", 1, "--skip-rows 1"),
         ("fit titled.csv --target y --skip-rows 1", 1, "--decimal ,"),
+        (f"{FIT} --decay 0.5", 2, "--decay needs --update"),
+        (f"{FIT} --by zone --model lasso", 2, "--by needs"),
+        ("fit late.csv --update fare.model --decay 0.5", 1, "missing value"),
+        (f"{FIT} --update fare.model", 1, "--features differs .* which is km"),
+        ("fit trips.csv --update fare.model --by zone", 1, "--by differs"),
+        ("fit trips.csv --update fare.moments", 1, "needs a model"),
         ("fit bare.csv --target y", 1, "--names"),
         ("fit blanks.txt --target y", 1, "--separator ' '"),
         ("predict fare.model trips.csv --interval 95", 2, "between 0 and 1"),
@@ -250,7 +300,7 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch, run):
     Path(name).write_text(content)
     for command in re.findall(r"^gramfit (.*)", page, re.MULTILINE):
         run(command)
-    assert set(files()) == {"trips.csv", "fare.model", "fares.csv", "fare.png"}
+    assert set(files()) == {"trips.csv", "fare.model", "fares.csv", "fare.png", "zones.model"}
     assert all(option in page for option in set(re.findall(r"--[a-z-]+", run("fit --help")[0])) - {"--help"})
 
 

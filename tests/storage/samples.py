@@ -53,8 +53,15 @@ SAMPLES = {
     "elastic-net-cv": lambda: gf.ElasticNetCV([0.3, 0.9], alphas=ALPHAS, cv=3).fit(X, Y),
 }
 
+KEYS = [FRAME.city, np.datetime64("2024-05-01") + np.arange(48) % 2]
+GROUP_SAMPLES = {  # since version 2
+    "group-moments": lambda: gf.accumulate(X, Y, WEIGHTS, groups=KEYS).decay(0.5),
+    "group-fits": lambda: gf.fit_groups(X, Y, KEYS, sample_weight=WEIGHTS),
+    "group-fits-with-moments": lambda: gf.accumulate(X, Y, WEIGHTS, groups=KEYS).fit(singular="drop"),
+}
+
 if __name__ == "__main__":
-    for name, make in SAMPLES.items():
+    for name, make in (SAMPLES | GROUP_SAMPLES).items():
         path = FOLDER / f"v{VERSION}" / f"{name}.gramfit"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -125,6 +125,8 @@ def scanned_rows(
     basis: BasisLike | None,
     missing: str,
     n_threads: int | None,
+    keys: Sequence[str] = (),
+    truths: frozenset[str] = frozenset(),
 ) -> "ScannedRows":
     """The names are spelled as in the first table."""
     from .._sources.files.pieces import Roles, text_among
@@ -141,5 +143,5 @@ def scanned_rows(
     if numbers & labels:  # the basis takes these as they come
         text = text_among(tables[0], [inputs[k] for k in sorted(numbers & labels)])
         numbers, labels = columns_used(basis, tuple(inputs), frozenset(map(inputs.index, text)))
-    roles = Roles(tuple(inputs), frozenset(numbers), frozenset(labels), targets.names, weight)
+    roles = Roles(tuple(inputs), frozenset(numbers), frozenset(labels), targets.names, weight, tuple(keys), (), truths)
     return ScannedRows(tables, roles, targets, missing == "drop", n_threads)

@@ -1,16 +1,13 @@
-"""`Moments` and `accumulate`."""
+"""`Moments`."""
 
 import os
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
-from .._core.fits.accuracy import Summing
 from .._core.passes.sums import Sums
-from .._sources import training_rows
 from .._storage import save_sums
 from . import checks
-from .binding import BasisLike, expansion_of
 
 
 class Moments:
@@ -122,70 +119,3 @@ def check_summing_options(accuracy: str, ranges: bool, folds: int | None, n_thre
     checks.flag("ranges", ranges)
     checks.integer("folds", folds, least=2, most=10_000, optional=True)
     checks.integer("n_threads", n_threads, optional=True)
-
-
-@overload
-def accumulate(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    *,
-    folds: None = None,
-    basis: BasisLike | None = ...,
-    accuracy: str = ...,
-    ranges: bool = ...,
-    n_threads: int | None = ...,
-) -> Moments: ...
-@overload
-def accumulate(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    *,
-    folds: int,
-    basis: BasisLike | None = ...,
-    accuracy: str = ...,
-    ranges: bool = ...,
-    n_threads: int | None = ...,
-) -> list[Moments]: ...
-def accumulate(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
-    *,
-    basis: BasisLike | None = None,
-    accuracy: str = "auto",
-    ranges: bool = False,
-    folds: int | None = None,
-    n_threads: int | None = None,
-) -> Moments | list[Moments]:
-    """Summarise rows in one pass.
-
-    Parameters
-    ----------
-    X : array, data frame, sparse matrix or Dask collection of shape (n_samples, n_columns)
-        The inputs. They are read in place. Zero rows give moments that change nothing when merged.
-    y : array of shape (n_samples,) or (n_samples, n_targets)
-        The targets.
-    sample_weight : array of shape (n_samples,), optional
-        How many times each row counts.
-    basis : basis, optional
-        The features to make of the columns. By default the columns themselves.
-    accuracy : {"auto", "fast", "extended"}, default="auto"
-        `"auto"` sums in float64, and again in double-double if least squares on these rows would lose digits.
-    ranges : bool, default=False
-        Also collect each feature's minimum and maximum, which `scale="range"` needs.
-    folds : int, optional
-        Give this many summaries, for cross-validation. Row i of the whole data goes to fold `i % folds`.
-    n_threads : int, optional
-        By default, the CPUs that the process may use. It never changes the result.
-
-    Returns
-    -------
-    Moments or list of Moments
-        The summary, or one for each fold.
-    """
-    check_summing_options(accuracy, ranges, folds, n_threads)
-    rows = training_rows(X, y, sample_weight)
-    parts = Summing(rows, expansion_of(basis, rows), accuracy, n_threads, ranges).lasting(int(folds or 1))
-    return list(map(Moments, parts)) if folds else Moments(parts[0])

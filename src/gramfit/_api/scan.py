@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any, overload
 
 from .._core.basis.expansion import Expansion
 from .._core.fits.accuracy import Summing
+from .._core.many.keyed import KeyedSums
 from .._core.passes.sums import Sums, Targets
 from .._errors import listing, warn
 from .._sources.files.names import folded
 from . import checks, files
 from .binding import BasisLike, expansion_of
 from .files import Names
+from .many.moments import GroupMoments, refuse_beside_groups
 from .moments import Moments, check_summing_options
 
 if TYPE_CHECKING:
@@ -32,17 +34,29 @@ def summed(
     rows: "ScannedRows", basis: BasisLike | None, accuracy: str, ranges: bool, n_folds: int, n_threads: int | None
 ) -> list[Sums]:
     folds = Summing(rows, expansion_of(basis, rows), accuracy, n_threads, ranges).lasting(n_folds)
-    _report_alike_levels(folds[0].expansion)
+    _report(rows, folds[0].expansion)
+    return folds
+
+
+def summed_by_key(rows: "ScannedRows", basis: BasisLike | None) -> KeyedSums:
+    keyed = rows.sum_by_key(expansion_of(basis, rows))
+    _report(rows, keyed.expansion)
+    return keyed
+
+
+def _report(rows: "ScannedRows", expansion: Expansion) -> None:
+    _report_alike_levels(expansion)
     if rows.n_dropped:
         gaps = listing([f"{count:,} in {name!r}" for name, count in rows.gaps.most_common()])
         warn(f"Dropped {rows.n_dropped:,} of {rows.most_rows:,} rows for missing values: {gaps}.", UserWarning)
-    return folds
 
 
 @overload
 def scan(source: Any, *, target: Names, folds: int, **options: Any) -> list[Moments]: ...
 @overload
-def scan(source: Any, *, target: Names, folds: None = None, **options: Any) -> Moments: ...
+def scan(source: Any, *, target: Names, folds: None = None, groups: None = None, **options: Any) -> Moments: ...
+@overload
+def scan(source: Any, *, target: Names, groups: Names, **options: Any) -> GroupMoments: ...
 def scan(  # type: ignore[misc]
     source: Any,
     *,
@@ -54,6 +68,7 @@ def scan(  # type: ignore[misc]
     missing: str = "error",
     ranges: bool = False,
     folds: int | None = None,
+    groups: Names | None = None,
     n_threads: int | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
@@ -63,7 +78,7 @@ def scan(  # type: ignore[misc]
     names: Names | None = None,
     thousands: str | None = None,
     n_rows: int | None = None,
-) -> Moments | list[Moments]:
+) -> Moments | list[Moments] | GroupMoments:
     """Summarise files or a stream in bounded memory, reading only the columns that are used.
 
     Parameters
@@ -74,8 +89,8 @@ def scan(  # type: ignore[misc]
     target : str or sequence of str
         The column or columns to predict. Any name may be in another letter case, where that is unambiguous.
     features : str or sequence of str, optional
-        The input columns. By default all that have a name, apart from the target and the weight. A stored index
-        and a folder's partition columns are read only if they are named.
+        The input columns. By default all that have a name, apart from the target, the weight and the keys. A stored
+        index and a folder's partition columns are read only if they are named.
     weight : str, optional
         The column that says how many times each row counts.
     basis : basis, optional
@@ -88,6 +103,8 @@ def scan(  # type: ignore[misc]
         Also collect each feature's minimum and maximum, which `scale="range"` needs.
     folds : int, optional
         Give this many summaries, for cross-validation. Row i of those that are kept goes to fold `i % folds`.
+    groups : str or sequence of str, optional
+        The columns of each row's key, for a summary of each key. They are always summed in double-double.
     n_threads : int, optional
         By default, the CPUs that the process may use. It never changes the result.
     decimal : {".", ","}, optional
@@ -111,8 +128,8 @@ def scan(  # type: ignore[misc]
 
     Returns
     -------
-    Moments or list of Moments
-        The summary, or one for each fold.
+    Moments, list of Moments or GroupMoments
+        The summary, or one for each fold or key.
     """
     check_summing_options(accuracy, ranges, folds, n_threads)
     checks.choice("missing", missing, ("error", "drop"))
@@ -120,13 +137,18 @@ def scan(  # type: ignore[misc]
         raise TypeError(f"weight must be a column name; got {type(weight).__name__}.")
     outcomes, weights = files.names_in("target", target), [] if weight is None else [weight]
     inputs = [] if features is None else files.names_in("features", features)
+    keys = [] if groups is None else files.names_in("groups", groups)
+    if keys:
+        refuse_beside_groups(folds, ranges)
     dialect = files.csv_options(decimal, encoding, na_values, skip_rows, separator, names, thousands, n_rows)
-    tables = files.tables_of(source, outcomes + weights + inputs, dialect)
-    outcomes, weights, inputs = map(tables[0].spelled, (outcomes, weights, inputs))
+    tables = files.tables_of(source, outcomes + weights + inputs + keys, dialect)
+    outcomes, weights, inputs, keys = map(tables[0].spelled, (outcomes, weights, inputs, keys))
     if features is None:
-        inputs = files.other_columns(tables, outcomes + weights)
+        inputs = files.other_columns(tables, outcomes + weights + keys)
         inputs += files.also_named(tables[0], basis, inputs, outcomes + weights)
     targets = Targets(len(outcomes), isinstance(target, str), tuple(outcomes))
-    rows = files.scanned_rows(tables, inputs, targets, weights[0] if weights else None, basis, missing, n_threads)
+    rows = files.scanned_rows(tables, inputs, targets, next(iter(weights), None), basis, missing, n_threads, keys)
+    if keys:
+        return GroupMoments(summed_by_key(rows, basis))
     parts = summed(rows, basis, accuracy, ranges, int(folds or 1), n_threads)
     return list(map(Moments, parts)) if folds else Moments(parts[0])

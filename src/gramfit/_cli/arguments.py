@@ -14,6 +14,8 @@ _FIT_EXAMPLES = """examples:
   gramfit fit trips.csv --target fare
   gramfit fit 'trips/*.parquet' --target fare --features km,minutes --categorical zone
   gramfit fit trips.csv --target fare --degree 2 --model ridge --alpha auto --save fare.model
+  gramfit fit monday.csv --target units --by store --save stores.model
+  gramfit fit tuesday.csv --update stores.model --decay 0.9
 """
 _PREDICT_EXAMPLES = """examples:
   gramfit predict fare.model today.csv
@@ -57,6 +59,12 @@ def _probability(text: str) -> float:
     return value
 
 
+def _share(text: str) -> float:
+    if not 0 <= (value := _number(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, got {text!r}")
+    return value
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number, got {text!r}")
@@ -95,20 +103,23 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "columns", "Put a name that has a comma in double quotes: '\"a,b\",c'."
     ).add_argument
-    add("--target", required=True, metavar="Y", help="the column to predict")
+    add("--target", metavar="Y", help="the column to predict")
     add("--features", type=_names, action="extend", metavar="A,B", help="the inputs (default: all other columns)")
     add("--categorical", type=_names, action="extend", metavar="C,D", help="inputs that get an indicator per level")
+    add("--by", type=_names, action="extend", metavar="A,B", help="fit a model for each key of these columns")
     add("--weight", metavar="W", help="the column that says how many times each row counts")
     add("--drop-missing", action="store_true", help="leave out rows with a missing value, and say how many")
     add = parser.add_argument_group("model").add_argument
-    add("--model", choices=["ols", "ridge", "bayes", "lasso", "descent"], default="ols", help="(default: ols)")
+    add("--model", choices=["ols", "ridge", "bayes", "lasso", "descent"], help="(default: ols)")
     add(
         "--alpha",
         type=_alpha,
         metavar="A|auto",
         help="the penalty of ridge or lasso (default: 1); auto cross-validates",
     )
-    add("--degree", type=_count, default=1, metavar="D", help="powers and products of the inputs up to degree D")
+    add("--degree", type=_count, metavar="D", help="powers and products of the inputs up to degree D")
+    add("--update", metavar="MODEL", help="add the files to a saved model, with its own columns and options")
+    add("--decay", type=_share, metavar="R", help="before an update, make the rows so far count R times as much")
     add = parser.add_argument_group("output").add_argument
     add("--save", metavar="MODEL", help="write the model, for gramfit predict or gramfit.load")
     add("--plot", metavar="PNG", help="draw the fit and its residuals, from a sample of the rows")
@@ -143,6 +154,22 @@ def _with_marks_attached(arguments: Sequence[str]) -> list[str]:
     return result
 
 
+def _fit_fault(options: argparse.Namespace) -> str | None:
+    is_new = options.update is None
+    faults = {
+        "the following arguments are required: --target": is_new and options.target is None,
+        "--alpha needs --model ridge or --model lasso": is_new
+        and options.alpha is not None
+        and options.model not in ("ridge", "lasso"),
+        "--degree must be at least 1": options.degree == 0,
+        "--decay needs --update": is_new and options.decay is not None,
+        "--by needs --model ols, or ridge with a number for --alpha": options.by
+        and (options.model not in (None, "ols", "ridge") or options.alpha == "auto"),
+        "--plot cannot be combined with --by or --update": options.plot is not None and (options.by or not is_new),
+    }
+    return next((message for message, holds in faults.items() if holds), None)
+
+
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(prog="gramfit", description="Linear, ridge and Bayesian regression on files of any size.")
     parser.add_argument("--version", action="version", version=f"gramfit {__version__}")
@@ -161,9 +188,6 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     command("warm", "compile the kernels now, so that no later call waits for that")
     options = parser.parse_args(_with_marks_attached(sys.argv[1:] if arguments is None else arguments))
-    if options.command == "fit":
-        if options.alpha is not None and options.model not in ("ridge", "lasso"):
-            fit.error("--alpha needs --model ridge or --model lasso")
-        if not options.degree:
-            fit.error("--degree must be at least 1")
+    if options.command == "fit" and (fault := _fit_fault(options)):
+        fit.error(fault)
     return options

@@ -2,67 +2,115 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._api import files
 from .._api.binding import Terms
+from .._api.many.moments import GroupMoments
 from .._api.outputs import check_outputs
-from .._api.scan import summed
+from .._api.scan import summed, summed_by_key
 from .._core.basis.terms import Indicators, Monomials, Term
 from .._core.basis.terms.monomials import MOST_DEGREE
 from .._core.passes.sums import Targets
 from .._sources.files.paths import DATA_SUFFIXES, format_suffix
+from .._storage import noting
 from .arguments import csv_arguments
-from .models import fitted
-from .report import Report
+from .models import Model, fitted, refitted
+from .report import GroupReport, Report
+from .update import Saved, load_for_update, remembered
 
 if TYPE_CHECKING:
+    from .._sources.files.scanned import ScannedRows
     from .._sources.files.tables import Table
 
 N_FOLDS = 5
 
 
 def _inputs_and_basis(options: argparse.Namespace, tables: "list[Table]", taken: list[str]) -> tuple[list[str], Terms]:
-    categories = list(dict.fromkeys(tables[0].spelled(options.categorical or [])))
+    categories, degree = list(dict.fromkeys(tables[0].spelled(options.categorical or []))), options.degree or 1
     inputs = tables[0].spelled(options.features) if options.features else files.other_columns(tables, taken)
     inputs += [name for name in categories if name not in inputs]
     numeric = tuple(position for position, name in enumerate(inputs) if name not in categories)
-    if options.degree > 1 and not numeric:
+    if degree > 1 and not numeric:
         raise ValueError("--degree needs a feature that is not categorical.")
-    if options.degree > MOST_DEGREE:
+    if degree > MOST_DEGREE:
         raise ValueError(f"--degree must be at most {MOST_DEGREE}.")
-    terms: list[Term] = [Monomials(numeric, options.degree)] if numeric else []
+    terms: list[Term] = [Monomials(numeric, degree)] if numeric else []
     return inputs, Terms((*terms, *(Indicators((inputs.index(name),), (), True) for name in categories)))
 
 
-def run(options: argparse.Namespace) -> None:
-    taken = [options.target] + ([] if options.weight is None else [options.weight])
+def _rows_and_basis(options: argparse.Namespace, saved: Saved | None) -> "tuple[ScannedRows, Any]":
     dialect = files.csv_options(**csv_arguments(options))
-    tables = files.tables_of(options.files, taken + (options.features or []) + (options.categorical or []), dialect)
+    from .._sources.files.pieces import truths_of
+
+    outcomes, keys = [options.target] + ([] if options.weight is None else [options.weight]), options.by or []
+    tables = files.tables_of(
+        options.files, outcomes + keys + (options.features or []) + (options.categorical or []), dialect
+    )
     check_outputs({"save": options.save, "plot": options.plot}, [table.label for table in tables])
+    basis: Any = saved
+    if saved is None:
+        outcomes, keys = tables[0].spelled(outcomes), tables[0].spelled(keys)
+        (inputs, basis), truths = _inputs_and_basis(options, tables, outcomes + keys), frozenset[str]()
+    else:
+        inputs, truths = list(saved.moments.expansion.column_labels), truths_of(saved.moments.expansion)
+    targets, weight = Targets(1, True, (outcomes[0],)), next(iter(outcomes[1:]), None)
+    missing = "drop" if options.drop_missing else "error"
+    return files.scanned_rows(tables, inputs, targets, weight, basis, missing, None, keys, truths), basis
+
+
+def _require_rows(count: int, rows: "ScannedRows") -> None:
+    if not count:
+        reason = "every row has a missing value or a weight of 0" if rows.most_rows else "there is only a header"
+        raise ValueError(f"There are no rows to fit: {reason}.")
+
+
+def _with_earlier(new: Any, saved: Saved | None, decay: float | None) -> Any:
+    if saved is None:
+        return new
+    return (saved.moments if decay is None else saved.moments.decayed(decay)).merged(new)
+
+
+def _single(options: argparse.Namespace, rows: "ScannedRows", basis: Any, saved: Saved | None) -> Model:
+    accuracy, ranges = (
+        ("auto", False) if saved is None else (saved.model.accuracy, getattr(saved.model, "scale", None) == "range")
+    )
+    folds = summed(rows, basis, accuracy, ranges, N_FOLDS if options.alpha == "auto" else 1, None)
+    folds[0] = _with_earlier(folds[0], saved, options.decay)
+    _require_rows(sum(fold.n_samples for fold in folds), rows)
+    return fitted(options.model or "ols", options.alpha, folds) if saved is None else refitted(saved.model, folds[0])
+
+
+def _per_key(options: argparse.Namespace, rows: "ScannedRows", basis: Any, saved: Saved | None) -> Any:
+    keyed = _with_earlier(summed_by_key(rows, basis), saved, options.decay)
+    _require_rows(keyed.n_samples.sum(), rows)
+    if saved is None:
+        return GroupMoments(keyed).fit(float(options.model == "ridge") if options.alpha is None else options.alpha)
+    method = saved.model._table.method
+    return GroupMoments(keyed).fit(
+        method.alpha, fit_intercept=method.fit_intercept, singular="drop" if method.drops else "nan"
+    )
+
+
+def run(options: argparse.Namespace) -> None:
     if options.save is not None and format_suffix(Path(options.save)) in DATA_SUFFIXES:
         raise ValueError(f"--save writes a model, but {options.save} is named like data. Choose another name.")
-    target, *weight = taken = tables[0].spelled(taken)
-    inputs, basis = _inputs_and_basis(options, tables, taken)
-    missing = "drop" if options.drop_missing else "error"
-    rows = files.scanned_rows(
-        tables, inputs, Targets(1, True, (target,)), next(iter(weight), None), basis, missing, None
-    )
+    saved = None if options.update is None else load_for_update(options)
+    if options.save is None:
+        check_outputs({"update": options.update}, [])
+    rows, basis = _rows_and_basis(options, saved)
     picture = None
     if options.plot is not None:
         from .picture import Picture
 
         picture = Picture(options.plot)
         rows.watch = picture.add
-    folds = summed(rows, basis, "auto", False, N_FOLDS if options.alpha == "auto" else 1, None)
-    if not any(fold.n_samples for fold in folds):
-        reason = "every row has a missing value or a weight of 0" if rows.most_rows else "there is only a header"
-        raise ValueError(f"There are no rows to fit: {reason}.")
-    model = fitted(options.model, options.alpha, folds)
-    report = Report(model, rows.n_dropped)
+    model: Any = (_per_key if options.by else _single)(options, rows, basis, saved)
+    report = (GroupReport if options.by else Report)(model, rows.n_dropped)
     try:
-        if options.save is not None:
-            model.save(options.save)
+        if (path := options.save or options.update) is not None:
+            with noting({"target": rows.roles.targets[0], **remembered(options)}):
+                model.save(path)
         if picture is not None:
             picture.draw(model.estimator())
     finally:  # a file that cannot be written must not cost the result of a long scan

@@ -8,7 +8,7 @@ from .._errors import Option, message_of
 
 CSV_OPTIONS = "decimal", "encoding", "na_values", "skip_rows", "separator", "names", "thousands", "n_rows"
 _FLAGS = {
-    "fit": {*CSV_OPTIONS, "features", "categorical", "save", "plot"},
+    "fit": {*CSV_OPTIONS, "features", "categorical", "save", "plot", "update"},
     "predict": {*CSV_OPTIONS, "out", "keep", "interval"},
     "demo": {"plot"},
 }

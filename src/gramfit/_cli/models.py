@@ -17,6 +17,7 @@ _CLASSES = {
     "lasso": "Lasso",
     "descent": "GradientDescentRegressor",
 }
+KINDS = {name: kind for kind, name in _CLASSES.items()} | {"ElasticNet": "elastic net"}
 
 
 def _class(name: str) -> Any:
@@ -52,3 +53,7 @@ def fitted(kind: str, alpha: float | str | None, folds: list[Sums]) -> Model:
     else:
         estimator = _class(_CLASSES[kind])(*([] if alpha is None else [alpha])).fit_moments(parts[0])
     return Model(kind, estimator._fitted, estimator)
+
+
+def refitted(estimator: Any, sums: Sums) -> Model:
+    return Model(KINDS[type(estimator).__name__], estimator.fit_moments(Moments(sums))._fitted, estimator)

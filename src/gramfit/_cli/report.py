@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._api.many.groups import GroupFits
+from .._core.data.labels import as_level
 from .._core.inference.summary import printable
 from .._core.inference.uncertainty import Uncertainty
 from .models import Model
@@ -14,9 +16,11 @@ _TITLES = {
     "ols": "Least squares",
     "ridge": "Ridge",
     "lasso": "Lasso",
+    "elastic net": "Elastic net",
     "bayes": "Bayesian regression",
     "descent": "Gradient descent",
 }
+_MOST_GROUPS = 30
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -35,21 +39,35 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _ruled(columns: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in columns]
+    header, *lines = (
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for name, *cells in zip(*columns, strict=True)
+    )
+    return [header, "-" * len(header), *lines, "-" * len(header)]
+
+
 class Report:
     def __init__(self, fitted: Model, n_dropped: int) -> None:
         kind, fit, sums = fitted.kind, fitted.fit, fitted.fit.sums_for("A report")
         self._kind, self._target, self._n_dropped = kind, (sums.targets.names or ("y",))[0], n_dropped
         self._names, self._n_samples = sums.expansion.feature_names, sums.n_samples
-        has_residuals = kind == "ols" and self._n_samples > fit.results["rank"] + 1
+        is_free = kind == "ols" and not fit.results["held_positive"]
+        has_residuals = is_free and sums.count > fit.results["rank"] + 1
         self._summary = Uncertainty(fit, "summary").summary() if has_residuals else None
+        has_constant = self._summary is None or fit.results["has_intercept"]
         self._columns = {"coef": fit.solution.coefficients[0]}  # the intercept, then the features
         model: Any = None if kind == "ols" else fitted.estimator()
         self._figures: dict[str, Any] = {}
         if self._summary is not None:
-            self._columns |= {name: getattr(self._summary, name) for name in ("std_err", "p_value")}
+            self._columns |= {
+                name: np.r_[[math.nan] * (not has_constant), getattr(self._summary, name)]
+                for name in ("std_err", "p_value")
+            }
             self._figures = {name: getattr(self._summary, name) for name in ("r2", "adj_r2", "residual_std")}
         elif kind == "ols":
-            self._figures = {"df_resid": 0}
+            self._figures = {"df_resid": 0} if is_free else {}
         elif kind == "bayes":
             self._columns["posterior_std"] = np.sqrt(model.covariance_.diagonal())
             names = "prior_precision", "noise_precision", "log_evidence"
@@ -77,14 +95,55 @@ class Report:
         table += [
             [name.replace("_", " "), *(f"{value:.6g}" for value in values)] for name, values in self._columns.items()
         ]
-        widths = [max(map(len, column)) for column in table]
-        header, *lines = (
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for name, *cells in zip(*table, strict=True)
-        )
         figures = ", ".join(
             f"{name.replace('_', ' ')} {value:{'.6g' if isinstance(value, float) else ''}}"
             for name, value in self._figures.items()
         )
         title = f"{_TITLES[self._kind]} for {printable(self._target)}: {self._n_samples:,} observations"
-        return "\n".join([title, "", header, "-" * len(header), *lines, "-" * len(header), figures])
+        return "\n".join([title, "", *_ruled(table), figures])
+
+
+class GroupReport:
+    def __init__(self, fits: GroupFits, n_dropped: int) -> None:
+        self._fits, self._n_dropped, self._by = fits, n_dropped, list(fits._keys.names or ())
+        self._kind, self._target = (
+            "ridge" if fits._table.method.alpha else "ols",
+            (fits._moments.targets.names or ("y",))[0],
+        )
+
+    def _keys(self, count: int) -> list[list[Any]]:
+        columns = (column[:count] for column in self._fits._keys.columns)
+        return [list(map(as_level, each.astype(str) if each.dtype.kind in "Mm" else each)) for each in columns]
+
+    def json(self) -> str:
+        fits, names, groups = self._fits, _distinct(self._fits.feature_names), []
+        for k, key in enumerate(zip(*self._keys(len(fits.ok)), strict=True)):
+            group = {"key": dict(zip(self._by, key, strict=True))}
+            group |= {
+                name: _plain(getattr(fits, name)[k])
+                for name in ("n_samples", "ok", "reason", "r2", "intercept", "intercept_std_err")
+            }
+            groups.append(
+                group
+                | {
+                    name: dict(zip(names, map(_plain, getattr(fits, name)[k]), strict=True))
+                    for name in ("coef", "std_err")
+                }
+            )
+        counts = {"n_samples": int(fits.n_samples.sum()), "n_dropped": self._n_dropped}
+        return json.dumps(
+            {"model": self._kind, "target": self._target, "by": self._by, **counts, "groups": groups}, indent=2
+        )
+
+    def text(self) -> str:
+        fits, count = self._fits, len(self._fits.ok)
+        table = [[name, *map(str, keys)] for name, keys in zip(self._by, self._keys(_MOST_GROUPS), strict=True)]
+        table.append(["rows", *(f"{n:,}" for n in fits.n_samples[:_MOST_GROUPS])])
+        numbers = zip(["intercept", *fits.feature_names, "r2"], [fits.intercept, *fits.coef.T, fits.r2], strict=True)
+        table += [[name, *(f"{value:.6g}" for value in values[:_MOST_GROUPS])] for name, values in numbers]
+        title = f"{_TITLES[self._kind]} for {self._target}: {count:,} groups, {fits.n_samples.sum():,} observations"
+        notes = [f"The first {_MOST_GROUPS} groups are shown; --json has all."] * (count > _MOST_GROUPS)
+        for k in np.flatnonzero(fits.reason[:_MOST_GROUPS] != ""):
+            notes.append(f"{', '.join(column[1 + k] for column in table[: len(self._by)])}: {fits.reason[k]}")
+        lines = _ruled([list(map(printable, column)) for column in table])
+        return "\n".join([printable(title), "", *lines, *map(printable, notes)])

@@ -61,7 +61,7 @@ def _cut_like(data: Any, name: str, lengths: tuple[int, ...]) -> Any:
     if _is_frame(data):
         data = data.to_dask_array(lengths=True)
     elif not _is_array(data):
-        data = da.from_array(np.asanyarray(data), name=False)
+        data = da.from_array(np.asanyarray(data), chunks=-1, name=False)
     elif _known_lengths(data) is None:
         data = data.copy().compute_chunk_sizes()
     if data.shape[0] != sum(lengths):
@@ -161,14 +161,16 @@ class DaskRows(Rows):
 
     description = "a Dask collection"
 
-    def __init__(self, make_rows: Callable[..., Rows], X: Any, *beside: Any) -> None:
+    def __init__(
+        self, make_rows: Callable[..., Rows], X: Any, *beside: Any, labels: Sequence[str] = ("y", "sample_weight")
+    ) -> None:
         if not (_is_array(X) or _is_frame(X)):
             raise TypeError(f"X must be a Dask array or data frame, but it is a {type(X).__name__}.")
         blank = make_rows(*map(_no_rows_like, (X, *beside)))
         self.n_inputs, self.names, self.targets = blank.n_inputs, blank.names, blank.targets
         self.is_numbered, self._is_weighted = blank.is_numbered, blank.has_weight() is not None
         self._make_rows, X = make_rows, _row_chunked(X)
-        given = zip(("y", "sample_weight"), beside, strict=False)
+        given = zip(labels, beside, strict=False)
         others = {name: _row_chunked(data) for name, data in given if data is not None}
         # Tuning joins small files by how few of their columns are read, which puts X, y and predictions out of step.
         with dask.config.set({"optimization.tune.active": False}):
@@ -179,7 +181,7 @@ class DaskRows(Rows):
 
     @functools.cached_property
     def _counted_lengths(self) -> tuple[int, ...]:
-        return self._lengths or self._reduce_rows(lambda rows: (rows.n_rows,), tuple.__add__)
+        return self._lengths or self.reduce_parts(lambda rows: (rows.n_rows,), tuple.__add__)
 
     @property
     def n_rows(self) -> int:  # type: ignore[override]
@@ -199,7 +201,7 @@ class DaskRows(Rows):
     def _map_one(self, work: Callable[[Rows], Any]) -> list[Any]:
         return self._map([self._task(work)] * len(self._parts))
 
-    def _reduce_rows(self, work: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]) -> Result:
+    def reduce_parts(self, work: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]) -> Result:
         return _merged(self._map_one(work), merge)
 
     def blocks(self) -> Iterator[Block]:
@@ -217,7 +219,7 @@ class DaskRows(Rows):
     def reduce(
         self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result], shortcut: Any = None
     ) -> Result:
-        return self._reduce_rows(lambda rows: rows.reduce(work, merge, shortcut), merge)
+        return self.reduce_parts(lambda rows: rows.reduce(work, merge, shortcut), merge)
 
     def tally(self, request: Request, tally_of: Tallier = tally_block) -> Tally:
         def task(parts: Sequence[Part] | None) -> Any:

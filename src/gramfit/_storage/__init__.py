@@ -1,6 +1,7 @@
 """Core values to bytes and back, in the format that docs/file-format.md describes. It knows no estimator."""
 
 import contextlib
+import contextvars
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ from .values import (
     targets_record,
 )
 
+_notes = contextvars.ContextVar[Record | None]("notes", default=None)
+
 
 @dataclass(frozen=True, eq=False)
 class Stored:
@@ -37,6 +40,9 @@ class Stored:
     expansion: Expansion
     targets: Targets
     fields: Fields
+
+    def notes(self) -> Fields:
+        return Fields(self.fields.newer("command", {}, dict), "command")
 
     def sums(self) -> Sums:
         return read_sums(self.fields.part("moments"), self.expansion, self.targets)
@@ -52,9 +58,19 @@ class Stored:
         )
 
 
+@contextlib.contextmanager
+def noting(options: Record) -> Iterator[None]:
+    """Whatever is saved in the block also holds the command's options, of which no model need know."""
+    token = _notes.set(options)
+    try:
+        yield
+    finally:
+        _notes.reset(token)
+
+
 def save_record(path: str | os.PathLike[str], kind: str, expansion: Expansion, targets: Targets, rest: Record) -> None:
     shared = {"kind": kind, "features": expansion_record(expansion), "targets": targets_record(targets)}
-    envelope.write(path, {"written_by": f"gramfit {__version__}", **shared, **rest})
+    envelope.write(path, {"written_by": f"gramfit {__version__}", **shared, **rest, "command": _notes.get()})
 
 
 def save_sums(path: str | os.PathLike[str], sums: Sums) -> None:

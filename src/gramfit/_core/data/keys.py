@@ -1,7 +1,6 @@
 """Number keys and group rows by them, in linear time. Clusters, groups, levels and windows all come through here."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -85,16 +84,3 @@ def group_rows(keys: np.ndarray, n_threads: int | None) -> Grouping:
             raise TypeError(f"groups must hold keys of one kind, such as integers or strings: {error}.") from None
         distinct, (order, sizes) = distinct[ranked], _sorted_rows(codes, 0, ranked, n_threads)
     return Grouping(distinct, np.append(0, sizes.cumsum()), order)
-
-
-def places_among(known: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Where each key is among the known ones, or -1. Times match in any unit, but only if they are the same instant."""
-    kinds = {known.dtype.kind, keys.dtype.kind}
-    is_whole: Any = True
-    if kinds in ({"M"}, {"m"}):
-        given, keys = keys, keys.astype(known.dtype)
-        is_whole = keys.astype(given.dtype) == given
-    elif kinds & {"M", "m"} and "O" not in kinds:
-        is_whole = False  # nanoseconds are listed as integers
-    index = {key: place for place, key in enumerate(known.tolist())}
-    return np.where(is_whole, np.array([index.get(key, -1) for key in keys.tolist()], np.int64), -1)

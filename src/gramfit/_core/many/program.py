@@ -1,13 +1,19 @@
 """The program that `solve_batch` runs: one small regression, from its Gram about an anchor to the caller's units."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._kernels.many.batch import ADD, ANCHOR, DOUBT, EMPTY, GRAIN, ONE, PENALTY, RECIPROCAL, ROOT, SUBTRACT, ZERO
+from ..._kernels.many import batch
+from ..._kernels.many.batch import ADD, ANCHOR, DOUBT, EMPTY, GRAIN, ONE, SCALE, SUBTRACT, ZERO
 from ..._kernels.rows.tile import GAIN, SHIFT
-from ..basis.layout import Layout
+from ..basis.expansion import Expansion
+from .shape import Method, hidden_slots
+
+MOST_DOUBT = {False: 1e5, True: 1e23}  # times the rounding of float64 and of double-double: under 1e-9
 
 Rows = Any  # one row of the work array, or evenly spaced ones
 
@@ -22,7 +28,7 @@ class Assembler:
 
     def rows(self, *shape: int) -> np.ndarray:
         """New rows, which hold zero until they are written."""
-        rows = self.n_rows + np.arange(np.prod(shape, dtype=int)).reshape(shape)
+        rows = self.n_rows + np.arange(math.prod(shape)).reshape(shape)
         self.n_rows += rows.size
         return rows
 
@@ -46,37 +52,48 @@ class Assembler:
         return self.dot(a, b, base, into, SUBTRACT)
 
     def reciprocal(self, row: Rows, into: Rows = None) -> int:
-        return self.dot((), (), row, into, RECIPROCAL)
+        return self.dot((), (), row, into, batch.RECIPROCAL)
 
     def root(self, row: Rows) -> int:
-        return self.dot((), (), row, None, ROOT)
+        return self.dot((), (), row, None, batch.ROOT)
+
+    def is_above(self, row: Rows, limit: Rows) -> int:
+        """1 or 0."""
+        return self.dot(limit, limit, row, None, batch.ABOVE)
+
+    def spoiled(self, row: Rows, guard: Rows) -> int:
+        """NaN where `guard` is not finite."""
+        return self.dot(ZERO, guard, row)
 
     def scaled(self, row: Rows, factor: float) -> int:
         return row if factor == 1 else self.dot(row, self.constant(factor))
 
 
 class Regression(Assembler):
-    """Least squares by `G = Vᵀ D V`, with V unit upper triangular. Methods add what a caller wants from it.
+    """Least squares by `G = Vᵀ D V`, with V unit upper triangular. That serves every target: `aim` solves for one, and
+    the other methods then add what a caller wants of it.
 
     DOUBT is `Σ G_jj (G⁻¹)_jj`, about the squared condition number. GRAIN reaches 1 where rounding in the input could
-    explain a combination of columns. EMPTY is not finite if a column is zero, unless it is one of the `hidden` slots.
+    explain a combination of columns. EMPTY is not finite if a column is zero, unless it is hidden or dropped.
     """
 
     def __init__(
         self,
-        layout: Layout,
+        expansion: Expansion,
         frame: np.ndarray,
         precision: np.ndarray,
-        hidden: np.ndarray,
-        fit_intercept: bool,
-        alpha: float,
+        method: Method,
+        is_extended: bool,
+        observations: tuple[int, int] | None = None,
     ) -> None:
+        """`observations` is the row that counts them, and the row to divide that by. By default, the total weight."""
+        layout = expansion.layout(frame.shape[1] - expansion.layout(0).size)
         width, size = layout.width, layout.size
         super().__init__(ANCHOR + 2 * width)
-        first, gram = int(not fit_intercept), self.rows(width, width)  # where the kernels put it
-        self._layout, self._first, self._n_coefficients = layout, first, size - first - len(hidden)
+        self.is_extended, self._method, self._layout, self._shown = is_extended, method, layout, expansion.slots
+        self._first, self._gram = int(not method.fit_intercept), self.rows(size + 1, width)  # where the kernels put it
+        first, gram, hidden = self._first, self._gram, hidden_slots(expansion)
         self.anchor, self._following = ANCHOR + np.arange(2 * width).reshape(2, width)
-        self._mixing: dict[int, np.ndarray] = {}  # for a caller's coefficient, the share of each later slot's
         self._gains = frame[GAIN].copy()
         for slot, left, right in layout.products.tolist():
             self._gains[slot] = self._gains[left] * self._gains[right]
@@ -84,44 +101,62 @@ class Regression(Assembler):
             self.dot(ONE, self.constant(shift), row) if shift else row
             for row, shift in zip(self.anchor, frame[SHIFT] * frame[GAIN], strict=True)
         ]
+        self._observations, self._n_hidden = observations or (gram[0, 0], ONE), len(hidden)
 
-        self._weight, self._squares = gram[0, 0], gram.diagonal()
-        for slot in range(1, size) if alpha else ():
-            self.dot(PENALTY, self.constant(alpha * self._gains[slot] ** 2), gram[slot, slot], gram[slot, slot])
+        self._squares, self._spare = gram.diagonal()[:size], self.rows(size)
+        for slot in range(1, size) if method.alpha else ():
+            self.dot(SCALE, self._penalty(slot), gram[slot, slot], gram[slot, slot])
         for slot in hidden:
             self.dot(ONE, ONE, into=gram[slot, slot])
-        self._factorize(gram)
-        self._invert()
-        self.dot(self._squares[first:size], self._variances[first:], into=DOUBT)
-        for slot in range(first, size):
-            self.reciprocal(self._squares[slot], self._spare[slot])
-        self.dot(self._spare[first:], ONE, into=EMPTY)
-        grain = ZERO
-        for slot in () if alpha else np.flatnonzero(precision[:size]):
-            square = self.dot(self.dot(self._origin[slot], self._weight), self._origin[slot], self._squares[slot])
-            grain = self.dot(self.scaled(square, precision[slot] ** 2), self._variances[slot], grain, GRAIN)
-
-    def _factorize(self, gram: np.ndarray) -> None:
-        first, size = self._first, self._layout.size
-        self._unit, self._inverse_pivots, self.solution = self.rows(size, size + 1), self.rows(size), self.rows(size)
-        unit = self._unit
+        grains = self.rows(size)  # the square of what rounding may have added to each column
+        for slot in () if method.alpha else np.flatnonzero(precision[:size]):
+            square = self.dot(self.dot(self._origin[slot], gram[0, 0]), self._origin[slot], self._squares[slot])
+            self.dot(square, self.constant(precision[slot] ** 2), into=grains[slot])
+        self._factorize(grains)
+        self._variances = self.rows(size)  # the diagonal of G⁻¹ = V⁻¹ D⁻¹ V⁻ᵀ
         for j in range(first, size):
-            self.reciprocal(self.less(gram[j, j], unit[first:j, j], gram[first:j, j]), self._inverse_pivots[j])
-            for i in range(j + 1, size + 1):
+            self._weighted_squares(self._inverse[j], j, self._variances[j])
+        self.dot(self._squares[first:], self._variances[first:], into=DOUBT)
+        self.dot(grains[first:], self._variances[first:], into=GRAIN)
+        checked = range(first, 1 if method.drops else size)
+        for slot in checked:
+            self.reciprocal(self._squares[slot], self._spare[slot])
+        self.dot(self._spare[checked], ONE, into=EMPTY)
+        self._mixing = self._mixings() if method.is_anchored(expansion) else {}
+
+    def _penalty(self, slot: int) -> int:
+        return self.constant(self._method.alpha * self._gains[slot] ** 2)
+
+    def _factorize(self, grains: np.ndarray) -> None:
+        """V, D⁻¹, and V⁻¹ above its diagonal. The rows hold -V⁻¹, which saves a sign."""
+        first, size, gram = self._first, self._layout.size, self._gram
+        self._unit, self._inverse, self._inverse_pivots = self.rows(size, size), self.rows(size, size), self.rows(size)
+        unit, floors = self._unit, self.rows(size)
+        self._kept: dict[int, int] = {}  # 0 where a slot is dropped, and otherwise 1
+        for j in range(first, size):
+            for i in reversed(range(first, j)):
+                self.less(unit[i, j], unit[i, i + 1 : j], self._inverse[i + 1 : j, j], into=self._inverse[i, j])
+            pivot = self.less(gram[j, j], unit[first:j, j], gram[first:j, j])
+            if self._method.drops and self.is_extended:
+                self.dot(self._squares[j], self.constant(1 / MOST_DOUBT[True]), grains[j], floors[j])
+            if self._method.drops and j:
+                self._kept[j] = kept = self._is_kept(j, pivot, floors)
+                pivot = self.dot(kept, pivot, self.less(ONE, ONE, kept))
+                self.dot(kept, self.reciprocal(pivot), into=self._inverse_pivots[j])
+            else:
+                self.reciprocal(pivot, self._inverse_pivots[j])
+            for i in range(j + 1, size):
                 self.less(gram[j, i], unit[first:j, j], gram[first:j, i], into=gram[j, i])
                 self.dot(gram[j, i], self._inverse_pivots[j], into=unit[j, i])
-        self._explained = unit[first:, size], gram[first:size, size]
-        for j in reversed(range(first, size)):
-            self.less(unit[j, size], unit[j, j + 1 : size], self.solution[j + 1 :], into=self.solution[j])
 
-    def _invert(self) -> None:
-        """V⁻¹ above its diagonal, and the diagonal of G⁻¹ = V⁻¹ D⁻¹ V⁻ᵀ. The rows hold -V⁻¹, which saves a sign."""
-        first, size, unit = self._first, self._layout.size, self._unit
-        self._inverse, self._variances, self._spare = self.rows(size, size), self.rows(size), self.rows(size)
-        for j in reversed(range(first, size)):
-            for c in range(j + 1, size):
-                self.less(unit[j, c], unit[j, j + 1 : c], self._inverse[j + 1 : c, c], into=self._inverse[j, c])
-            self._weighted_squares(self._inverse[j], j, self._variances[j])
+    def _is_kept(self, j: int, pivot: int, floors: np.ndarray) -> int:
+        """Unless it would add more than its share to DOUBT or GRAIN. In float64, only zeros are certain."""
+        if not self.is_extended:
+            return self.is_above(self._squares[j], ZERO)
+        for i in range(self._first, j):
+            self.dot(self._inverse[i, j], self._inverse[i, j], into=self._spare[i])
+        floor = self.dot(self._spare[self._first : j], floors[self._first : j], floors[j])
+        return self.is_above(pivot, self.scaled(floor, self._layout.size))
 
     def _weighted_squares(self, row: np.ndarray, j: int, into: Rows = None) -> int:
         for c in range(j + 1, len(row)):
@@ -134,50 +169,109 @@ class Regression(Assembler):
             rows[slot] = self.dot(rows[left], rows[right])
         return rows
 
-    def coefficients(self, is_anchored: bool) -> list[int]:
-        """The caller's, intercept first."""
-        size = self._layout.size
-        if is_anchored:
-            powers = self._with_products([ONE, *(self.less(ZERO, ONE, row) for row in self._origin[1:size])])
-            for slot, divisor, quotient, binomial in self._layout.frame_entries.tolist():
-                if divisor < slot < size:
-                    if divisor not in self._mixing:
-                        self._mixing[divisor] = self.rows(size)
-                    self.dot(powers[quotient], self.constant(binomial), into=self._mixing[divisor][slot])
-        rows = list(self.solution)
-        for j, mixing in self._mixing.items():
-            rows[j] = self.dot(mixing[j + 1 :], self.solution[j + 1 :], rows[j])
-        rows[0] = self.dot(ONE, self._origin[size], rows[0])
-        return self._in_callers_units(rows)
+    def _mixings(self) -> dict[int, np.ndarray]:
+        """For a caller's coefficient, the share of each later slot's."""
+        size, mixings = self._layout.size, dict[int, np.ndarray]()
+        powers = self._with_products([ONE, *(self.less(ZERO, ONE, row) for row in self._origin[1:size])])
+        for slot, divisor, quotient, binomial in self._layout.frame_entries.tolist():
+            if divisor < slot < size:
+                if divisor not in mixings:
+                    mixings[divisor] = self.rows(size)
+                self.dot(powers[quotient], self.constant(binomial), into=mixings[divisor][slot])
+        return mixings
 
-    def standard_errors(self, *, is_doubted: bool) -> list[int]:
-        """Of `coefficients`, which comes first. `is_doubted` adds the cancellation in the residual sum to DOUBT."""
-        first, size = self._first, self._layout.size
-        rss = self.less(self._squares[size], *self._explained)
-        if is_doubted:
-            for j in range(first, size):
-                self.dot(self.solution[j], self.solution[j], into=self._spare[j])
-            terms = self.dot(self._squares[first:size], self._spare[first:], self._squares[size])
-            self.dot(self.scaled(terms, 1e-2), self.reciprocal(rss), DOUBT, DOUBT)
-        noise = self.dot(rss, self.reciprocal(self.less(self._weight, ONE, self.constant(self._n_coefficients))))
+    @functools.cached_property
+    def _guards(self) -> dict[int, int]:
+        return {slot: self.reciprocal(kept) for slot, kept in self._kept.items()}
+
+    @functools.cached_property
+    def _callers_variances(self) -> list[int]:
+        size = self._layout.size
         variances, mixed = list(self._variances), self.rows(size)
         for j, mixing in self._mixing.items():
             for c in range(j + 1, size):
                 own = self.less(self._inverse[j, c], ONE, mixing[c])
                 self.dot(mixing[j + 1 : c], self._inverse[j + 1 : c, c], own, mixed[c])
             variances[j] = self._weighted_squares(mixed, j)
-        return self._in_callers_units([self.root(self.dot(noise, row)) for row in variances])
+        return variances
+
+    @functools.cached_property
+    def _inverse_freedom(self) -> int:
+        """NaN where no degrees of freedom are left."""
+        total, scale = self._observations
+        count = total if scale == ONE else self.dot(total, self.reciprocal(scale))
+        freedom = self.less(
+            count, ONE, self.constant(self._layout.size - self._first - self._n_hidden - len(self._kept))
+        )
+        for kept in self._kept.values():
+            freedom = self.less(freedom, ONE, kept)
+        inverse = self.reciprocal(freedom)
+        return self.constant(math.nan) if self._method.alpha else self.spoiled(inverse, inverse)
+
+    @functools.cached_property
+    def _next_values(self) -> np.ndarray:
+        size = self._layout.size
+        values = self.rows(size)
+        for j in range(1, size):
+            self.less(self._following[j], ONE, self.anchor[j], values[j])
+        for slot, left, right in self._layout.products.tolist():
+            self.dot(values[left], values[right], into=values[slot])
+        return values
+
+    @functools.cached_property
+    def _inverse_scale(self) -> int:
+        return self.reciprocal(SCALE)
+
+    def aim(self, target: int, with_residuals: bool) -> None:
+        first, size, unit = self._first, self._layout.size, self._unit
+        self._target, self.solution = size + target, self.rows(size)
+        column, solution = self._gram[:, self._target], self.solution
+        for j in range(first, size):
+            self.less(column[j], unit[first:j, j], column[first:j], into=column[j])
+            self.dot(column[j], self._inverse_pivots[j], into=solution[j])
+        if with_residuals:
+            self._total = self.less(column[size], solution[first:1], column[first:1])
+            self._rss = self.less(self._total, solution[1:], column[1:size])
+        for j in reversed(range(first, size)):
+            self.less(solution[j], unit[j, j + 1 :], solution[j + 1 :], into=solution[j])
+        if not with_residuals:
+            return
+        for j in range(first, size):
+            self.dot(solution[j], solution[j], into=self._spare[j])
+        for j in range(1, size) if self._method.alpha else ():
+            self._rss = self.less(self._rss, self.dot(SCALE, self._penalty(j)), self._spare[j])
+        if not self.is_extended:  # the cancellation in the residual sum, or with a penalty in the total, counts too
+            terms = self.dot(self._squares[first:], self._spare[first:], column[size])
+            left = self._total if self._method.alpha else self._rss
+            self.dot(self.scaled(terms, 1e-2), self.reciprocal(left), DOUBT, DOUBT)
+
+    def coefficients(self) -> list[int]:
+        """The caller's, intercept first."""
+        rows = list(self.solution)
+        for j, mixing in self._mixing.items():
+            rows[j] = self.dot(mixing[j + 1 :], self.solution[j + 1 :], rows[j])
+        rows[0] = self.dot(ONE, self._origin[self._target], rows[0], rows[0] if self._mixing else None)
+        return self._for_caller(rows)
+
+    def standard_errors(self) -> list[int]:
+        noise = self.dot(self._rss, self._inverse_freedom)
+        return self._for_caller([self.root(self.dot(noise, row)) for row in self._callers_variances])
+
+    def r2(self) -> int:
+        """Without an intercept it is uncentred."""
+        return self.less(ONE, self._rss, self.reciprocal(self._total))
+
+    def residual_std(self) -> int:
+        variance = self.dot(self.dot(self._rss, self._inverse_freedom), self._inverse_scale)
+        return self.scaled(self.root(variance), 1 / self._gains[self._target])
 
     def forecast(self) -> int:
         """The prediction for the following row."""
-        size = self._layout.size
-        values = self._with_products(
-            [ONE, *(self.less(self._following[j], ONE, self.anchor[j]) for j in range(1, size))]
-        )
-        result = self.solution[0]
-        for j in range(1, size):
-            result = self.dot(values[j], self.solution[j], result)
-        return self.scaled(self.dot(ONE, self._origin[size], result), 1 / self._gains[size])
+        values = self._next_values
+        result = self.dot(values[1:], self.solution[1:], self.solution[0])
+        return self.scaled(self.dot(ONE, self._origin[self._target], result, result), 1 / self._gains[self._target])
 
-    def _in_callers_units(self, rows: Sequence[Rows]) -> list[int]:
-        return [self.scaled(row, gain / self._gains[-1]) for row, gain in zip(rows, self._gains, strict=False)]
+    def _for_caller(self, rows: Sequence[Rows]) -> list[int]:
+        """In the caller's units, and NaN for a feature that is dropped."""
+        scaled = {slot: self.scaled(rows[slot], self._gains[slot] / self._gains[self._target]) for slot in self._shown}
+        return [self.spoiled(row, self._guards[slot]) if slot in self._kept else row for slot, row in scaled.items()]

@@ -37,6 +37,7 @@ class Rows(ABC):
     has_fixed_order = True  # every pass finds the rows in the same order
     reserved: frozenset[int] = frozenset()  # inputs that are weights or keys, and features only if a basis names them
     index: Any = None  # pandas' labels of the rows
+    keys: Sequence[np.ndarray] = ()  # the columns of their groups, where a pass needs those
     compressed: Compressed | None = None  # all the rows, if they are one sparse matrix
 
     @abstractmethod
@@ -62,6 +63,10 @@ class Rows(ABC):
         if shortcut is not None and self.compressed is not None:
             return shortcut(self.compressed)
         return functools.reduce(merge, map(work, self.blocks()))
+
+    def reduce_parts(self, work: Callable[["Rows"], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """As `reduce`, for work that takes all the rows that are in one place."""
+        return work(self)
 
     def per_row(
         self, work: Callable[[Block], np.ndarray], height: int, shortcut: Callable[[Compressed], np.ndarray] | None

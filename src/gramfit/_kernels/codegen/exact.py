@@ -26,7 +26,7 @@ def _normalized(large: Any, small: Any) -> Any:
     return total, small - (total - large)
 
 
-def _loose_product(a: Any, b: Any) -> Any:
+def loose_product(a: Any, b: Any) -> Any:
     """`a * b` before its parts are normalised, which a following sum does anyway."""
     product, error = two_product(a[0], b[0])
     return product, fused(a[1], b[0], fused(a[0], b[1], error))
@@ -46,19 +46,19 @@ def negate(a: Any) -> Any:
 
 @traced
 def multiply(a: Any, b: Any) -> Any:
-    return _normalized(*_loose_product(a, b))
+    return _normalized(*loose_product(a, b))
 
 
 @traced
 def add_product(total: Any, a: Any, b: Any) -> Any:
     """`total + a * b`."""
-    return add(total, _loose_product(a, b))
+    return add(total, loose_product(a, b))
 
 
 @traced
 def accumulate_product(total: Any, a: Any, b: Any) -> Any:
     """`total + a * b` without normalising the result, which is as accurate for some tens of terms and faster."""
-    product, product_error = _loose_product(a, b)
+    product, product_error = loose_product(a, b)
     high, sum_error = two_sum(total[0], product)
     return high, total[1] + (sum_error + product_error)
 

@@ -26,6 +26,18 @@ def put(number: Any, array: Any, row: Any, at: Any) -> None:
 
 
 @traced
+def looked_up(array: Any, row: Any, positions: Any, at: Any) -> Any:
+    """A row's numbers at the LANES positions from `positions[at]`."""
+    picks, parts = [positions[at + k] for k in range(LANES)], []
+    for plane in _planes(array):
+        vector = splat(0.0).raw
+        for k, pick in enumerate(picks):
+            vector = builder().insert_element(vector, array[(*plane, row, pick)].raw, ir.I32(k))
+        parts.append(Value(vector))
+    return parts
+
+
+@traced
 def rounded(array: Any, row: Any, at: Any) -> Any:
     """One lane as a float64."""
     return array[(*_planes(array)[0], row, at)]

@@ -1,8 +1,9 @@
 """Solve a batch of small regressions at once, one in each lane, by running a straight-line program on all of them.
 
 The work array has a row for each number of a regression and a column for each regression. Its first rows are named
-below. Then come `width` rows each for the anchor and the following row, and the Gram's upper triangle, row by row in a
-`width` by `width` square. The program, which Python writes for the basis at hand, allots the rest.
+below. Then come `width` rows each for the anchor and the following row, and the Gram's entries. The program, which
+Python writes for the basis at hand, allots the rest. Interpreting it costs little, since each instruction serves a
+strip of lanes, and it spares a kernel for every number of features.
 """
 
 import math
@@ -11,23 +12,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..codegen.arrays import Bytes1, Floats2, Floats3, Ints1, Ints2
-from ..codegen.jit import subroutine
-from ..codegen.lanes import get, negated, plus_product, put, reciprocal, root, rounded
-from ..codegen.simd import ROW_STEP, UNROLL
+from ..codegen.jit import inner, subroutine
+from ..codegen.lanes import get, like, negated, plus_product, put, put_one, reciprocal, root, rounded
+from ..codegen.simd import ROW_STEP, UNROLL, store, where_less
 from ..codegen.trace import LANES, traced
 
-ZERO, ONE, COUNT, PENALTY, DOUBT, GRAIN, EMPTY, ANCHOR = range(8)
-ADD, SUBTRACT, RECIPROCAL, ROOT = range(4)
+ZERO, ONE, COUNT, FADED, SCALE, DOUBT, GRAIN, EMPTY, SPOIL, ANCHOR = range(10)
+ADD, SUBTRACT, RECIPROCAL, ROOT, ABOVE = range(5)
 FAILED, SOLVED, DOUBTFUL = range(3)
+UNUSED, WAITING = -1, -2
 
 
 class Batch(NamedTuple):
     program: Ints2  # (n, 8): operation, result, base, a, a's step, b, b's step, terms
     work: Floats2 | Floats3
-    places: Ints1  # each lane's column in the table, or -1
+    places: Ints1  # each lane's column in the table; or UNUSED; or WAITING less the column, if it gets no fit
     outputs: Ints1  # the rows of `work` that make the table's rows
     table: Floats2
     status: Bytes1
+    counts: Ints1  # empty if they are not wanted
     least_count: float
     most_doubt: float
 
@@ -63,10 +66,46 @@ def _root_all(numbers: Any) -> Any:
     return list(map(root, numbers))
 
 
+@traced
+def _compare_all(numbers: Any, limits: Any, work: Any) -> Any:
+    """1 above the limit and otherwise 0, but NaN stays."""
+    return [like(work, where_less(b[0], a[0], 1.0, a[0] * 0.0), 0.0) for a, b in zip(numbers, limits, strict=True)]
+
+
+@inner
+def _report(batch: Batch, at: int, stop: int) -> None:
+    work, places, outputs, table = batch.work, batch.places, batch.outputs, batch.table
+    is_run = stop - at == ROW_STEP and places[at] >= 0
+    for lane in range(at, stop):
+        is_run &= places[lane] - lane == places[at] - at
+        if places[lane] == UNUSED:
+            continue
+        place, verdict, count = max(places[lane], WAITING - places[lane]), FAILED, rounded(work, COUNT, lane)
+        if places[lane] >= 0 and count >= batch.least_count and rounded(work, EMPTY, lane) < math.inf:
+            if not rounded(work, DOUBT, lane) <= batch.most_doubt:
+                verdict = DOUBTFUL
+            elif rounded(work, GRAIN, lane) < 1:
+                verdict = SOLVED
+        batch.status[np.uint64(place)] = verdict
+        put_one((1.0 if verdict == SOLVED else math.nan, 0.0), work, SPOIL, lane)
+        if len(batch.counts):
+            batch.counts[np.uint64(place)] = count
+    if is_run:
+        for k in range(len(outputs)):
+            for lane in range(at, stop, LANES):
+                store(get(work, outputs[k], lane)[0] * get(work, SPOIL, lane)[0], table, k, places[lane])
+        return
+    for lane in range(at, stop):
+        if places[lane] != UNUSED:
+            column = np.uint64(max(places[lane], WAITING - places[lane]))
+            for k in range(len(outputs)):
+                table[k, column] = rounded(work, outputs[k], lane) * rounded(work, SPOIL, lane)
+
+
 @subroutine
 def solve_batch(batch: Batch, filled: int) -> None:
     """Run the program on the first `filled` lanes, and write their results and status. Unsolved ones get NaN."""
-    program, work, places, status = batch.program, batch.work, batch.places, batch.status
+    program, work = batch.program, batch.work
     for at in range(0, filled, ROW_STEP):
         for k in range(len(program)):
             operation, a, b = program[k, 0], program[k, 3], program[k, 5]
@@ -81,18 +120,9 @@ def solve_batch(batch: Batch, filled: int) -> None:
                     a, b = a + program[k, 4], b + program[k, 6]
             elif operation == RECIPROCAL:
                 numbers = _invert_all(numbers)
-            else:
+            elif operation == ROOT:
                 numbers = _root_all(numbers)
+            else:
+                numbers = _compare_all(numbers, _get_all(work, a, at), work)
             _put_all(numbers, work, program[k, 1], at)
-        for lane in range(at, min(at + ROW_STEP, filled)):
-            if places[lane] < 0:
-                continue
-            place, verdict = np.uint64(places[lane]), FAILED
-            if rounded(work, COUNT, lane) >= batch.least_count and rounded(work, EMPTY, lane) < math.inf:
-                if not rounded(work, DOUBT, lane) <= batch.most_doubt:
-                    verdict = DOUBTFUL
-                elif rounded(work, GRAIN, lane) < 1:
-                    verdict = SOLVED
-            status[place] = verdict
-            for k in range(len(batch.outputs)):
-                batch.table[k, place] = rounded(work, batch.outputs[k], lane) if verdict == SOLVED else math.nan
+        _report(batch, at, min(at + ROW_STEP, filled))

@@ -11,6 +11,7 @@ from ..codegen.lanes import get, like, plus_product, put, times, total
 from ..codegen.simd import lane_numbers, lane_sum, load, multiply_add, splat, store, where_equal, where_less
 from ..codegen.trace import LANES, traced
 from ..rows.tile import Plan, fill_tile, padded
+from .entries import LEFT, RIGHT
 
 FIRST, STOP, SKIPPED = range(3)
 
@@ -20,11 +21,13 @@ class Reader(NamedTuple):
 
     plan: Plan  # without products: they are formed about the anchor
     products: Ints2
+    entries: Ints2  # the sums to form, as `entries` describes them
     n_rows: int
+    n_features: int
     is_anchored: bool
     tile: Floats2
     held: Ints1  # the FIRST and STOP of the tile's rows, and whether a row with weight was ever SKIPPED
-    local: Floats2 | Floats3  # the slots about the anchor, those times the weights, and 1 for each row that counts
+    local: Floats2 | Floats3  # the slots about the anchor, those times the weights, 1 for a row that counts, its fading
 
 
 @subroutine
@@ -74,14 +77,15 @@ def _centered(local: Any, values: Any, anchor: Any, weight: Any) -> Any:
 
 
 @subroutine
-def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, factor: float, growth: np.ndarray) -> None:
-    """Fill `local` from `count` of the tile's rows, with their weights times `factor * growth`."""
+def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, fading: np.ndarray) -> None:
+    """Fill `local` from `count` of the tile's rows, with their weights times `fading`."""
     tile, local, products, width = reader.tile, reader.local, reader.products, len(anchor)
     for at in range(0, count, LANES):
         source = offset + at
         weight = where_less(lane_numbers() + float(at), float(count), load(tile, len(tile) - 1, source), 0.0)
         put(like(local, where_less(0.0, weight, 1.0, 0.0), 0.0), local, 2 * width, at)
-        faded = like(local, weight * load(growth, at) * factor, 0.0)
+        put(like(local, load(fading, at), 0.0), local, 2 * width + 1, at)
+        faded = like(local, weight * load(fading, at), 0.0)
         for slot in range(width):
             value = _centered(local, load(tile, slot, source), anchor[slot], weight)
             put(value, local, slot, at)
@@ -101,17 +105,10 @@ def dot(local: np.ndarray, a: int, b: int, count: int) -> tuple[float, float]:
 
 
 @inner
-def add_totals(local: np.ndarray, count: int, sums: np.ndarray) -> float:
-    """Add the Gram of the local rows to the upper triangle of the pair `sums`. Returns how many of them count."""
-    width = sums.shape[1]
-    for a in range(width):
-        for b in range(a, width):
-            sums[0, a, b], sums[1, a, b] = add((sums[0, a, b], sums[1, a, b]), dot(local, width + a, b, count))
-    return dot(local, 2 * width, 2 * width, count)[0]
-
-
-@inner
-def clear(sums: np.ndarray) -> None:
-    for a in range(sums.shape[1]):
-        for b in range(sums.shape[2]):
-            sums[0, a, b] = sums[1, a, b] = 0.0
+def add_totals(reader: Reader, count: int, sums: np.ndarray) -> None:
+    """Add each entry of the local rows to the pairs `sums`."""
+    entries = reader.entries
+    for k in range(len(entries)):
+        sums[0, k], sums[1, k] = add(
+            (sums[0, k], sums[1, k]), dot(reader.local, entries[k, LEFT], entries[k, RIGHT], count)
+        )

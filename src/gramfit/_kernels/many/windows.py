@@ -1,61 +1,46 @@
 """Sum each sliding window into a lane of a batch, without ever subtracting a row.
 
-A series is cut into blocks one window long. A window is then a tail of one block and a head of the next, so it is the
-sum of a running total backwards and one forwards, and neither holds a row from outside it. Blocks are read in chunks:
-the head before a chunk is carried along, and the tail after it comes from a checkpoint. Both are double-double, and are
-moved to the chunk's anchor, a row that lies in all its windows. Weights fade relative to the chunk's first row.
+A series is cut into blocks, whose first row is in the window of all their rows. A window is then a tail of the rows
+before a block and a head of the block, so it is the sum of a running total backwards and one forwards, and neither
+holds a row from outside it. Blocks are read in chunks: the head before a chunk is carried along, and the tail after
+it comes from a checkpoint. Both are double-double, and are moved to the chunk's anchor, a row that lies in all its
+windows. Weights fade relative to the chunk's last row.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..codegen.arrays import Floats1, Floats2, Floats3, Floats4, Ints1, Ints2
-from ..codegen.exact import add, add_product, multiply
-from ..codegen.jit import inner, kernel, subroutine
-from ..codegen.lanes import first_lane, get, like, plus, put, running_down, running_up, times
+from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1, Ints2
+from ..codegen.exact import add
+from ..codegen.jit import inner, kernel
+from ..codegen.lanes import first_lane, get, like, looked_up, plus, put, running_down, running_up, times
 from ..codegen.simd import load
 from ..codegen.trace import LANES
-from ..solve.pairs import change_frame
-from .batch import ANCHOR, COUNT, PENALTY, Batch, solve_batch
+from .batch import ANCHOR, SCALE, UNUSED, WAITING, Batch, solve_batch
+from .entries import LEFT, RIGHT, ROW, Mover, add_moved, clear
 from .grouped import DONE, LAST_UNIT, UNIT
-from .stretch import Reader, add_totals, clear, copy_anchor, fetch, find_anchor, localize
+from .stretch import Reader, add_totals, copy_anchor, fetch, find_anchor, localize
+from .timeline import Timeline, chunk_stop, fade, halvings, window_start
 
-HEAD, BASE, SPARE, TURNED, CHECKPOINTS = range(5)  # sums
-TAIL, HERE = 1, 2  # frames, after HEAD's
+HEAD, BASE, ADDED, CHECKPOINTS = range(4)  # sums
+TAIL, HERE = 1, 2  # anchors, after HEAD's
+CHUNK, HEAD_ROW = range(
+    2
+)  # the state: the number of the chunk in its block, and the row at which the head's weights stand
 
 
 class Slider(NamedTuple):
-    window: int
-    chunk: int
+    line: Timeline
     wait: int  # rows at the start of each series that get no fit
-    rate: float  # halvings of a weight per row
-    growth: Floats1  # 2 ** (rate * k)
-    entries: Ints2  # Layout.frame_entries
-    sums: Floats4  # (CHECKPOINTS + chunks in a block, 2, width, width), upper triangles
-    counts: Floats1  # the rows in each of the sums
-    frames: Floats3  # (3, 2, width): anchors, and gains of 1
-    scratch: Floats2
-
-
-@subroutine
-def _add_moved(slider: Slider, products: np.ndarray, source: int, frame: int, factor: float) -> None:
-    """Add `factor` times some sums, moved from their frame to HERE, to BASE."""
-    sums, old, new = slider.sums, slider.frames[frame], slider.frames[HERE]
-    width = sums.shape[2]
-    for turn in range(2):
-        for part in range(2):
-            for a in range(width):
-                for b in range(width):
-                    entry = sums[SPARE, part, b, a] if turn else sums[source, part, min(a, b), max(a, b)]
-                    sums[TURNED, part, a, b] = entry
-        clear(sums[SPARE])
-        change_frame(slider.entries, products, old, new, turn < 0, slider.scratch, sums[TURNED], sums[SPARE])
-    for a in range(width):
-        for b in range(a, width):
-            base, moved = (sums[BASE, 0, a, b], sums[BASE, 1, a, b]), (sums[SPARE, 0, a, b], sums[SPARE, 1, a, b])
-            sums[BASE, 0, a, b], sums[BASE, 1, a, b] = add_product(base, moved, (factor, 0.0))
-    slider.counts[BASE] += slider.counts[source]
+    mover: Mover
+    sums: Floats3  # (CHECKPOINTS + the most chunks in a block, 2, entries)
+    marks: Ints1  # the first row of each checkpoint
+    anchors: Floats2  # (3, width)
+    state: Ints1
+    fading: Floats1
+    picks: Ints1  # where each of a chunk's windows starts among its old rows
+    tails: Floats2 | Floats3  # the total of the old rows from each
 
 
 @inner
@@ -65,109 +50,95 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @inner
-def _start_block(slider: Slider, old: Reader, block: int, has_tail: bool) -> None:
-    """Empty the head, and sum the block before this one backwards into checkpoints, about its last row that counts."""
-    sums, counts, anchor = slider.sums, slider.counts, slider.frames[TAIL, 0]
+def _start_block(slider: Slider, old: Reader, block: int, stop: int, series: int) -> None:
+    """Empty the head, and sum the rows before the block backwards into checkpoints, about the last that counts."""
+    line, sums, anchor = slider.line, slider.sums, slider.anchors[TAIL]
     clear(sums[HEAD])
-    counts[HEAD], is_found = 0, False
-    for k in range(len(sums) - CHECKPOINTS - 1 if has_tail else -1, -1, -1):
-        start = block - slider.window + 1 + k * slider.chunk
-        count = min(slider.chunk, block - start)
-        offset = fetch(old, start, start + count)
-        row = find_anchor(old, offset + count - 1, offset - 1, -1)
-        if row >= 0 and not is_found:
-            copy_anchor(old, row, anchor)
-            is_found = True
-        if k:
-            own = CHECKPOINTS + k - 1
+    slider.state[CHUNK], n_chunks, start = 0, 0, block
+    first = window_start(line, block, series)
+    while first < block and start < stop:
+        start = chunk_stop(line, start, stop)
+        slider.marks[n_chunks] = min(window_start(line, start - 1, series) + 1, block)
+        n_chunks += 1
+    clear(sums[BASE])
+    end, is_found = block, False
+    for k in range(n_chunks - 1, -2, -1):
+        mark = slider.marks[k] if k >= 0 else first  # the last round only looks for an anchor
+        while end > mark and (k >= 0 or not is_found):
+            count = min(line.chunk, end - mark)
+            end -= count
+            offset = fetch(old, end, end + count)
+            row = find_anchor(old, offset + count - 1, offset - 1, -1)
+            if row >= 0 and not is_found:
+                copy_anchor(old, row, anchor)
+                is_found = True
+            if k >= 0:
+                fade(line, end, count, block, slider.fading)
+                localize(old, offset, count, anchor, slider.fading)
+                add_totals(old, count, sums[BASE])
+        if k >= 0:
             for part in range(2):
-                for a in range(len(anchor)):
-                    _copy(sums[own + 1, part, a], sums[own, part, a])
-            localize(old, offset, count, anchor, 2.0 ** (slider.rate * (start - block)), slider.growth)
-            counts[own] = counts[own + 1] + add_totals(old.local, count, sums[own])
-    _copy(anchor, slider.frames[HEAD, 0])
+                _copy(sums[BASE, part], sums[CHECKPOINTS + k, part])
+    _copy(anchor, slider.anchors[HEAD])
 
 
 @inner
 def _slide(
-    old: np.ndarray,
-    new: np.ndarray,
-    a: int,
-    b: int,
-    base: tuple[float, float],
-    tail: int,
-    count: int,
-    work: np.ndarray,
-    row: int,
-    filled: int,
-) -> tuple[float, float]:
-    """One entry of every window in a chunk: `base` and the two running totals. Returns the total of the new rows."""
-    running = like(work, base[0], base[1])
-    for at in range((max(tail, count) - 1) & -LANES, -1, -LANES):
-        sums = running
+    slider: Slider, old: np.ndarray, new: np.ndarray, k: int, tail: int, count: int, work: np.ndarray, filled: int
+) -> None:
+    """One entry of every window in a chunk: BASE and the two running totals. The new rows' total goes to ADDED."""
+    entries, sums, tails = slider.mover.entries, slider.sums, slider.tails
+    a, b, row = entries[k, LEFT], entries[k, RIGHT], entries[k, ROW]
+    running, is_uneven = like(work, sums[BASE, 0, k], sums[BASE, 1, k]), tail > 0 and len(slider.line.starts) > 0
+    for at in range(max(tail, count - 1) & -LANES, -1, -LANES):
+        totals = running
         if at < tail:
-            sums, running = running_down(times(get(old, a, at), get(old, b, at)), running)
-        put(sums, work, row, filled + at)
+            totals, running = running_down(times(get(old, a, at), get(old, b, at)), running)
+        put(totals, tails, 0, at)
     running = like(work, 0.0, 0.0)
     for at in range(0, count, LANES):
-        sums, running = running_up(times(get(new, a, at), get(new, b, at)), running)
-        put(plus(sums, get(work, row, filled + at)), work, row, filled + at)
-    return first_lane(running)
+        totals, running = running_up(times(get(new, a, at), get(new, b, at)), running)
+        before = looked_up(tails, 0, slider.picks, at) if is_uneven else get(tails, 0, at)
+        put(plus(totals, before), work, row, filled + at)
+    sums[ADDED, 0, k], sums[ADDED, 1, k] = first_lane(running)
 
 
 @inner
 def _sum_windows(
-    slider: Slider,
-    old: Reader,
-    new: Reader,
-    block: int,
-    start: int,
-    tail: int,
-    count: int,
-    work: np.ndarray,
-    filled: int,
+    slider: Slider, old: Reader, new: Reader, unit: np.ndarray, start: int, count: int, work: np.ndarray, filled: int
 ) -> None:
-    """Fill `count` lanes about the anchor HERE, and move the head there too. Its new rows' totals are left in SPARE."""
-    sums, counts, anchor = slider.sums, slider.counts, slider.frames[HERE, 0]
+    """Fill `count` lanes about the anchor HERE, and move the head there too."""
+    line, sums, anchors, state = slider.line, slider.sums, slider.anchors, slider.state
+    block, series, anchor, now, last = unit[0], unit[2], anchors[HERE], start + count - 1, sums.shape[2] - 1
     width, offset = len(anchor), fetch(new, start, start + count + 1)
     clear(sums[BASE])
-    counts[BASE] = 0
-    if counts[HEAD]:
-        _add_moved(slider, new.products, HEAD, HEAD, 1.0)
+    if sums[HEAD, 0, last]:
+        add_moved(
+            slider.mover, sums[HEAD], anchors[HEAD], anchor, 2.0 ** -halvings(line, state[HEAD_ROW], now), sums[BASE]
+        )
         for part in range(2):
-            for a in range(width):
-                _copy(sums[BASE, part, a], sums[HEAD, part, a])
-    _copy(anchor, slider.frames[HEAD, 0])
-    if tail:
-        checkpoint, first = CHECKPOINTS + (start - block) // slider.chunk, start - slider.window + 1
-        if counts[checkpoint]:
-            _add_moved(slider, new.products, checkpoint, TAIL, 2.0 ** (slider.rate * (block - start)))
-        factor = 2.0 ** (slider.rate * (first - start))
-        localize(old, fetch(old, first, first + tail), tail, anchor, factor, slider.growth)
-    localize(new, offset, count, anchor, 1.0, slider.growth)
+            _copy(sums[BASE, part], sums[HEAD, part])
+    _copy(anchor, anchors[HEAD])
+    state[HEAD_ROW], first, tail = now, window_start(line, start, series), 0
+    if first < block:
+        checkpoint, tail = sums[CHECKPOINTS + state[CHUNK]], slider.marks[state[CHUNK]] - first
+        if checkpoint[0, last]:
+            add_moved(slider.mover, checkpoint, anchors[TAIL], anchor, 2.0 ** -halvings(line, block, now), sums[BASE])
+        fade(line, first, tail, now, slider.fading)
+        localize(old, fetch(old, first, first + tail), tail, anchor, slider.fading)
+        for k in range(count if len(line.starts) else 0):
+            slider.picks[k] = line.starts[start + k] - first
+    fade(line, start, count, now, slider.fading)
+    localize(new, offset, count, anchor, slider.fading)
 
-    for a in range(width):
-        for b in range(a, width):
-            base, row = (sums[BASE, 0, a, b], sums[BASE, 1, a, b]), ANCHOR + (2 + a) * width + b
-            added = _slide(old.local, new.local, width + a, b, base, tail, count, work, row, filled)
-            sums[SPARE, 0, a, b], sums[SPARE, 1, a, b] = added
-    base = (counts[BASE], 0.0)
-    counts[SPARE] = _slide(old.local, new.local, 2 * width, 2 * width, base, tail, count, work, COUNT, filled)[0]
+    for k in range(last + 1):
+        _slide(slider, old.local, new.local, k, tail, count, work, filled)
     for at in range(0, count, LANES):
-        put(like(work, load(slider.growth, at), 0.0), work, PENALTY, filled + at)
+        put(like(work, load(slider.fading, at), 0.0), work, SCALE, filled + at)
         for slot in range(1, width):
             put(like(work, anchor[slot], 0.0), work, ANCHOR + slot, filled + at)
+        for slot in range(1, new.n_features + 1):
             put(like(work, load(new.tile, slot, offset + 1 + at), 0.0), work, ANCHOR + width + slot, filled + at)
-
-
-@inner
-def _advance_head(slider: Slider, count: int) -> None:
-    sums, fading = slider.sums, (2.0 ** (-slider.rate * count), 0.0)
-    for a in range(sums.shape[2]):
-        for b in range(a, sums.shape[2]):
-            head = add((sums[HEAD, 0, a, b], sums[HEAD, 1, a, b]), (sums[SPARE, 0, a, b], sums[SPARE, 1, a, b]))
-            sums[HEAD, 0, a, b], sums[HEAD, 1, a, b] = multiply(head, fading)
-    slider.counts[HEAD] += slider.counts[SPARE]
 
 
 @kernel
@@ -175,14 +146,14 @@ def fit_some_windows(
     cursor: Ints1, units: Ints2, budget: int, old: Reader, new: Reader, batch: Batch, slider: Slider
 ) -> None:
     """Fit the windows that end in the blocks at the cursor, each `(start, stop, series' start)`, for `budget` rows."""
-    filled = 0
+    filled, sums, anchors = 0, slider.sums, slider.anchors
     while cursor[UNIT] < cursor[LAST_UNIT] and budget > 0:
-        block, stop, series = units[cursor[UNIT], 0], units[cursor[UNIT], 1], units[cursor[UNIT], 2]
+        unit = units[cursor[UNIT]]
+        block, stop, series = unit[0], unit[1], unit[2]
         start = block + cursor[DONE]
         if start == block:
-            _start_block(slider, old, block, block > series)
-        count = min(slider.chunk, stop - start)
-        tail = min(slider.chunk, block - (start - slider.window + 1)) if block > series else 0
+            _start_block(slider, old, block, stop, series)
+        count = chunk_stop(slider.line, start, stop) - start
         offset = fetch(new, start, start + count + 1)
         row = find_anchor(new, offset, offset + count, 1)
         done = 0
@@ -190,21 +161,25 @@ def fit_some_windows(
             # Windows that end before the chunk's first row that counts cannot be anchored on it.
             until = count
             if row == offset + done:
-                copy_anchor(new, row, slider.frames[HERE, 0])
+                copy_anchor(new, row, anchors[HERE])
             else:
-                _copy(slider.frames[HEAD, 0], slider.frames[HERE, 0])
+                _copy(anchors[HEAD], anchors[HERE])
                 until = count if row < 0 else row - offset
-            if filled + max(count, tail) > len(batch.places):
+            if filled + count > len(batch.places):
                 solve_batch(batch, filled)
                 filled = 0
-            _sum_windows(slider, old, new, block, start, tail, count, batch.work, filled)
+            _sum_windows(slider, old, new, unit, start, count, batch.work, filled)
             for k in range(until):
-                batch.places[filled + k] = start + k if k >= max(done, series + slider.wait - start) else -1
+                place = start + k if start + k >= series + slider.wait else WAITING - start - k
+                batch.places[filled + k] = place if k >= done else UNUSED
             filled, done = filled + until, until
         budget -= count + new.plan.width
         if start + count < stop:
-            _advance_head(slider, count)
+            for k in range(sums.shape[2]):
+                head = add((sums[HEAD, 0, k], sums[HEAD, 1, k]), (sums[ADDED, 0, k], sums[ADDED, 1, k]))
+                sums[HEAD, 0, k], sums[HEAD, 1, k] = head
             cursor[DONE] += count
+            slider.state[CHUNK] += 1
         else:
             cursor[UNIT], cursor[DONE] = cursor[UNIT] + 1, 0
     solve_batch(batch, filled)

@@ -128,7 +128,21 @@ class Piece:
         return Block(Columns(inputs), targets, weights, self.first_row if self.kept is None else 0)
 
     def keys(self) -> list[np.ndarray | Labels]:
-        return list(map(self._column, self.roles.keys))
+        return list(map(self._key, self.roles.keys))
+
+    def _key(self, name: str) -> np.ndarray | Labels:
+        array = self.columns[name]
+        kind, is_date = array.type, pa.types.is_date(array.type)
+        if (is_date or (pa.types.is_timestamp(kind) and kind.tz is None)) and not array.null_count:
+            unit = kind.unit if not is_date else "D" if kind == pa.date32() else "ms"
+            return values_of(array.view(pa.int32() if unit == "D" else pa.int64())).astype(f"M8[{unit}]")
+        if pa.types.is_decimal(kind):  # a long one has no float of its own
+            return Labels(len(array), lambda: coding_of(array), lambda: self._refusal(name))
+        column = self._column(name)
+        if isinstance(column, np.ndarray) and column.dtype.kind == "f":  # as CSV files and folders give integers
+            is_whole = (np.abs(column) < 2**53).all() and (column == np.rint(column)).all()
+            return column.astype(np.int64) if is_whole else column
+        return column
 
     def numbers(self, name: str) -> np.ndarray:
         array = self.columns[name]

@@ -14,6 +14,8 @@ import pyarrow as pa
 
 from ..._core.basis.expansion import Expansion
 from ..._core.data.block import Block
+from ..._core.data.keysets import Keys
+from ..._core.many.keyed import Collector, KeyedSums
 from ..._core.passes.rows import Result, Rows, Tallier
 from ..._core.passes.sums import Targets
 from ..._core.passes.tally import Request, Tally, block_levels, tally_block
@@ -99,7 +101,7 @@ class ScannedRows(Rows):
 
     def map(self, work: Callable[[Block], Result]) -> Generator[Result, None, None]:
         """One pass."""
-        return _alongside(functools.partial(_worked_as_one, work), _bundles(self._pieces()))
+        return _alongside(functools.partial(_worked_as_one, lambda _, block: work(block)), _bundles(self._pieces()))
 
     def map_pieces(self, work: Callable[[Piece], Result]) -> Generator[Result, None, None]:
         return _alongside(work, self._pieces())
@@ -139,17 +141,30 @@ class ScannedRows(Rows):
         self._open_levels.update(expansion.level_columns)
         return expansion
 
+    def _widened(self, expansion: Expansion, block: Block) -> Expansion:
+        if not self._open_levels:
+            return expansion
+        found = zip(expansion.level_columns, block_levels(expansion.level_columns, block), strict=True)
+        return expansion.with_levels([levels * (column in self._open_levels) for column, levels in found])
+
+    def sum_by_key(self, expansion: Expansion) -> KeyedSums:
+        collector = Collector(expansion, self.targets, Keys.none(len(self.roles.keys), self.roles.keys))
+
+        def add(piece: Piece, block: Block) -> None:
+            nonlocal expansion
+            expansion = self._widened(expansion, block)
+            collector.add(expansion, block, piece.keys())
+
+        collections.deque(_alongside(functools.partial(_worked_as_one, add), _bundles(self._pieces())), 0)
+        return collector.result()
+
     def tally(self, request: Request, tally_of: Tallier = tally_block) -> Tally:
         total: Tally | None = None
 
         def add(block: Block) -> None:
             nonlocal request, total
-            if self._open_levels:
-                columns = request.expansion.level_columns
-                found = zip(columns, block_levels(columns, block), strict=True)
-                wider = request.expansion.with_levels([levels * (k in self._open_levels) for k, levels in found])
-                if wider is not request.expansion:
-                    request = dataclasses.replace(request, expansion=wider, frame=None)
+            if (wider := self._widened(request.expansion, block)) is not request.expansion:
+                request = dataclasses.replace(request, expansion=wider, frame=None)
             part = tally_of(request, block)
             total = part if total is None else total.followed_by(part)
 
@@ -197,15 +212,16 @@ def _bundles(pieces: Generator[Piece, None, None]) -> Generator[list[Piece], Non
     yield from [held] if held else []
 
 
-def _worked_as_one(work: Callable[[Block], Result], pieces: list[Piece]) -> Result:
+def _worked_as_one(work: Callable[[Piece, Block], Result], pieces: list[Piece]) -> Result:
     if len(pieces) == 1:
-        return pieces[0].worked(work)
+        return pieces[0].worked(functools.partial(work, pieces[0]))
     columns = dict(zip(pieces[0].columns, joined([list(piece.columns.values()) for piece in pieces]), strict=True))
+    whole = Piece(pieces[0].roles, columns, pieces[0].table, 0)
     try:
-        return work(Piece(pieces[0].roles, columns, pieces[0].table, 0).block())
+        return work(whole, whole.block())
     except (ValueError, TypeError):
         for piece in pieces:  # to name the fault's own file and row
-            piece.worked(work)
+            piece.worked(functools.partial(work, piece))
         raise
 
 

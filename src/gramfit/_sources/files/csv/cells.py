@@ -206,6 +206,8 @@ class NumberColumn:
         advice = self._reading_advice(cell)
         if cell == self._name:
             advice = " The header is repeated there: pass the files that were joined one by one."
+        elif re.fullmatch(r"\([\d.,]+\)|[\d.,]+-", cell):
+            advice = " Save negative numbers with a minus sign in front."
         elif not advice:
             as_mark = Advice(" If it marks a missing value, pass ", Option("na_values", cell), ".")
             may_be_mark = len(cell) <= 60 and (fault.has_numbers or not is_at_start)

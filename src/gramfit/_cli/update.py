@@ -1,0 +1,107 @@
+"""`gramfit fit --update`: a saved model, and the options that it was fitted with."""
+
+import argparse
+from dataclasses import dataclass
+from typing import Any
+
+from .._api.binding import Inputs
+from .._api.many.groups import GroupFits
+from .._core.basis.expansion import Expansion
+from .._core.many.keyed import KeyedSums
+from .._core.passes.rows import Rows
+from .._core.passes.sums import Sums
+from .._errors import listing, warn
+from .._load import restored
+from .._sources.files.names import folded
+from .._storage import opened
+from .models import KINDS
+
+# Without one of these, new files would be misread in silence. The others describe a file's layout.
+_REMEMBERED = {"weight": str, "drop_missing": bool, "na_values": list, "decimal": str, "thousands": str}
+
+
+def remembered(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _REMEMBERED if (value := getattr(options, name))}
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """It is also the basis for the new rows, which may bring new levels."""
+
+    model: Any
+    kind: str
+    moments: Sums | KeyedSums
+
+    def _bound(self, rows: Rows) -> Expansion:
+        return rows.with_levels(self.moments.expansion)
+
+    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
+        return self.moments.expansion.number_columns, set(self.moments.expansion.level_columns)
+
+
+def _saved(path: str, model: Any) -> Saved:
+    name = type(model).__name__
+    if isinstance(model, GroupFits) and isinstance(model._moments, KeyedSums):
+        return Saved(model, "ridge" if model._table.method.alpha else "ols", model._moments)
+    if name in KINDS:
+        return Saved(model, KINDS[name], model._fitted.sums_for("--update"))
+    if name.endswith("CV"):
+        raise ValueError(
+            f"{path} was cross-validated, and keeps no folds to update. Fit with --alpha {model.alpha_:g}."
+        )
+    raise ValueError(f"--update needs a model that keeps its moments, and the {name} in {path} is not one.")
+
+
+def _own_options(saved: Saved) -> dict[str, Any]:
+    moments, expansion = saved.moments, saved.moments.expansion
+    is_grouped, labels = isinstance(moments, KeyedSums), expansion.column_labels
+    return {
+        "by": list(moments.keys.names or ()) if isinstance(moments, KeyedSums) else [],
+        "categorical": [labels[column] for column in expansion.level_columns],
+        "features": [labels[column] for column in expansion.used_columns],
+        "model": saved.kind,
+        "alpha": saved.model._table.method.alpha if is_grouped else getattr(saved.model, "alpha", None),
+        "degree": max(getattr(term, "degree", 1) for term in expansion.terms),
+    }
+
+
+def _comparable(value: Any) -> Any:
+    return set(map(folded, value)) if isinstance(value, list) else folded(value) if isinstance(value, str) else value
+
+
+def load_for_update(options: argparse.Namespace) -> Saved:
+    """`options` get the model's own. Any that were given as well must agree."""
+    path = options.update
+    with opened(path) as stored:
+        model, notes = restored(stored), stored.notes()
+        noted = {name: notes.newer(name, None, kind) for name, kind in _REMEMBERED.items()}
+    saved = _saved(path, model)
+    moments, own = saved.moments, _own_options(saved)
+    if moments.expansion.input_names is None or (isinstance(moments, KeyedSums) and not own["by"]):
+        raise ValueError(f"{path} was fitted without column names, so its columns cannot be found in a file.")
+    if moments.targets.count > 1:
+        raise ValueError(f"{path} has {moments.targets.count} targets, and the command fits one.")
+    own["target"] = moments.targets.names[0] if moments.targets.names else options.target
+    if own["target"] is None:
+        raise ValueError(f"{path} does not name its target. Name it with --target.")
+    if notes.record:  # the command wrote it, and so knows whether it had weights
+        own["weight"] = noted["weight"]
+    elif options.weight is None and _has_weights(moments):
+        warn(f"{path} was fitted with weights, but the new rows have none. Name them with --weight.", UserWarning)
+    options.features = options.features and options.features + own["categorical"]
+    for name, value in own.items():
+        given = getattr(options, name)
+        if given is not None and _comparable(given) != _comparable(value):
+            shown = (listing(value) if isinstance(value, list) else value) or "none"
+            raise ValueError(
+                f"--{name} differs from that of {path}, which is {shown}. An update keeps the model's own."
+            )
+        setattr(options, name, value)
+    for name, value in noted.items():
+        setattr(options, name, getattr(options, name) or value)
+    return saved
+
+
+def _has_weights(moments: Sums | KeyedSums) -> bool:
+    total = moments if isinstance(moments, Sums) else moments.total()
+    return abs(total.weight - total.count) > 1e-9 * total.count

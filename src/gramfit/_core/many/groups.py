@@ -1,0 +1,142 @@
+"""A fit for each group, from rows or from sums: in float64, and again in double-double where digits were lost."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._kernels.codegen.simd import ROW_STEP
+from ..._kernels.many.batch import DOUBTFUL, SOLVED
+from ..._kernels.many.entries import A, B
+from ..._kernels.many.grouped import fit_some_groups, fit_summed_groups
+from ..._kernels.many.stretch import Reader
+from ..._kernels.rows.tile import GAIN, SHIFT
+from ..._threads import thread_count
+from ..basis.expansion import Expansion
+from ..basis.faults import overflow, raise_on_bad_value
+from ..data.block import Block
+from ..data.keys import Grouping
+from ..data.tasks import each_task
+from ..passes.clean import clean_slots
+from .keyed import LONG_INTEGER, KeyedSums
+from .program import Regression
+from .running import Results, Solver, Step, Stretches
+from .shape import Method, entries_of, hidden_slots
+
+_LANES = 2 * ROW_STEP
+_TASK_ENTRIES = 2**17
+
+Pass = Callable[[Solver, Results, np.ndarray], None]  # fits the groups with these numbers
+
+
+@dataclass(frozen=True, eq=False)
+class LocalModels:
+    """Linear functions, each about its own anchor."""
+
+    expansion: Expansion
+    frame: np.ndarray  # (2, width)
+    anchors: np.ndarray  # (width - 1, models): every slot but the constant, in the frame
+    factors: np.ndarray  # (size, models)
+
+    def predict(self, block: Block, models: np.ndarray) -> np.ndarray:
+        """Each row by the model given for it."""
+        layout, out, start = self.expansion.layout(0), np.empty(block.n_rows), 0
+        for slots, _, _ in clean_slots(block, self.expansion, 0, self.frame[:, :-1]):
+            own = models[start : start + slots.shape[1]]
+            anchors = self.anchors[:, own]
+            slots[1:] -= anchors[:-1]
+            for slot, left, right in layout.products.tolist():
+                slots[slot] = slots[left] * slots[right]
+            out[start : start + len(own)] = np.einsum("jk,jk->k", slots, self.factors[:, own]) + anchors[-1]
+            start += len(own)
+        return out / self.frame[1, -1]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTable:
+    """The last axis of each array has an entry for each group. The first of a table has the intercept first."""
+
+    method: Method
+    models: LocalModels
+    coefficients: np.ndarray
+    errors: np.ndarray
+    r2: np.ndarray
+    counts: np.ndarray
+    ok: np.ndarray
+    explained: np.ndarray  # whether earlier features explain each one
+
+
+def _fitted(
+    expansion: Expansion, frame: np.ndarray, precision: np.ndarray, method: Method, n_groups: int, run: Pass
+) -> GroupTable:
+    shown, size = len(expansion.slots), expansion.layout(0).size
+    least_count = 1 if method.drops else method.least_count(expansion)
+
+    def solved(method: Method, with_all: bool, groups: np.ndarray) -> Results:
+        height = 2 * (shown + size) + 1 if with_all else shown
+        results = Results(np.empty((height, n_groups)), np.zeros(n_groups, np.uint8), np.zeros(n_groups, np.int64))
+        for is_extended in (False, True):
+            program = Regression(expansion, frame, precision, method, is_extended)
+            program.aim(0, with_all)
+            outputs = program.coefficients()
+            if with_all:
+                outputs += [*program.standard_errors(), *program.anchor[1:], *program.solution, program.r2()]
+            run(Solver(program, outputs, least_count), results, groups)
+            groups = groups[results.status[groups] == DOUBTFUL]
+            if not len(groups):
+                break
+        return results
+
+    results = solved(method, True, np.arange(n_groups))
+    coefficients, errors, anchors, factors, (r2,) = np.split(results.table, np.cumsum([shown, shown, size, size]))
+    ok = results.status == SOLVED
+    explained = np.isnan(coefficients) & ok if method.drops else np.zeros(coefficients.shape, bool)
+    if len(singular := np.flatnonzero(~ok & (results.counts >= least_count))) and not method.drops:
+        dropping = solved(dataclasses.replace(method, drops=True), False, singular)
+        explained[:, singular] = np.isnan(dropping.table[:, singular]) & (dropping.status[singular] == SOLVED)
+    models = LocalModels(expansion, frame, anchors, factors)
+    return GroupTable(method, models, coefficients, errors, np.minimum(r2, 1.0), results.counts, ok, explained)
+
+
+def fit_rows(
+    block: Block, grouping: Grouping, expansion: Expansion, method: Method, n_threads: int | None
+) -> GroupTable:
+    stretches, bounds = Stretches(block, grouping.order, expansion, method), grouping.bounds
+    width = stretches.layout.width
+    entries = entries_of(width - 1, width)
+
+    def run(solver: Solver, results: Results, groups: np.ndarray) -> None:
+        def prepare() -> tuple[Step, Reader]:
+            reader, batch = stretches.new_reader(entries, solver.is_extended), solver.new_batch(results, _LANES)
+            arrays = np.ones(stretches.chunk), np.zeros(width), np.zeros((2, len(entries)))
+            return lambda at, todo, budget: fit_some_groups(at, todo, budget, reader, batch, *arrays), reader
+
+        stretches.run(np.column_stack([bounds[groups], bounds[1:][groups], groups]), prepare, n_threads)
+        if stretches.has_skipped:
+            raise_on_bad_value(block, expansion)
+            raise overflow("A feature")
+
+    return _fitted(expansion, stretches.frame, stretches.precision, method, len(bounds) - 1, run)
+
+
+def fit_sums(keyed: KeyedSums, method: Method, n_threads: int | None) -> GroupTable:
+    expansion, entries = keyed.expansion, keyed.entries
+    keyed = keyed if method.is_anchored(expansion) else keyed.about(np.zeros_like(keyed.anchors))
+    anchors, frame = keyed.anchors, np.array([np.zeros_like(keyed.gains), keyed.gains])
+    first = anchors[anchors[:, 0].argmax()] / frame[GAIN]
+    is_long = (keyed.precision == 0) & (np.abs(first) > LONG_INTEGER)  # they must be shifted as they are read
+    if is_long[:-1].any():
+        frame[SHIFT, :-1] = (first * is_long)[:-1]
+        anchors = anchors - frame[SHIFT] * frame[GAIN]
+    kept = np.where(np.isin(entries[:, [A, B]], hidden_slots(expansion)).any(axis=1), 0.0, 1.0)
+
+    def run(solver: Solver, results: Results, groups: np.ndarray) -> None:
+        tasks = np.array_split(groups, min(len(groups), 1 + len(groups) * len(entries) // _TASK_ENTRIES))
+
+        def task(number: int) -> None:
+            fit_summed_groups(tasks[number], entries, kept, anchors, keyed.sums, solver.new_batch(results, _LANES))
+
+        each_task(task, len(tasks), thread_count(n_threads))
+
+    return _fitted(expansion, frame, keyed.precision, method, len(anchors), run)

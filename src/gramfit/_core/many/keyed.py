@@ -1,0 +1,236 @@
+"""`KeyedSums`: the value behind `GroupMoments`. Each key's Gram is double-double, about one of its own rows."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._errors import listing
+from ..._kernels.many.entries import A, B
+from ..._kernels.many.keyed import STRIP, add_keyed_rows, add_keyed_sums
+from ..._kernels.rows.tile import GAIN, SHIFT, read_tile
+from ..._machine import memory_bytes
+from ..basis.expansion import Expansion
+from ..basis.faults import overflow, raise_on_bad_value, raise_on_only_nulls
+from ..basis.layout import Layout
+from ..data.block import Block
+from ..data.keysets import KeyColumn, Keys
+from ..data.pair import Pair
+from ..passes.schedule import aligned_zeros, new_tile, tile_height
+from ..passes.sums import EXTENDED_ERROR, Sums, Targets, common_frame
+from .running import numbers
+from .shape import MOST_FEATURES, entries_of, frame_of, new_mover
+
+LONG_INTEGER = 2.0**52
+_WIDEST_VECTOR = 8
+_TILE_CELLS = 2**16
+
+
+def zero_sums(n_keys: int, width: int) -> np.ndarray:
+    """With whole vectors on any CPU."""
+    length = -(-(width * (width + 1) // 2 + 1) // _WIDEST_VECTOR) * _WIDEST_VECTOR
+    if (size := 16 * n_keys * length) > memory_bytes() / 2:
+        raise ValueError(
+            f"{n_keys:,} keys with {width - 1} columns each need {size / 2**30:,.0f} GB, and the limit is half of this "
+            "machine's memory. Use fewer features, or take the keys in several parts."
+        )
+    return aligned_zeros(2 * n_keys * length).reshape(n_keys, 2, length)
+
+
+@dataclass(frozen=True, eq=False)
+class KeyedSums:
+    """Never changed once made. The arrays of `_kernels/many/keyed.py` are in the units that `gains` give."""
+
+    expansion: Expansion
+    targets: Targets
+    keys: Keys
+    gains: np.ndarray
+    precision: np.ndarray
+    anchors: np.ndarray
+    sums: np.ndarray
+    log_weights: np.ndarray  # for each key, as `Sums` has them
+    decayed_counts: np.ndarray | None = None
+
+    @staticmethod
+    def empty(expansion: Expansion, targets: Targets, keys: Keys) -> "KeyedSums":
+        expansion.require_at_most(MOST_FEATURES, "for many fits at once")
+        width, count = expansion.layout(targets.count).width, len(keys)
+        arrays = np.ones(width), np.zeros(width), np.zeros((count, width)), zero_sums(count, width), np.zeros(count)
+        return KeyedSums(expansion, targets, keys, *arrays)
+
+    @property
+    def layout(self) -> Layout:
+        return self.expansion.layout(self.targets.count)
+
+    @property
+    def entries(self) -> np.ndarray:
+        return entries_of(self.layout.width - 1, self.layout.width)
+
+    @cached_property
+    def n_samples(self) -> np.ndarray:
+        return self.sums[:, 0, len(self.entries) - 1].astype(np.int64)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.n_samples if self.decayed_counts is None else self.decayed_counts
+
+    def _add_to(self, anchors: np.ndarray, sums: np.ndarray, places: np.ndarray, factor: float = 1.0) -> None:
+        add_keyed_sums(new_mover(self.layout, self.entries), self.anchors, self.sums, factor, places, anchors, sums)
+
+    def about(self, anchors: np.ndarray, factor: float = 1.0) -> "KeyedSums":
+        """The sums, times `factor`, about other anchors."""
+        anchors[:, 0], sums = self.anchors[:, 0], zero_sums(*anchors.shape)
+        self._add_to(anchors, sums, np.arange(len(anchors)), factor)
+        return dataclasses.replace(self, anchors=anchors, sums=sums)
+
+    def taken(self, rows: np.ndarray) -> "KeyedSums":
+        sums = zero_sums(len(rows), self.layout.width)
+        self.sums.take(rows, axis=0, out=sums, mode="clip")
+        decayed = None if self.decayed_counts is None else self.decayed_counts[rows]
+        arrays = self.anchors[rows], sums, self.log_weights[rows], decayed
+        return KeyedSums(self.expansion, self.targets, self.keys.taken(rows), self.gains, self.precision, *arrays)
+
+    def widened(self, expansion: Expansion) -> "KeyedSums":
+        """With more levels. No anchor moves an indicator, so the new sums are 0."""
+        if expansion is self.expansion:
+            return self
+        expansion.require_at_most(MOST_FEATURES, "for many fits at once")
+        layout, count = expansion.layout(self.targets.count), len(self.anchors)
+        slots = np.r_[self.expansion.places_in(expansion), layout.size : layout.width]
+        gains, precision, anchors = np.ones(layout.width), np.zeros(layout.width), np.zeros((count, layout.width))
+        gains[slots], precision[slots], anchors[:, slots] = self.gains, self.precision, self.anchors
+        old, new = self.entries, entries_of(layout.width - 1, layout.width)
+        index, sums = np.zeros((layout.width, layout.width), np.intp), zero_sums(count, layout.width)
+        index[new[:-1, A], new[:-1, B]] = index[new[:-1, B], new[:-1, A]] = np.arange(len(new) - 1)
+        sums[:, :, np.r_[index[slots[old[:-1, A]], slots[old[:-1, B]]], len(new) - 1]] = self.sums[:, :, : len(old)]
+        return dataclasses.replace(
+            self, expansion=expansion, gains=gains, precision=precision, anchors=anchors, sums=sums
+        )
+
+    def _with_gains(self, gains: np.ndarray) -> "KeyedSums":
+        if np.array_equal(gains, self.gains):
+            return self
+        ratios, factors = gains / self.gains, np.zeros(self.sums.shape[2])
+        anchors = self.anchors * ratios
+        for slot, left, right in self.layout.products.tolist():
+            ratios[slot] = ratios[left] * ratios[right]
+        factors[: len(self.entries)] = ratios[self.entries[:, A]] * ratios[self.entries[:, B]]
+        return dataclasses.replace(self, gains=gains, anchors=anchors, sums=self.sums * factors)
+
+    def merged(self, other: "KeyedSums") -> "KeyedSums":
+        """The sums of both sets of rows, over the keys and the levels of both."""
+        if other.keys.width != self.keys.width or len({self.keys.names, other.keys.names} - {None}) > 1:
+            mine, theirs = (listing(each.names or [f"{each.width} column(s)"]) for each in (self.keys, other.keys))
+            raise ValueError(f"These moments cannot be merged: their keys differ: {mine} against {theirs}.")
+        blank = Sums.empty(self.expansion, self.targets).merged(Sums.empty(other.expansion, other.targets))  # it checks
+        theirs_matched = other.expansion.matched_to(self.expansion)
+        a = self.widened(blank.expansion)
+        b = dataclasses.replace(other, expansion=theirs_matched).widened(theirs_matched.with_levels_of(blank.expansion))
+        gains = np.min([each.gains for each in (a, b) if each.anchors[:, 0].any()] or [a.gains], axis=0)
+        keys, *places = a.keys.union(b.keys)
+        total = KeyedSums.empty(a.expansion, a.targets if a.targets.names else b.targets, keys)
+        counts = np.zeros(len(keys))
+        for part, own in zip((a, b), places, strict=True):
+            part._with_gains(gains)._add_to(total.anchors, total.sums, own)
+            total.log_weights[own] += part.log_weights
+            counts[own] += part.counts
+        decayed = None if a.decayed_counts is b.decayed_counts is None else counts
+        return dataclasses.replace(
+            total, gains=gains, precision=np.maximum(a.precision, b.precision), decayed_counts=decayed
+        )
+
+    def decayed(self, factor: float) -> "KeyedSums":
+        """Keys of which nothing is left go. An anchor that the rows have drifted far from moves to their mean."""
+        width, entries, weights = self.layout.width, self.entries[:-1], self.sums[:, 0, :1]
+        with np.errstate(invalid="ignore"):
+            means = self.sums[:, 0, :width] / weights
+            squares = self.sums[:, 0, np.flatnonzero(entries[:, A] == entries[:, B])] / weights
+        moved = self.about(
+            np.where(self.layout.framed & (means**2 > 0.99 * squares), self.anchors + means, self.anchors), factor
+        )
+        moved = dataclasses.replace(moved, log_weights=self.log_weights * factor, decayed_counts=self.counts * factor)
+        is_left = moved.sums[:, 0, 0] > 1e-250  # below that, low parts would underflow
+        return moved if is_left.all() else moved.taken(np.flatnonzero(is_left))
+
+    def total(self) -> Sums:
+        """Of all the keys together."""
+        if not self.n_samples.any():
+            return Sums.empty(self.expansion, self.targets)
+        layout, entries = self.layout, self.entries[:-1]
+        anchor, sums = self.anchors[[self.sums[:, 0, 0].argmax()]], zero_sums(1, layout.width)
+        self._add_to(anchor, sums, np.zeros(len(self.anchors), np.int64))
+        gram = Pair.zeros(layout.width, layout.width)
+        gram[entries[:, A], entries[:, B]] = gram[entries[:, B], entries[:, A]] = Pair(sums[0, :, : len(entries)])
+        frame, count = np.array([anchor[0] / self.gains * layout.framed, self.gains]), int(self.n_samples.sum())
+        rounding = np.sqrt(EXTENDED_ERROR * math.sqrt(count) * gram.rounded.diagonal())  # rows were added one by one
+        decayed = None if self.decayed_counts is None else float(self.decayed_counts.sum())
+        rest = count, float(self.log_weights.sum()), True, rounding, self.precision, None, decayed
+        total = Sums(self.expansion, self.targets, frame, gram, *rest)
+        return total.in_frame(common_frame([total]))
+
+
+class Collector:
+    """Sums blocks as they come. Keys are numbered as they appear, in arrays that have room for more."""
+
+    def __init__(self, expansion: Expansion, targets: Targets, keys: Keys) -> None:
+        self._state = KeyedSums.empty(expansion, targets, keys)
+        self._has_gains = False
+
+    def add(self, expansion: Expansion, block: Block, columns: Sequence[KeyColumn]) -> None:
+        """The expansion may have more levels than before."""
+        state = self._state.widened(expansion)
+        if not block.n_rows:
+            return
+        keys, codes = state.keys.extended(columns, block.first_row)
+        state = _with_room(dataclasses.replace(state, keys=keys))
+        raise_on_only_nulls(block, expansion)
+        layout, weights = state.layout, None if block.weights is None else block.weights.column(0)
+        frame, precision = frame_of(layout, block), layout.precision(block)
+        frame[SHIFT, (precision > 0) | (np.abs(frame[SHIFT]) <= LONG_INTEGER)] = frame[SHIFT, layout.size :] = 0.0
+        if not self._has_gains:
+            state, self._has_gains = (
+                dataclasses.replace(state, gains=frame[GAIN]),
+                weights is None or bool(weights.any()),
+            )
+        frame[GAIN] = state.gains
+        if not _add_rows(state, block, frame, codes):
+            raise_on_bad_value(block, expansion)
+            raise overflow("A feature")
+        if weights is not None:
+            logs = np.log(weights, out=np.zeros(len(weights)), where=weights > 0, dtype=np.float64)
+            state.log_weights[:] += np.bincount(codes, logs, len(state.log_weights))
+        self._state = dataclasses.replace(state, precision=np.maximum(state.precision, precision))
+
+    def result(self) -> KeyedSums:
+        return self._state.taken(self._state.keys.order())
+
+
+def _with_room(state: KeyedSums) -> KeyedSums:
+    count, width = state.anchors.shape
+    if len(state.keys) <= count:
+        return state
+    room = max(len(state.keys), count * 3 // 2)
+    anchors, sums, logs = np.zeros((room, width)), zero_sums(room, width), np.zeros(room)
+    anchors[:count], sums[:count], logs[:count] = state.anchors, state.sums, state.log_weights
+    return dataclasses.replace(state, anchors=anchors, sums=sums, log_weights=logs)
+
+
+def _add_rows(state: KeyedSums, block: Block, frame: np.ndarray, codes: np.ndarray) -> bool:
+    layout, done = state.layout, 0
+    entries = np.full((state.sums.shape[2], state.entries.shape[1]), 2 * layout.width + 1)  # a local row of zeros
+    entries[: len(state.entries)] = state.entries
+    height = tile_height(block.n_rows, _TILE_CELLS // layout.n_slots)
+    tile, local = new_tile(layout.n_slots, height), numbers(2 * layout.width + 2, STRIP, True)
+    codes = np.concatenate([codes, np.zeros(2 * STRIP, np.int64)])
+    rest = frame[SHIFT] * frame[GAIN], layout.framed, layout.products, entries, local, state.anchors, state.sums
+    for plan, piece in layout.plans(block, frame):
+        for start in range(0, piece.n_rows, height):
+            count = min(height, piece.n_rows - start)
+            read_tile(plan, start, count, tile)
+            if not add_keyed_rows(tile, plan.weight_slot, count, codes[done:], *rest):
+                return False
+            done += count
+    return True

@@ -1,0 +1,122 @@
+"""Drive the kernels that fit many small regressions: their rows, their batches and their threads."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._kernels.codegen.simd import ROW_STEP
+from ..._kernels.many.batch import SCALE, Batch
+from ..._kernels.many.grouped import LAST_UNIT, UNIT
+from ..._kernels.many.stretch import SKIPPED, Reader
+from ..._kernels.rows.tile import SHIFT, Plan
+from ..._threads import thread_count
+from ..basis.expansion import Expansion
+from ..basis.layout import layout_of
+from ..basis.terms import Monomials
+from ..data.block import Block, Columns
+from ..data.tasks import share_steps
+from ..passes.schedule import new_tile
+from ..passes.streaming import slot_blocks
+from .program import MOST_DOUBT, Regression
+from .shape import MOST_FEATURES, Method, frame_of, hidden_slots
+
+_TASK_WORK = 2e6  # rows times the sums of each: a few milliseconds
+
+Step = Callable[[np.ndarray, np.ndarray, int], None]  # a kernel, given its cursor, units and budget
+
+
+def numbers(n_rows: int, length: int, is_extended: bool) -> np.ndarray:
+    return new_tile(2 * n_rows, length).reshape(2, n_rows, -1) if is_extended else new_tile(n_rows, length)
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A column for each regression."""
+
+    table: np.ndarray
+    status: np.ndarray
+    counts: np.ndarray  # empty if they are not wanted
+
+
+class Solver:
+    """A program, and the rows of its work that make a table's."""
+
+    def __init__(self, program: Regression, outputs: list[int], least_count: int) -> None:
+        self._program, self._least_count, self.is_extended = program, float(least_count), program.is_extended
+        self._instructions, self._outputs = np.array(program.instructions, np.int64), np.array(outputs, np.int64)
+
+    def new_batch(self, results: Results, lanes: int) -> Batch:
+        program = self._program
+        work = numbers(program.n_rows, lanes, self.is_extended)
+        high = work[0] if self.is_extended else work
+        high[list(program.constants.values())] = np.array(list(program.constants))[:, None]
+        high[SCALE] = 1.0
+        places, limits = np.empty(lanes, np.int64), (self._least_count, MOST_DOUBT[self.is_extended])
+        return Batch(
+            self._instructions, work, places, self._outputs, results.table, results.status, results.counts, *limits
+        )
+
+
+class Stretches:
+    """A block's rows, to be read in `order`. `has_skipped` says afterwards whether any had a bad value."""
+
+    def __init__(self, block: Block, order: np.ndarray | None, expansion: Expansion, method: Method) -> None:
+        assert block.targets is not None
+        expansion.require_at_most(MOST_FEATURES, "for many fits at once")
+        self.layout = layout = expansion.layout(block.targets.n_columns)
+        self.n_rows, self.precision, self._is_anchored = (
+            block.n_rows,
+            layout.precision(block),
+            method.is_anchored(expansion),
+        )
+        self.chunk = 256 if layout.size < 12 else 64
+        self.has_skipped = False
+
+        # Only integers are shifted, since that is exact and 64-bit ones do not fit in float64.
+        self.frame = frame_of(layout, block)
+        self.frame[SHIFT, (self.precision > 0) | (not self._is_anchored)] = self.frame[SHIFT, layout.size :] = 0.0
+        self._block, self._plan = self._planned(dataclasses.replace(block, order=order), hidden_slots(expansion))
+
+    def _planned(self, block: Block, hidden: np.ndarray) -> tuple[Block, Plan]:
+        """One plan for all the rows, and the block whose memory it points to."""
+        layout, frame, size = self.layout, self.frame, self.layout.size
+        if layout.derived:  # Python derives columns a piece at a time, so they are collected first
+            values, start = np.empty((layout.width + 1, block.n_rows)), 0
+            for slots, weights in slot_blocks(layout, block, frame):
+                values[:-1, start : start + slots.shape[1]] = slots
+                values[-1, start : start + slots.shape[1]] = 1.0 if weights is None else weights
+                start += slots.shape[1]
+            values[size] += 0 * values[hidden].sum(axis=0)  # a null may show only in the level that is dropped
+            values[layout.products[:, 0]] = values[hidden] = 0.0
+            block = Block(Columns(values[1:size].T), Columns(values[size:-1].T), Columns([values[-1]]))
+            layout = layout_of((Monomials(tuple(range(size - 1))),), layout.width - size)
+            frame = layout.raw_frame
+        plan, _ = next(layout.plans(block, frame))
+        self._n_slots = layout.n_slots
+        return block, plan._replace(products=plan.products[:0])
+
+    def new_reader(self, entries: np.ndarray, is_extended: bool) -> Reader:
+        layout, tile, held = self.layout, new_tile(self._n_slots, self.chunk + ROW_STEP), np.zeros(3, np.int64)
+        local = numbers(2 * layout.width + 2, self.chunk, is_extended)
+        sizes = self.n_rows, layout.size - 1
+        return Reader(self._plan, layout.products, entries, *sizes, self._is_anchored, tile, held, local)
+
+    def run(self, units: np.ndarray, prepare: Callable[[], tuple[Step, Reader]], n_threads: int | None) -> None:
+        """Share the units among threads. Each prepares its own arrays, and returns to Python every few milliseconds."""
+        width = self.layout.width
+        budget = max(self.chunk, int(_TASK_WORK / width / (self.layout.size + 1)))
+        ends = np.cumsum(units[:, 1] - units[:, 0] + width)
+        tasks = np.unique(np.r_[0, np.searchsorted(ends, np.arange(budget, ends[-1], budget)), len(units)]).tolist()
+
+        def work(numbers: Iterator[int]) -> Iterator[None]:
+            step, reader = prepare()
+            for task in numbers:
+                cursor = np.array([tasks[task], tasks[task + 1], 0], np.int64)
+                while cursor[UNIT] < cursor[LAST_UNIT]:
+                    yield step(cursor, units, 2 * budget)
+            if reader.held[SKIPPED]:
+                self.has_skipped = True
+
+        share_steps(work, len(tasks) - 1, thread_count(n_threads))

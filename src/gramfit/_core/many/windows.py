@@ -1,0 +1,233 @@
+"""A fit for the window that ends at each row. Targets that lack the same rows share the work on the features."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._kernels.codegen.trace import LANES
+from ..._kernels.many.batch import COUNT, DOUBTFUL, FADED, ONE, SCALE, SOLVED
+from ..._kernels.many.stretch import Reader
+from ..._kernels.many.timeline import MOST_HALVINGS, Timeline, find_starts
+from ..._kernels.many.windows import CHECKPOINTS, Slider, fit_some_windows
+from ..._threads import thread_count
+from ..basis.expansion import Expansion
+from ..basis.faults import raise_on_bad_value
+from ..data.block import Block, Columns
+from ..data.keys import Grouping
+from ..data.labels import coding_of
+from ..data.missing import missing_among
+from ..data.tasks import each_task
+from .program import Regression
+from .running import Results, Solver, Step, Stretches, numbers
+from .shape import Method, entries_of, new_mover
+
+_BUNDLE = 20  # targets at once: a batch must stay in the second-level cache
+_NONE = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Lengths are in rows, or in the ticks of `times`, which follow the grouping's order."""
+
+    grouping: Grouping
+    length: int | None = None
+    half_life: float | None = None
+    times: np.ndarray | None = None
+    is_length_timed: bool = False
+    is_half_life_timed: bool = False
+    min_periods: int | None = None
+
+    @functools.cached_property
+    def _longest(self) -> int:
+        return int(np.diff(self.grouping.bounds).max())
+
+    @property
+    def wait(self) -> int:
+        """The rows at the start of each series that get no fit."""
+        waits = self.length and self.min_periods is None and not self.is_length_timed
+        return min((self.length or 0) - 1, self._longest) if waits else 0
+
+    @functools.cached_property
+    def _cut(self) -> tuple[int, np.ndarray, np.ndarray]:
+        """The window in rows or each row's start, and the blocks: their start, their stop and their series' start."""
+        bounds = self.grouping.bounds
+        if self.is_length_timed:
+            starts, blocks = np.empty(bounds[-1], np.int64), np.empty((bounds[-1], 3), np.int64)
+            return 0, starts, blocks[: find_starts(bounds, self.times, self.length, starts, blocks)]  # type: ignore[arg-type]
+        length = min(self.length or self._longest, self._longest)
+        counts = -(-np.diff(bounds) // length)
+        series = np.repeat(bounds[:-1], counts)
+        firsts = series + length * (np.arange(len(series)) - np.repeat(counts.cumsum() - counts, counts))
+        return length, _NONE, np.column_stack([firsts, np.append(firsts[1:], bounds[-1]), series])
+
+    @property
+    def blocks(self) -> np.ndarray:
+        return self._cut[2]
+
+    def timeline(self, chunk: int) -> Timeline:
+        clock = self.times if self.is_half_life_timed and self.times is not None else _NONE
+        return Timeline(*self._cut[:2], min(1 / self.half_life, 1100.0) if self.half_life else 0.0, clock, chunk)
+
+    def most_checkpoints(self, line: Timeline) -> int:
+        """A chunk ends when it is full, or when its windows' starts or its weights are far apart."""
+        first, stop, _ = self.blocks[self.blocks[:, 0] > self.blocks[:, 2]].T
+        ticks = line.clock[stop - 1] - line.clock[first] if len(line.clock) else stop - first
+        rows = stop - first + (first - line.starts[first] if len(line.starts) else 0)
+        return int(np.minimum(stop - first, rows / line.chunk + ticks * line.rate / MOST_HALVINGS + 2).max(initial=0))
+
+
+@dataclass(frozen=True, eq=False)
+class WindowTable:
+    """Each array has an entry for each target first, and for each row last."""
+
+    coefficients: np.ndarray  # with the intercept first
+    forecasts: np.ndarray
+    ok: np.ndarray
+    statistics: tuple[np.ndarray, ...]  # standard errors, R², the residuals' deviation and the counts, if asked for
+
+
+def _refuse_all_but_nan(block: Block, expansion: Expansion) -> None:
+    """NaN or a null level marks a missing value. Infinity and negative weights are mistakes."""
+    assert block.targets is not None
+    weights = [] if block.weights is None else [block.weights.column(0)]
+    inputs = [block.inputs.column(position) for term in expansion.terms for position in term.columns]
+    is_missing = np.zeros(block.n_rows, bool)
+    for column in [*inputs, block.targets.column(0), *weights]:  # the other targets lack the same rows
+        if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+            is_missing |= np.isnan(column)
+    for position in expansion.level_columns:
+        codes, values = coding_of(block.inputs.column(position))
+        is_missing |= np.append(missing_among(np.fromiter(values, object, len(values))), True)[codes]
+    raise_on_bad_value(dataclasses.replace(block, order=np.flatnonzero(~is_missing)), expansion)
+
+
+class _Fitter:
+    def __init__(self, block: Block, expansion: Expansion, method: Method, windows: Windows, statistics: bool) -> None:
+        assert block.targets is not None
+        self._block, self._targets, self._expansion = block, block.targets, expansion
+        self._method, self._windows, self._statistics = method, windows, statistics
+        self._least_count = max(
+            1 if method.drops and windows.min_periods else method.least_count(expansion), windows.min_periods or 0
+        )
+        self._solvers: dict[tuple[bytes, bool], Solver] = {}
+        self.height = (2 * len(expansion.slots) + 3) if statistics else len(expansion.slots) + 1
+
+    def _solver(self, stretches: Stretches, is_extended: bool) -> Solver:
+        key = stretches.frame.tobytes(), is_extended
+        if key not in self._solvers:
+            observations = (FADED, SCALE) if self._windows.half_life else (COUNT, ONE)
+            program = Regression(
+                self._expansion, stretches.frame, stretches.precision, self._method, is_extended, observations
+            )
+            outputs = []
+            for target in range(stretches.layout.width - stretches.layout.size):
+                program.aim(target, self._statistics)
+                outputs += [program.forecast(), *program.coefficients()]
+                if self._statistics:
+                    outputs += [*program.standard_errors(), program.r2(), program.residual_std()]
+            self._solvers[key] = Solver(program, outputs, self._least_count)
+        return self._solvers[key]
+
+    def _block_of(self, targets: Sequence[int]) -> Block:
+        data, count = self._targets.data, self._targets.n_columns
+        if len(targets) == count:
+            return self._block
+        is_run = isinstance(data, np.ndarray) and isinstance(targets, range)
+        columns = Columns(data[:, targets[0] : targets[-1] + 1] if is_run else list(map(self._targets.column, targets)))  # type: ignore[call-overload]
+        return dataclasses.replace(self._block, targets=columns)
+
+    def _slide(self, stretches: Stretches, solver: Solver, results: Results, units: np.ndarray, n_threads: int) -> None:
+        layout, windows, chunk, is_extended = stretches.layout, self._windows, stretches.chunk, solver.is_extended
+        entries = entries_of(layout.size, layout.width, self._statistics, self._statistics and bool(windows.half_life))
+        line = windows.timeline(chunk)
+        n_checkpoints = windows.most_checkpoints(line)
+
+        def prepare() -> tuple[Step, Reader]:
+            old, new = (stretches.new_reader(entries, is_extended) for _ in range(2))
+            sums, marks = np.zeros((CHECKPOINTS + n_checkpoints, 2, len(entries))), np.zeros(n_checkpoints, np.int64)
+            state = np.zeros((3, layout.width)), np.zeros(2, np.int64)
+            scratch = np.ones(chunk + LANES), np.zeros(chunk + LANES, np.int64), numbers(1, chunk, is_extended)
+            slider = Slider(line, windows.wait, new_mover(layout, entries), sums, marks, *state, *scratch)
+            batch = solver.new_batch(results, chunk)
+            return lambda at, todo, budget: fit_some_windows(at, todo, budget, old, new, batch, slider), new
+
+        stretches.run(units, prepare, n_threads)
+
+    def _together(self, targets: Sequence[int], table: np.ndarray, n_threads: int) -> tuple[Results, bool]:
+        """Also whether any row was left out."""
+        stretches = Stretches(self._block_of(targets), self._windows.grouping.order, self._expansion, self._method)
+        n_rows, units = stretches.n_rows, self._windows.blocks
+        counts = np.zeros(n_rows * self._statistics, np.int64)
+        results = Results(table.reshape(-1, n_rows), np.zeros(n_rows, np.uint8), counts)
+        for is_extended in (False, True):
+            self._slide(stretches, self._solver(stretches, is_extended), results, units, n_threads)
+            doubtful = np.flatnonzero(results.status == DOUBTFUL)
+            if not len(doubtful):
+                break
+            units = units[np.searchsorted(doubtful, units[:, 0]) < np.searchsorted(doubtful, units[:, 1])]
+        return results, stretches.has_skipped
+
+    def _by_gaps(self, targets: range) -> list[list[int]]:
+        kinds: dict[bytes, list[int]] = {}
+        for target in targets:
+            kinds.setdefault(np.packbits(np.isnan(self._targets.column(target))).tobytes(), []).append(target)
+        return list(kinds.values())
+
+    def fit(self, targets: range, table: np.ndarray, ok: np.ndarray, counts: np.ndarray, n_threads: int) -> None:
+        """Fill these targets' parts of the arrays."""
+        own = slice(targets.start, targets.stop)
+        results, has_skipped = self._together(targets, table[own], n_threads)
+        ok[own], counts[own] = results.status == SOLVED, results.counts
+        kinds = self._by_gaps(targets) if has_skipped else []
+        for kind in kinds:
+            try:
+                _refuse_all_but_nan(self._block_of(kind), self._expansion)
+            except ValueError:
+                self._refuse_in_place(kind)
+                raise
+            if len(kinds) > 1:
+                part = np.empty((len(kind), *table.shape[1:]))
+                results, _ = self._together(kind, part, n_threads)
+                table[kind], ok[kind], counts[kind] = part, results.status == SOLVED, results.counts
+
+    def _refuse_in_place(self, kind: list[int]) -> None:
+        """The same error, with the target's own number or name."""
+        for target in kind:
+            for row in (
+                np.flatnonzero(np.isinf(self._targets.column(target)))[:1] if self._targets.n_columns > 1 else ()
+            ):
+                column = repr(self._targets.names[target]) if self._targets.names else target
+                raise ValueError(f"y contains infinity at row {row}, column {column}.") from None
+
+
+def fit_windows(
+    block: Block, expansion: Expansion, method: Method, windows: Windows, statistics: bool, n_threads: int | None
+) -> WindowTable:
+    assert block.targets is not None
+    fitter, count, grouping = (
+        _Fitter(block, expansion, method, windows, statistics),
+        block.targets.n_columns,
+        windows.grouping,
+    )
+    table, ok = np.empty((count, fitter.height, block.n_rows)), np.empty((count, block.n_rows), bool)
+    counts = np.empty((count, block.n_rows * statistics), np.int64)
+    bundles = [range(first, min(first + _BUNDLE, count)) for first in range(0, count, _BUNDLE)]
+    workers = thread_count(n_threads)
+
+    def task(number: int) -> None:
+        fitter.fit(bundles[number], table, ok, counts, max(1, workers // len(bundles)))
+        for forecasts in table[bundles[number].start : bundles[number].stop, 0]:
+            forecasts[1:] = forecasts[:-1]
+            forecasts[grouping.bounds[:-1]] = np.nan
+
+    each_task(task, len(bundles), workers)
+    table, shown = grouping.unsorted(table), len(expansion.slots)
+    extras = (
+        (table[:, 1 + shown : -2], np.minimum(table[:, -2], 1.0), table[:, -1], grouping.unsorted(counts))
+        if statistics
+        else ()
+    )
+    return WindowTable(table[:, 1 : 1 + shown], table[:, 0], grouping.unsorted(ok), extras)

@@ -1,0 +1,126 @@
+"""Keys of one column or several, from any source, and the pass that sums each key's rows."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.basis.expansion import Expansion
+from .._core.data.keys import Grouping, group_rows
+from .._core.data.keysets import Keys, objects_of
+from .._core.many.keyed import Collector, KeyedSums
+from .._core.passes.rows import Rows
+from . import training_rows
+from .frames import is_frame
+from .naming import column_of, labels_of
+from .pairing import key_array, shared_index
+
+
+def _is_lazy(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def key_names(X: Any, groups: Any) -> list[str]:
+    """The columns of X that `groups` names, if it does. A list of words may be each row's key instead."""
+    if isinstance(groups, str):
+        return [groups]
+    labels = labels_of(X) if isinstance(groups, list | tuple) else {}
+    if not labels or not 0 < len(groups) <= len(labels) or not all(isinstance(name, str) for name in groups):
+        return []
+    return list(groups) if _is_lazy(X) or len(groups) != len(X) or labels.keys() >= set(groups) else []
+
+
+def key_parts(X: Any, groups: Any) -> tuple[list[Any], tuple[str, ...] | None]:
+    """Each column of the keys as the caller has it, and their names if they all have one."""
+    if names := key_names(X, groups):
+        return [column_of(X, "groups", name) for name in names], tuple(names)
+    if is_frame(groups) or (_is_lazy(groups) and hasattr(type(groups), "columns")):
+        labels = list(groups.column_names if hasattr(type(groups), "column_names") else groups.columns)
+        parts = [groups[label] for label in labels]
+        return parts, tuple(labels) if all(isinstance(label, str) for label in labels) else None
+    is_several = isinstance(groups, list | tuple) and groups and all(hasattr(part, "__array__") for part in groups)
+    parts = (
+        list(groups) if is_several and np.ndim(groups[0]) and (_is_lazy(X) or len(groups) != _length(X)) else [groups]
+    )
+    found = tuple(getattr(part, "name", None) if hasattr(part, "head") else None for part in parts)
+    return parts, found if all(isinstance(name, str) and name for name in found) else None  # type: ignore[return-value]
+
+
+def _length(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def key_columns(parts: Sequence[Any], rows: Rows) -> list[np.ndarray]:
+    columns: list[np.ndarray] = []
+    for part in parts:
+        shared_index(rows.index, groups=part)
+        is_listed = isinstance(part, list | tuple) and len(part) and isinstance(part[0], tuple)
+        keys = objects_of(part) if is_listed else key_array(part)
+        if keys.shape[:1] != (rows.n_rows,) or keys.ndim > 2 or 0 in keys.shape[1:]:
+            raise ValueError(
+                f"groups must have shape ({rows.n_rows},), one key per row, but it has shape {keys.shape}."
+            )
+        if keys.dtype == object and len(keys) and isinstance(keys[0], tuple) and _are_alike(keys):
+            columns += map(objects_of, zip(*keys, strict=True))
+        else:
+            columns += [keys] if keys.ndim == 1 else list(keys.T)
+    return columns
+
+
+def _are_alike(keys: np.ndarray) -> bool:
+    return len({len(key) if isinstance(key, tuple) else 0 for key in keys}) == 1 and len(keys[0]) > 1
+
+
+def grouped(X: Any, groups: Any, rows: Rows, n_threads: int | None) -> tuple[Keys, Grouping]:
+    """The sorted keys, and the rows by them."""
+    parts, names = key_parts(X, groups)
+    columns = key_columns(parts, rows)
+    if len(columns) == 1:
+        grouping = group_rows(columns[0], n_threads)
+        return Keys((grouping.keys,), names), grouping
+    keys, codes = Keys.none(len(columns), names if names and len(names) == len(columns) else None).extended(columns)
+    order = keys.order()
+    return keys.taken(order), group_rows(np.argsort(order)[codes], n_threads)
+
+
+def _partition_rows(is_weighted: bool, X: Any, y: Any, *rest: Any) -> Rows:
+    rows = training_rows(X, y, rest[0] if is_weighted else None)
+    rows.keys = key_columns(rest[is_weighted:], rows)
+    return rows
+
+
+def keyed_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, tuple[str, ...] | None]:
+    """Rows that have their `keys`, and the names of those."""
+    (parts, names), taken = key_parts(X, groups), key_names(X, groups)
+    if not _is_lazy(X):
+        rows = training_rows(X, y, sample_weight, beside=taken)
+        rows.keys = key_columns(parts, rows)
+        return rows, names
+    from .dask import DaskRows
+
+    weights = [] if sample_weight is None else [column_of(X, "sample_weight", sample_weight)]
+    parts = [part if _is_lazy(part) else key_array(part) for part in parts]
+    labels = [
+        "y",
+        *["sample_weight"] * len(weights),
+        *(f"groups{f'[{k}]' * (len(parts) > 1)}" for k in range(len(parts))),
+    ]
+    rows = DaskRows(functools.partial(_partition_rows, bool(weights)), X, y, *weights, *parts, labels=labels)
+    taken += [sample_weight] * isinstance(sample_weight, str)
+    rows.reserved = frozenset(position for position, name in enumerate(rows.names or ()) if name in taken)
+    return rows, names
+
+
+def _summed(expansion: Expansion, names: tuple[str, ...] | None, rows: Rows) -> KeyedSums:
+    width, start = len(rows.keys), 0
+    collector = Collector(expansion, rows.targets, Keys.none(width, names if names and len(names) == width else None))
+    for block in rows.blocks():
+        collector.add(expansion, block, [column[start : start + block.n_rows] for column in rows.keys])
+        start += block.n_rows
+    return collector.result()
+
+
+def sum_by_key(rows: Rows, expansion: Expansion, names: tuple[str, ...] | None) -> KeyedSums:
+    """One pass over `keyed_rows`."""
+    return rows.reduce_parts(functools.partial(_summed, expansion, names), KeyedSums.merged)
