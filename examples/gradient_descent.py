@@ -26,7 +26,9 @@ plot.loss_surface(descent, kind="surface", ax=figure.add_subplot(233, projection
 # A small rate crawls, one near the limit overshoots at every step, and one past it blows up.
 rates = {"too small": 0.001, "right": 0.05, "too large": 0.095, "diverging": 0.1}
 runs = {
-    f"{name} ({rate})": gf.GradientDescentRegressor(rate, max_iter=60, tol=0, scale=None, on_divergence="warn").fit(x, y)
+    f"{name} ({rate})": gf.GradientDescentRegressor(rate, max_iter=60, tol=0, scale=None, on_divergence="warn").fit(
+        x, y
+    )
     for name, rate in rates.items()
 }
 plot.loss(runs, ax=figure.add_subplot(234)).set_title("Four learning rates")

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from sklearn import linear_model
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -267,3 +268,30 @@ def test_keys_of_several_columns(data, way, call):
         fits.predict(given, groups)[keys == 5], sm.add_constant(X[keys == 5]) @ expected[0], rtol=1e-9
     )
     assert fits.to_frame().iloc[0, :3].tolist() == ["a", 8, 20]
+
+
+@pytest.mark.parametrize("formula", ["x * c", "x:z", "x + x:c", "x:z + z + x", "c:x - 1", "x * z * c", "x + C(c):z"])
+def test_products_with_and_without_their_parts(rng, fit, formula):
+    frame = pd.DataFrame({"x": rng.normal(5, 1, 400), "z": rng.normal(-3, 1, 400), "c": rng.choice([*"bcd"], 400)})
+    frame.loc[300::3, "c"] = "a"
+    y, keys = rng.normal(size=400), np.arange(400) % 2
+    fits = fit(frame, y, keys, basis=gf.Formula(formula))
+    windows = gf.fit_rolling(frame, y, groups=keys, window=150, statistics=True, basis=gf.Formula(formula))
+    for found, k, rows in (fits, 1, slice(1, None, 2)), (windows, 399, slice(101, None, 2)):
+        peer = smf.ols(f"y ~ {formula}", frame.assign(y=y)[rows]).fit()
+        slopes = peer.params.index != "Intercept"
+        np.testing.assert_allclose(np.sort(found.coef[k]), np.sort(peer.params[slopes]), rtol=1e-8)
+        np.testing.assert_allclose(np.sort(found.std_err[k]), np.sort(peer.bse[slopes]), rtol=1e-8)
+        assert found.intercept[k] == pytest.approx(peer.params.get("Intercept", 0), rel=1e-8)
+        if found is fits:
+            np.testing.assert_allclose(fits.predict(frame, keys)[rows], peer.fittedvalues, atol=1e-10)
+
+
+def test_a_spline_and_levels_that_may_be_unseen(rng):
+    frame, y = pd.DataFrame({"x": rng.random(200), "c": rng.choice([*"ab"], 200)}), rng.normal(size=200)
+    basis, keys = (gf.Spline(4, columns="x") + gf.Categorical("c", unknown="nan")).fit(frame), np.arange(200) % 2
+    peer = sm.OLS(y[::2], sm.add_constant(basis.transform(frame))[::2]).fit()
+    for fits in gf.fit_groups(frame, y, keys, basis=basis), gf.accumulate(frame, y, groups=keys, basis=basis).fit():
+        np.testing.assert_allclose([table(fits)[0, 1:], fits.std_err[0]], [peer.params[1:], peer.bse[1:]], rtol=1e-9)
+        found = fits.predict(frame[:2].assign(c=[frame.c[0], "new"]), [0, 0])
+        np.testing.assert_allclose(found, [peer.fittedvalues[0], np.nan])

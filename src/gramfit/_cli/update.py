@@ -36,7 +36,7 @@ class Saved:
         return rows.with_levels(self.moments.expansion)
 
     def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
-        return self.moments.expansion.number_columns, set(self.moments.expansion.level_columns)
+        return self.moments.expansion.number_columns, self.moments.expansion.label_columns
 
 
 def _saved(path: str, model: Any) -> Saved:

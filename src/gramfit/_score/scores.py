@@ -82,7 +82,7 @@ def _refuse(piece: Piece, gaps: _Gaps) -> None:
 def _unseen(scorer: Scorer, piece: Piece) -> tuple[_Gaps, np.ndarray]:
     """Also the rows' places."""
     inputs, gaps = piece.block().inputs, _Gaps()
-    for term in scorer.expansion.indicators:
+    for term in (term for term in scorer.expansion.indicators if term.unknown == "error"):
         for position, mask, _ in term.faults(inputs, True):
             gaps[_LEVEL, (piece.roles.inputs[position],)] = mask
     places = np.zeros((0, piece.n_rows), np.int64) if scorer.locate is None else scorer.locate(piece.keys())

@@ -11,9 +11,9 @@ from .._core.data.fields import Fields
 from .._core.data.keysets import Keys, as_instants, objects_of
 from .._core.many.groups import GroupTable, LocalModels
 from .._core.many.keyed import KeyedSums
-from .._core.many.shape import MOST_FEATURES, Method
+from .._core.many.shape import Method
 from .._core.passes.sums import Targets
-from .values import Record
+from .values import Record, slot_count
 
 _TIME_UNITS = "Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns"
 _TIMES = [f"{kind}64[{unit}]" for kind in ("datetime", "timedelta") for unit in _TIME_UNITS]
@@ -84,9 +84,8 @@ def keyed_record(keyed: KeyedSums) -> Record:
 
 
 def read_keyed(fields: Fields, expansion: Expansion, targets: Targets, keys: Keys) -> KeyedSums:
-    count, width = len(keys), 1 + sum(term.size for term in expansion.terms) + targets.count
+    count, width = len(keys), slot_count(expansion) + targets.count
     gram, n_samples = fields.array("gram", count, 2, width * (width + 1) // 2), _integers(fields, "n_samples", count)
-    fields.require("gram", width - targets.count <= MOST_FEATURES + 1, f"of at most {MOST_FEATURES} features")
     gains, precision = fields.array("gain", width), fields.array("input_precision", width)
     keyed = KeyedSums.empty(expansion, targets, keys)
     keyed.sums[:, :, : gram.shape[2]], keyed.sums[:, 0, gram.shape[2]] = gram, n_samples
@@ -116,7 +115,7 @@ def table_record(table: GroupTable) -> Record:
 
 
 def read_table(fields: Fields, expansion: Expansion, count: int) -> GroupTable:
-    size, shown = 1 + sum(term.size for term in expansion.terms), 1 + expansion.n_features
+    size, shown = slot_count(expansion), 1 + expansion.n_features
     drops = fields.choice("singular", ("nan", "drop")) == "drop"
     method = Method(fields.get("fit_intercept", bool), fields.number("alpha"), drops)
     frame = np.array([fields.array("shift", size + 1), fields.array("gain", size + 1)])

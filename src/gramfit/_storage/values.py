@@ -42,7 +42,7 @@ def read_expansion(fields: Fields) -> Expansion:
     return Expansion(terms, n_inputs, names, selected, is_named, formula, not fields.newer("no_intercept", False, bool))
 
 
-def _size(expansion: Expansion) -> int:
+def slot_count(expansion: Expansion) -> int:
     """The number of slots before the targets."""
     has_products = len(expansion.leaves) > len(expansion.terms)
     return expansion.layout(0).size if has_products else 1 + sum(term.size for term in expansion.terms)
@@ -80,7 +80,7 @@ def sums_record(sums: Sums) -> Record:
 
 
 def read_sums(fields: Fields, expansion: Expansion, targets: Targets) -> Sums:
-    size = _size(expansion)
+    size = slot_count(expansion)
     width = size + targets.count
     return Sums(
         expansion=expansion,
@@ -102,7 +102,7 @@ def solution_record(solution: Solution) -> Record:
 
 
 def read_solution(fields: Fields, expansion: Expansion, targets: Targets) -> Solution:
-    size = _size(expansion)
+    size = slot_count(expansion)
     return Solution(
         expansion=expansion,
         targets=targets,
@@ -135,7 +135,9 @@ def read_posterior(fields: Fields, expansion: Expansion) -> Posterior:
     count = 1 + expansion.n_features
     if fields.choice("type", ("dense", "low_rank")) == "dense":
         # Factoring a triangle again changes no bit of it, and pads it for this CPU.
-        return DensePosterior.of(fields.array("slot_root", None, _size(expansion)).T, fields.array("root", count, None))
+        return DensePosterior.of(
+            fields.array("slot_root", None, slot_count(expansion)).T, fields.array("root", count, None)
+        )
     free = fields.positions("free", count)
     coupling, directions = fields.array("coupling", None, count), fields.array("directions", None, count)
     return WidePosterior(

@@ -142,7 +142,7 @@ def fit_rolling(
     method = method_of(alpha, fit_intercept, singular, n_threads)
     checks.flag("statistics", statistics)
     rows, block, expansion = read_rows(X, y, sample_weight, basis, [time, *key_names(X, groups)])
-    time = column_of(X, "time", time)
+    method, time = method.suited_to(expansion), column_of(X, "time", time)
     shared_index(rows.index, time=time)
     grouping = Grouping(np.zeros(1), np.array([0, block.n_rows]), None)
     if groups is not None:

@@ -8,13 +8,12 @@ import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.many.batch import DOUBTFUL, SOLVED
-from ..._kernels.many.entries import A, B
 from ..._kernels.many.grouped import fit_some_groups, fit_summed_groups
 from ..._kernels.many.stretch import Reader
 from ..._kernels.rows.tile import GAIN, SHIFT
 from ..._threads import thread_count
 from ..basis.expansion import Expansion
-from ..basis.faults import overflow, raise_on_bad_value
+from ..basis.faults import forgiving, overflow, raise_on_bad_value
 from ..data.block import Block
 from ..data.keys import Grouping
 from ..data.tasks import each_task
@@ -22,7 +21,7 @@ from ..passes.clean import clean_slots
 from .keyed import LONG_INTEGER, KeyedSums
 from .program import Regression
 from .running import Results, Solver, Step, Stretches
-from .shape import Method, entries_of, hidden_slots
+from .shape import Method, entries_of
 
 _LANES = 2 * ROW_STEP
 _TASK_ENTRIES = 2**17
@@ -41,8 +40,9 @@ class LocalModels:
 
     def predict(self, block: Block, models: np.ndarray) -> np.ndarray:
         """Each row by the model given for it."""
-        layout, out, start = self.expansion.layout(0), np.empty(block.n_rows), 0
-        for slots, _, _ in clean_slots(block, self.expansion, 0, self.frame[:, :-1]):
+        expansion, is_unseen = forgiving(self.expansion, block)
+        layout, out, start = expansion.layout(0), np.empty(block.n_rows), 0
+        for slots, _, _ in clean_slots(block, expansion, 0, self.frame[:, :-1]):
             own = models[start : start + slots.shape[1]]
             anchors = self.anchors[:, own]
             slots[1:] -= anchors[:-1]
@@ -50,6 +50,8 @@ class LocalModels:
                 slots[slot] = slots[left] * slots[right]
             out[start : start + len(own)] = np.einsum("jk,jk->k", slots, self.factors[:, own]) + anchors[-1]
             start += len(own)
+        if is_unseen is not None:
+            out[is_unseen] = np.nan
         return out / self.frame[1, -1]
 
 
@@ -102,6 +104,7 @@ def _fitted(
 def fit_rows(
     block: Block, grouping: Grouping, expansion: Expansion, method: Method, n_threads: int | None
 ) -> GroupTable:
+    method = method.suited_to(expansion)
     stretches, bounds = Stretches(block, grouping.order, expansion, method), grouping.bounds
     width = stretches.layout.width
     entries = entries_of(width - 1, width)
@@ -121,7 +124,7 @@ def fit_rows(
 
 
 def fit_sums(keyed: KeyedSums, method: Method, n_threads: int | None) -> GroupTable:
-    expansion, entries = keyed.expansion, keyed.entries
+    expansion, entries, method = keyed.expansion, keyed.entries, method.suited_to(keyed.expansion)
     keyed = keyed if method.is_anchored(expansion) else keyed.about(np.zeros_like(keyed.anchors))
     anchors, frame = keyed.anchors, np.array([np.zeros_like(keyed.gains), keyed.gains])
     first = anchors[anchors[:, 0].argmax()] / frame[GAIN]
@@ -129,13 +132,12 @@ def fit_sums(keyed: KeyedSums, method: Method, n_threads: int | None) -> GroupTa
     if is_long[:-1].any():
         frame[SHIFT, :-1] = (first * is_long)[:-1]
         anchors = anchors - frame[SHIFT] * frame[GAIN]
-    kept = np.where(np.isin(entries[:, [A, B]], hidden_slots(expansion)).any(axis=1), 0.0, 1.0)
 
     def run(solver: Solver, results: Results, groups: np.ndarray) -> None:
         tasks = np.array_split(groups, min(len(groups), 1 + len(groups) * len(entries) // _TASK_ENTRIES))
 
         def task(number: int) -> None:
-            fit_summed_groups(tasks[number], entries, kept, anchors, keyed.sums, solver.new_batch(results, _LANES))
+            fit_summed_groups(tasks[number], entries, anchors, keyed.sums, solver.new_batch(results, _LANES))
 
         each_task(task, len(tasks), thread_count(n_threads))
 

@@ -107,9 +107,11 @@ class Regression(Assembler):
         for slot in range(1, size) if method.alpha else ():
             self.dot(SCALE, self._penalty(slot), gram[slot, slot], gram[slot, slot])
         for slot in hidden:
+            for row in (*gram[:slot, slot], *gram[slot, slot + 1 :]):
+                self.dot((), (), ZERO, row)
             self.dot(ONE, ONE, into=gram[slot, slot])
         grains = self.rows(size)  # the square of what rounding may have added to each column
-        for slot in () if method.alpha else np.flatnonzero(precision[:size]):
+        for slot in () if method.alpha else np.intersect1d(np.flatnonzero(precision), self._shown):
             square = self.dot(self.dot(self._origin[slot], gram[0, 0]), self._origin[slot], self._squares[slot])
             self.dot(square, self.constant(precision[slot] ** 2), into=grains[slot])
         self._factorize(grains)
@@ -139,7 +141,7 @@ class Regression(Assembler):
             pivot = self.less(gram[j, j], unit[first:j, j], gram[first:j, j])
             if self._method.drops and self.is_extended:
                 self.dot(self._squares[j], self.constant(1 / MOST_DOUBT[True]), grains[j], floors[j])
-            if self._method.drops and j:
+            if self._method.drops and j and j in self._shown:
                 self._kept[j] = kept = self._is_kept(j, pivot, floors)
                 pivot = self.dot(kept, pivot, self.less(ONE, ONE, kept))
                 self.dot(kept, self.reciprocal(pivot), into=self._inverse_pivots[j])
@@ -171,10 +173,10 @@ class Regression(Assembler):
 
     def _mixings(self) -> dict[int, np.ndarray]:
         """For a caller's coefficient, the share of each later slot's."""
-        size, mixings = self._layout.size, dict[int, np.ndarray]()
+        size, mixings, shown = self._layout.size, dict[int, np.ndarray](), set(self._shown.tolist())
         powers = self._with_products([ONE, *(self.less(ZERO, ONE, row) for row in self._origin[1:size])])
         for slot, divisor, quotient, binomial in self._layout.frame_entries.tolist():
-            if divisor < slot < size:
+            if divisor < slot and slot in shown:
                 if divisor not in mixings:
                     mixings[divisor] = self.rows(size)
                 self.dot(powers[quotient], self.constant(binomial), into=mixings[divisor][slot])

@@ -20,7 +20,7 @@ from ..data.tasks import share_steps
 from ..passes.schedule import new_tile
 from ..passes.streaming import slot_blocks
 from .program import MOST_DOUBT, Regression
-from .shape import MOST_FEATURES, Method, frame_of, hidden_slots
+from .shape import MOST_FEATURES, Method, frame_of
 
 _TASK_WORK = 2e6  # rows times the sums of each: a few milliseconds
 
@@ -77,9 +77,9 @@ class Stretches:
         # Only integers are shifted, since that is exact and 64-bit ones do not fit in float64.
         self.frame = frame_of(layout, block)
         self.frame[SHIFT, (self.precision > 0) | (not self._is_anchored)] = self.frame[SHIFT, layout.size :] = 0.0
-        self._block, self._plan = self._planned(dataclasses.replace(block, order=order), hidden_slots(expansion))
+        self._block, self._plan = self._planned(dataclasses.replace(block, order=order))
 
-    def _planned(self, block: Block, hidden: np.ndarray) -> tuple[Block, Plan]:
+    def _planned(self, block: Block) -> tuple[Block, Plan]:
         """One plan for all the rows, and the block whose memory it points to."""
         layout, frame, size = self.layout, self.frame, self.layout.size
         if layout.derived:  # Python derives columns a piece at a time, so they are collected first
@@ -88,8 +88,7 @@ class Stretches:
                 values[:-1, start : start + slots.shape[1]] = slots
                 values[-1, start : start + slots.shape[1]] = 1.0 if weights is None else weights
                 start += slots.shape[1]
-            values[size] += 0 * values[hidden].sum(axis=0)  # a null may show only in the level that is dropped
-            values[layout.products[:, 0]] = values[hidden] = 0.0
+            values[layout.products[:, 0]] = 0.0
             block = Block(Columns(values[1:size].T), Columns(values[size:-1].T), Columns([values[-1]]))
             layout = layout_of((Monomials(tuple(range(size - 1))),), layout.width - size)
             frame = layout.raw_frame

@@ -1,5 +1,6 @@
 """What the kernels of many fits are told of a basis: which sums to form, and in what frame."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -24,21 +25,27 @@ class Method:
     alpha: float = 0.0
     drops: bool = False  # features that earlier ones explain
 
+    def suited_to(self, expansion: Expansion) -> "Method":
+        expansion.require_references()
+        return self if expansion.allows_intercept else dataclasses.replace(self, fit_intercept=False)
+
     def is_anchored(self, expansion: Expansion) -> bool:
-        """A shift mixes a polynomial's coefficients, which changes what it means to penalise or to drop one."""
-        products = expansion.layout(0).products[:, 0]
-        if not len(products):
+        """A shift mixes a product with its parts. That changes a model that lacks, penalises or drops one."""
+        layout = expansion.layout(0)
+        if not len(layout.products):
             return self.fit_intercept
+        slot, part = layout.frame_entries[np.isin(layout.frame_entries[:, 0], expansion.slots), :2].T
+        has_parts = bool(np.isin(part, expansion.slots).all() and (part <= slot).all())
         first = expansion.terms[0]
-        drops_multiples = products.max() <= first.size and getattr(first, "interactions", False)
-        return self.fit_intercept and not self.alpha and (drops_multiples or not self.drops)
+        drops_multiples = layout.products[:, 0].max() <= first.size and getattr(first, "interactions", False)
+        return self.fit_intercept and has_parts and not self.alpha and (drops_multiples or not self.drops)
 
     def least_count(self, expansion: Expansion) -> int:
         return 1 if self.alpha else expansion.n_features + self.fit_intercept
 
 
 def hidden_slots(expansion: Expansion) -> np.ndarray:
-    """Those of dropped levels."""
+    """Those of dropped levels, and of parts of products that are not features themselves."""
     return np.setdiff1d(np.arange(expansion.layout(0).size), expansion.slots)
 
 

@@ -63,15 +63,13 @@ def fit_some_groups(
 
 
 @kernel
-def fit_summed_groups(
-    groups: Ints1, entries: Ints2, kept: Floats1, anchors: Floats2, sums: Floats3, batch: Batch
-) -> None:
-    """`kept` is 0 for the entries of a slot that is left out, and otherwise 1."""
+def fit_summed_groups(groups: Ints1, entries: Ints2, anchors: Floats2, sums: Floats3, batch: Batch) -> None:
+    """Fit the groups with these numbers."""
     for start in range(0, len(groups), len(batch.places)):
         filled = min(len(batch.places), len(groups) - start)
         for lane in range(filled):
             group = groups[start + lane]
             for k in range(len(entries)):
-                put_one((sums[group, 0, k] * kept[k], sums[group, 1, k] * kept[k]), batch.work, entries[k, ROW], lane)
+                put_one((sums[group, 0, k], sums[group, 1, k]), batch.work, entries[k, ROW], lane)
             _fill_lane(batch, lane, group, anchors[group])
         solve_batch(batch, filled)
