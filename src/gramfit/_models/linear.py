@@ -4,12 +4,14 @@ from typing import Any
 
 from .._api import checks
 from .._bases.base import Basis
+from .._core.basis.expansion import Expansion
 from .._core.fits.accuracy import Summing
 from .._core.fits.least_squares import LeastSquares
 from .._core.passes.sums import Sums
 from .._core.solve.fit import Fit
 from .._core.solve.solver import Reread
 from .inference import InferringRegressor
+from .limits import limits_of
 
 
 class LinearRegression(InferringRegressor):
@@ -23,6 +25,10 @@ class LinearRegression(InferringRegressor):
         Whether the model has a constant term.
     positive : bool, default=False
         Whether to keep the features' coefficients at or above zero. The intercept stays free.
+    bounds : pair (lower, upper), optional
+        Limits on the features' coefficients. Each side is None, a number, or an array of shape (n_features,).
+    constraints : pair (A, b), optional
+        Equalities `A @ coef_ = b`, where A has a column for each feature. Some may follow from the others.
     accuracy : {"auto", "fast", "extended"}, default="auto"
         `"fast"` is one float64 pass, `"extended"` one double-double pass, and `"auto"` pays for more than the first
         only where digits were lost.
@@ -50,12 +56,16 @@ class LinearRegression(InferringRegressor):
         *,
         fit_intercept: bool = True,
         positive: bool = False,
+        bounds: Any = None,
+        constraints: Any = None,
         accuracy: str = "auto",
         n_threads: int | None = None,
     ) -> None:
         self.basis = basis
         self.fit_intercept = fit_intercept
         self.positive = positive
+        self.bounds = bounds
+        self.constraints = constraints
         self.accuracy = accuracy
         self.n_threads = n_threads
 
@@ -63,14 +73,16 @@ class LinearRegression(InferringRegressor):
         super()._check_options()
         checks.flag("positive", self.positive)
 
-    def _problem(self) -> LeastSquares:
-        return LeastSquares(bool(self.fit_intercept), bool(self.positive))
+    def _problem(self, expansion: Expansion) -> LeastSquares:
+        limits = limits_of(self.bounds, self.constraints, self.positive, expansion)
+        return LeastSquares(bool(self.fit_intercept), bool(self.positive), limits)
 
     def _fit_small(self, X: Any, y: Any) -> Fit | None:
-        return self._problem().fit_small(X, y)
+        is_free = self.bounds is self.constraints is None
+        return LeastSquares(bool(self.fit_intercept), bool(self.positive)).fit_small(X, y) if is_free else None
 
     def _fit_rows(self, summing: Summing) -> Fit:
-        return self._problem().fit(summing)
+        return self._problem(summing.expansion).fit(summing)
 
     def _solve(self, sums: Sums, reread: Reread | None) -> Fit:
-        return self._problem().solve(sums, reread)
+        return self._problem(sums.expansion).solve(sums, reread)

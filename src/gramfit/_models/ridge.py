@@ -11,6 +11,7 @@ from .._core.passes.sums import Sums, Targets
 from .._core.solve.fit import Fit
 from .._core.solve.small import fit_small
 from .._core.solve.solver import Reread
+from .limits import limits_of
 from .penalized import PenalizedRegressor
 
 
@@ -34,6 +35,10 @@ class Ridge(PenalizedRegressor):
         Penalise the coefficients of features that are centred and divided by their standard deviation or range.
     positive : bool, default=False
         Whether to keep the features' coefficients at or above zero. The intercept stays free.
+    bounds : pair (lower, upper), optional
+        Limits on the features' coefficients. Each side is None, a number, or an array of shape (n_features,).
+    constraints : pair (A, b), optional
+        Equalities `A @ coef_ = b`, where A has a column for each feature. Some may follow from the others.
     basis : basis, optional
         The features to make of the columns. By default the columns themselves.
     fit_intercept : bool, default=True
@@ -61,6 +66,8 @@ class Ridge(PenalizedRegressor):
         penalty_factor: Any = None,
         scale: str | None = None,
         positive: bool = False,
+        bounds: Any = None,
+        constraints: Any = None,
         basis: Basis | None = None,
         fit_intercept: bool = True,
         accuracy: str = "auto",
@@ -72,6 +79,8 @@ class Ridge(PenalizedRegressor):
         self.penalty_factor = penalty_factor
         self.scale = scale
         self.positive = positive
+        self.bounds = bounds
+        self.constraints = constraints
         self.basis = basis
         self.fit_intercept = fit_intercept
         self.accuracy = accuracy
@@ -83,10 +92,13 @@ class Ridge(PenalizedRegressor):
         checks.flag("positive", self.positive)
 
     def _problem(self, expansion: Expansion, targets: Targets) -> RidgeProblem:
-        return RidgeProblem(self.fit_intercept, self._prior(expansion, targets), self.alpha, self.positive)
+        limits = limits_of(self.bounds, self.constraints, self.positive, expansion)
+        return RidgeProblem(self.fit_intercept, self._prior(expansion, targets), self.alpha, self.positive, limits)
 
     def _fit_small(self, X: Any, y: Any) -> Fit | None:
         if self.positive or self.penalize_intercept or not self.scale is self.prior_mean is self.penalty_factor is None:
+            return None
+        if not self.bounds is self.constraints is None:
             return None
         small = fit_small(X, y, bool(self.fit_intercept), float(self.alpha))
         return None if small is None else Fit(*small.solution_and_sums())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..passes.sums import Sums, Targets
+from ..solve.constraints import Limits, constrained
 from ..solve.elastic import combined, non_negative
 from ..solve.fit import Fit
 from ..solve.prior import Prior
@@ -21,16 +22,21 @@ from .routes import Route, route_of
 class LeastSquares:
     fit_intercept: bool = True
     positive: bool = False
+    limits: Limits | None = None  # they include `positive`
+
+    @property
+    def _is_held(self) -> bool:
+        return self.positive or self.limits is not None
 
     def fit_small(self, X: Any, y: Any) -> Fit | None:
-        small = None if self.positive else fit_small(X, y, self.fit_intercept, 0.0)
+        small = None if self._is_held else fit_small(X, y, self.fit_intercept, 0.0)
         if small is None:
             return None
         return Fit(*small.solution_and_sums(), results=self._results(X.shape[1], np.float64(len(y) / small.rss)))
 
     def fit(self, summing: Summing) -> Fit:
         rows, expansion = summing.rows, summing.expansion
-        if self.positive or route_of(summing) is not Route.DUAL:
+        if self._is_held or route_of(summing) is not Route.DUAL:
             return summing.solve(self.solve)
         dual = Dual.of(rows, expansion, self.fit_intercept, Prior.plain(expansion, rows.targets))
         results = self._results(len(dual.spectrum.values), _precisions(rows.targets, dual.weight, dual.rss(0.0)))
@@ -38,8 +44,9 @@ class LeastSquares:
 
     def solve(self, sums: Sums, reread: Reread | None = None) -> Fit:
         equations = NormalEquations(sums, self.fit_intercept)
-        if self.positive:
-            vertices = non_negative(sums, self.fit_intercept, Prior.plain(sums.expansion, sums.targets), 0.0)
+        if self._is_held:
+            problem = sums, self.fit_intercept, Prior.plain(sums.expansion, sums.targets), 0.0
+            vertices = non_negative(*problem) if self.limits is None else constrained(*problem, self.limits)
             solution, quality = combined(sums, self.fit_intercept, vertices)
             residual = max(vertex.equations.quality(residual=True).residual for vertex in vertices)
             quality = dataclasses.replace(quality, residual=residual)
@@ -55,7 +62,7 @@ class LeastSquares:
 
     def _results(self, rank: int, precision: Any) -> dict[str, Any]:
         """With the options, since inference must describe the fit even if they have been changed since."""
-        options = {"has_intercept": self.fit_intercept, "held_positive": self.positive}
+        options = {"has_intercept": self.fit_intercept, "held_positive": self._is_held}
         return {"rank": rank, "noise_precision": precision, **options}
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..passes.sums import Sums
+from ..solve.constraints import Limits, constrained
 from ..solve.elastic import combined, non_negative
 from ..solve.fit import Fit
 from ..solve.prior import Prior
@@ -19,10 +20,11 @@ class RidgeProblem:
     prior: Prior
     alpha: float
     positive: bool = False
+    limits: Limits | None = None  # they include `positive`
 
     def fit(self, summing: Summing) -> Fit:
         rows, expansion = summing.rows, summing.expansion
-        route = Route.MOMENTS if self.positive else route_of(summing)
+        route = Route.MOMENTS if self.positive or self.limits else route_of(summing)
         if route is Route.DUAL:
             dual = Dual.of(rows, expansion, self.fit_intercept, self.prior)
             return Fit(dual.solution(self.alpha), None, dual.quality(self.alpha))
@@ -35,9 +37,10 @@ class RidgeProblem:
         return summing.solve(self.solve)
 
     def solve(self, sums: Sums, reread: Reread | None) -> Fit:
-        if self.positive:
+        if self.positive or self.limits:
             framed = fitting_frame(sums, self.fit_intercept, self.prior, self.alpha)
-            vertices = non_negative(framed, self.fit_intercept, self.prior, self.alpha)
+            problem = framed, self.fit_intercept, self.prior, self.alpha
+            vertices = non_negative(*problem) if self.limits is None else constrained(*problem, self.limits)
             solution, quality = combined(framed, self.fit_intercept, vertices)
             return Fit(solution, sums, quality)
         equations = self.equations(sums)

@@ -43,7 +43,9 @@ class Uncertainty:
     def __init__(self, fit: Fit, purpose: str, weights: str = "precision") -> None:
         self._fit, self._weights, self.sums = fit, weights, fit.sums_for(purpose)
         if fit.results["held_positive"]:
-            raise ValueError(f"{purpose} is not valid for coefficients that were held positive.")
+            raise ValueError(
+                f"{purpose} is not valid for coefficients that were held positive, bounded or constrained."
+            )
         self._equations = equations = NormalEquations(self.sums, fit.results["has_intercept"])
         self._count = count = self.sums.weight if weights == "frequency" else self.sums.count
         if count <= equations.factor.rank:

@@ -13,7 +13,7 @@ from ..passes.sums import EXTENDED_ERROR, Sums
 from .factor import factorize, probes
 from .prior import Prior
 from .solution import GOAL, SPREAD_GOAL, Quality, Solution
-from .system import System
+from .system import Equalities, System
 
 # One more pass over the rows: for each row u of the argument and `r = u @ slots`, `Σ w r²` and `Σ w r slots`.
 Reread = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -33,7 +33,8 @@ def floor_of(system: System) -> np.ndarray:
 class NormalEquations:
     """The minimiser of `Σ w (y - ŷ)² + alpha × prior`, and the one of least norm if there are several.
 
-    `zero` marks features whose coefficient must be 0. `rss` is each target's residual sum of squares.
+    `zero` marks features whose coefficient must be 0, and `equalities` go with it. `rss` is each target's residual
+    sum of squares.
     """
 
     def __init__(
@@ -43,9 +44,10 @@ class NormalEquations:
         prior: Prior | None = None,
         alpha: float = 0.0,
         zero: np.ndarray | None = None,
+        equalities: Equalities | None = None,
     ) -> None:
         self.sums, self.fit_intercept, self._zero = sums, fit_intercept, zero
-        self.system = system = System(sums, fit_intercept, prior, alpha, zero)
+        self.system = system = System(sums, fit_intercept, prior, alpha, zero, equalities)
         self.factor = factor = factorize(system.matrix, floor_of(system), float64_will_do=not sums.is_extended)
         size, count = system.size, sums.targets.count
 

@@ -19,6 +19,8 @@ from .prior import Prior
 
 _STIFF = 1e4  # a penalty below this multiple of a column's norm costs under 8 of the 32 digits
 
+Equalities = tuple[np.ndarray, Pair]  # independent rows over the features, and what each gives for each target
+
 
 def needed_slots(sums: Sums, wanted: np.ndarray) -> np.ndarray:
     """A mask of the feature slots that the wanted ones are made of, in any frame."""
@@ -47,7 +49,13 @@ class System:
     """`matrix` is the penalised Gram of `size` unknowns and then the targets; `noise` and `grain` bound its errors."""
 
     def __init__(
-        self, sums: Sums, fit_intercept: bool, prior: Prior | None, alpha: float, zero: np.ndarray | None = None
+        self,
+        sums: Sums,
+        fit_intercept: bool,
+        prior: Prior | None,
+        alpha: float,
+        zero: np.ndarray | None = None,
+        equalities: Equalities | None = None,
     ) -> None:
         self.sums = sums
         self.matrix, self.noise, self.grain = sums.gram, sums.rounding, sums.grain
@@ -60,7 +68,7 @@ class System:
             is_free[0] = fit_intercept
             if zero is not None:
                 is_free[1:] = ~zero
-            self._build(is_free, prior if self.is_penalized else None, alpha)
+            self._build(is_free, prior if self.is_penalized else None, alpha, equalities)
 
     def to_slots(self, vectors: Pair) -> Pair:
         """Columns over the unknowns and targets, as columns over the slots."""
@@ -91,7 +99,7 @@ class System:
             result[others] = result[others] - ratios[:, None] @ result[pivot][None]
         return result[self._kept]
 
-    def _build(self, is_free: np.ndarray, prior: Prior | None, alpha: float) -> None:
+    def _build(self, is_free: np.ndarray, prior: Prior | None, alpha: float, equalities: Equalities | None) -> None:
         sums, layout = self.sums, self.sums.layout
         self.matrix, self.noise, self.grain = sums.gram.copy(), sums.rounding.copy(), sums.grain.copy()
         slots = sums.expansion.slots[is_free]
@@ -100,6 +108,10 @@ class System:
         is_fixed = is_kept[: layout.size].copy()
         is_fixed[slots] = False
         forms, roots = self._forms(np.flatnonzero(is_fixed)), np.zeros(0)
+        if equalities is not None and len(equalities[0]):
+            tied = Pair.of(equalities[0]) @ self._forms(sums.expansion.slots[1:])
+            tied[:, layout.size :] = equalities[1] * sums.frame[GAIN, layout.size :]
+            forms = Pair.join([tied, forms], axis=0)
         n_fixed = forms.shape[0]
         if prior is not None:
             penalized, roots = self._add_plain_penalties(prior, alpha, is_free, is_kept)

@@ -1,0 +1,206 @@
+"""Fits with `lower <= coef <= upper` and `A @ coef = b`, by a primal active-set method.
+
+Each step holds some coefficients at their bounds and solves for the others by `NormalEquations`, with its frame, its
+precision and its estimate of the error. The equalities stay independent on the coefficients that are free, so their
+multipliers are unique.
+"""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._kernels.rows.tile import GAIN, SHIFT
+from ..basis.frame import move_coefficients
+from ..data.pair import Pair
+from ..passes.sums import Sums, Targets, sub_block
+from .active_set import Objective, Vertex
+from .prior import Prior
+from .solver import NormalEquations
+
+_TOLERANCE = 1e-12  # of an equality, against its terms; and of the rank of the equalities
+_STEPS_PER_FEATURE = 50
+
+
+def _unit(sizes: np.ndarray) -> np.ndarray:
+    """Powers of two that bring sizes near 1."""
+    return np.ldexp(1.0, -np.frexp(sizes)[1])
+
+
+def _balanced(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With the scales of its rows and columns."""
+    rows = _unit(np.abs(matrix).max(axis=1, initial=0.0))
+    columns = _unit(np.abs(matrix * rows[:, None]).max(axis=0, initial=0.0))
+    return matrix * rows[:, None] * columns, rows, columns
+
+
+def _independent_columns(matrix: np.ndarray) -> np.ndarray:
+    if not matrix.size:
+        return np.zeros(0, np.intp)
+    from scipy.linalg import qr
+
+    upper, order = qr(_balanced(matrix)[0], mode="r", pivoting=True)
+    return order[: np.count_nonzero(np.abs(upper.diagonal()) > _TOLERANCE)]
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """On the features' coefficients. The intercept is free."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    matrix: np.ndarray
+    values: np.ndarray
+
+    @functools.cached_property
+    def is_movable(self) -> np.ndarray:
+        return self.lower < self.upper
+
+    @functools.cached_property
+    def equalities(self) -> tuple[np.ndarray, np.ndarray]:
+        """Without those that the others imply."""
+        rows = np.sort(_independent_columns(self.matrix[:, self.is_movable].T))
+        return self.matrix[rows], self.values[rows]
+
+    def leave_room(self, is_free: np.ndarray) -> bool:
+        """Whether these coefficients alone can meet the equalities, whatever the others are."""
+        matrix = self.equalities[0]
+        return len(_independent_columns(matrix[:, is_free])) == len(matrix)
+
+    @functools.cached_property
+    def some_point(self) -> np.ndarray:
+        """One that meets them all."""
+        point, free = np.clip(0.0, self.lower, self.upper), self.is_movable
+        if len(self.equalities[0]):
+            from scipy.optimize import lsq_linear
+
+            matrix, rows, columns = _balanced(self.matrix[:, free])
+            gaps = (self.values - self.matrix @ point) * rows
+            scale = float(_unit(np.abs(gaps).max()))
+            box = [(bound - point)[free] / columns * scale for bound in (self.lower, self.upper)]
+            found = lsq_linear(matrix, gaps * scale, box, method="bvls", tol=1e-15, max_iter=20 * len(point))
+            point[free] = np.clip(point[free] + found.x * columns / scale, self.lower[free], self.upper[free])
+        self.require_met(point)
+        return point
+
+    def require_met(self, point: np.ndarray) -> None:
+        misses = np.abs(self.matrix @ point - self.values)
+        sizes = np.abs(self.matrix) @ np.abs(point) + np.abs(self.values)
+        rows = _balanced(self.matrix)[1]
+        if (misses * rows > _TOLERANCE * (sizes * rows).max(initial=0.0)).any():
+            row, has_bounds = (misses * rows).argmax(), np.isfinite([self.lower, self.upper]).any()
+            why = " within the bounds" if has_bounds else ": they contradict each other"
+            nearest = f"row {row} of A @ coef is {self.matrix[row] @ point:.15g}, where b is {self.values[row]:.15g}"
+            raise ValueError(f"The constraints cannot be met{why}. At best, {nearest}.")
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    objective: Objective
+    limits: Limits
+
+    def _less(self, held: np.ndarray) -> tuple[Sums, Pair]:
+        """The sums of the target less the held coefficients' share, and that share as a column over the slots."""
+        sums = self.objective.sums
+        raw, frame = Pair.zeros(sums.layout.width, 1), sums.frame.copy()
+        if not held.any():
+            return sums, raw
+        raw.rounded[sums.expansion.slots[1:], 0] = held * frame[GAIN, -1]
+        share = move_coefficients(sums.layout, sums.layout.raw_frame, frame, raw)
+        frame[SHIFT, -1] -= share.rounded[0, 0] / frame[GAIN, -1]  # so that the new target is centred too
+        share[0] = share[0] + (Pair.of(frame[SHIFT, -1:]) - sums.frame[SHIFT, -1:]) * frame[GAIN, -1]
+        column, gram, rounding = -share, sums.gram.copy(), sums.rounding.copy()
+        column[-1] = 1.0
+        products = column.T @ sums.gram
+        gram[-1] = gram[:, -1] = products[0]
+        gram[-1, -1] = (products @ column)[0, 0]
+        rounding[-1] = np.hypot.reduce(sums.rounding * column.rounded[:, 0])
+        return dataclasses.replace(sums, frame=frame, gram=gram, rounding=rounding), share
+
+    def solve(self, point: np.ndarray, is_free: np.ndarray) -> Vertex:
+        """The minimum under the equalities, with the other coefficients held where they are."""
+        objective, (matrix, values), held = self.objective, self.limits.equalities, np.where(is_free, 0.0, point)
+        (sums, share), prior = self._less(held), objective.prior
+        if prior.scale is not None and prior.factor[0]:  # that penalty is on the prediction at the mean row
+            mean = prior.mean.copy()
+            mean[0] -= held @ objective.sums.mean.rounded[sums.expansion.slots[1:]]
+            prior = dataclasses.replace(prior, mean=mean)
+        equalities = matrix * is_free, (Pair.of(values[:, None]) - Pair.of(matrix) @ held[:, None])
+        equations = NormalEquations(sums, objective.fit_intercept, prior, objective.alpha, ~is_free, equalities)
+        residuals = equations.residuals()
+        coefficients = np.where(is_free, objective.coefficients(residuals)[:, 0], held)
+        return Vertex(equations, residuals + share, coefficients, equations.quality(), True)
+
+    def wishes(self, vertex: Vertex, is_free: np.ndarray) -> np.ndarray:
+        """How much each held coefficient wants to leave its bound, against what rounding could explain."""
+        objective, limits, point = self.objective, self.limits, vertex.coefficients
+        pulls, rounding = objective.pulls(vertex.residuals)
+        penalties = objective.alpha * objective.prior.roots(objective.sums)[1:] ** 2 * point
+        pulls, rounding = pulls - penalties, rounding + 2.0**-50 * np.abs(penalties)
+        if len(matrix := limits.equalities[0]):
+            balanced, rows, columns = _balanced(matrix[:, is_free])
+            multipliers = np.linalg.lstsq(balanced.T, pulls[is_free] * columns)[0] * rows
+            pulls, rounding = pulls - multipliers @ matrix, rounding + 2.0**-50 * np.abs(multipliers) @ np.abs(matrix)
+        inward = np.where(point == limits.lower, pulls, -pulls)
+        return np.where(~is_free & limits.is_movable & (inward > rounding), inward / (rounding + 1e-300), 0.0)
+
+    def start(self) -> tuple[np.ndarray, np.ndarray]:
+        """A point that meets the limits, and which coefficients are free there. It is usually near the minimum."""
+        limits = self.limits
+        point, is_free = limits.some_point, limits.is_movable.copy()
+        while limits.leave_room(is_free):
+            goal = self.solve(point, is_free).coefficients
+            point = np.clip(goal, limits.lower, limits.upper)
+            if (point == goal).all():
+                return point, is_free
+            is_free &= point == goal
+        return limits.some_point, limits.is_movable.copy()
+
+
+def _first_stop(limits: Limits, point: np.ndarray, goal: np.ndarray, is_free: np.ndarray) -> tuple[int, float] | None:
+    """The coefficient that first meets a bound on the way to the goal, and the share of the way that is."""
+    bounded = np.clip(goal, limits.lower, limits.upper)
+    leaving = np.flatnonzero(bounded != goal)
+    shares = (bounded - point)[leaving] / (goal - point)[leaving]
+    for k in np.argsort(shares, kind="stable"):
+        # One that the equalities decide cannot really move: it is out only by rounding.
+        if limits.leave_room(is_free & (np.arange(len(point)) != leaving[k])):
+            return int(leaving[k]), float(shares[k])
+    return None
+
+
+def _minimize(problem: _Problem) -> Vertex:
+    limits, (point, is_free) = problem.limits, problem.start()
+    is_refused, entering, has_moved = np.zeros(len(point), bool), -1, True
+    for _ in range(_STEPS_PER_FEATURE * (len(point) + 1)):
+        vertex = problem.solve(point, is_free)
+        goal, before = vertex.coefficients, point
+        bounded = np.clip(goal, limits.lower, limits.upper)
+        if entering >= 0:
+            is_refused &= bounded[entering] == point[entering]
+            is_refused[entering] = bounded[entering] == point[entering]  # only rounding drew it in
+        if stop := _first_stop(limits, point, goal, is_free):
+            point = np.clip(point + stop[1] * (goal - point), limits.lower, limits.upper)
+            point[stop[0]], is_free[stop[0]], entering = bounded[stop[0]], False, -1
+            has_moved = stop[1] > 0
+            continue
+        point, vertex = bounded, dataclasses.replace(vertex, coefficients=bounded)
+        wishes = problem.wishes(vertex, is_free) * ~is_refused
+        if not wishes.any():
+            return vertex
+        has_moved |= not np.array_equal(point, before)
+        entering = int(wishes.argmax() if has_moved else np.flatnonzero(wishes)[0])  # Bland's rule cannot cycle
+        is_free[entering] = True
+    raise ValueError("The constrained fit did not settle. Remove constraints that nearly repeat each other.")
+
+
+def constrained(sums: Sums, fit_intercept: bool, prior: Prior, alpha: float, limits: Limits) -> list[Vertex]:
+    """Each target's ridge fit within the limits."""
+    vertices = []
+    for k in range(sums.targets.count):
+        own = sums if sums.targets.count == 1 else sub_block(sums, sums.expansion, Targets(1, True), k)
+        own_prior = dataclasses.replace(prior, mean=prior.mean[:, k : k + 1])
+        objective = Objective(own, fit_intercept, own_prior, float(alpha), np.zeros(len(limits.lower)), False)
+        vertices.append(_minimize(_Problem(objective, limits)))
+    return vertices
