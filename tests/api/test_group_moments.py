@@ -13,6 +13,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramfit as gf
+from gramfit._core.many import keyed
 from gramfit._sources.files import tables
 from tests import exact
 from tests.storage import samples
@@ -64,6 +65,18 @@ def test_every_source_gives_the_same_fits(source, sales, tmp_path):
         groups = [sales.store.to_numpy(), sales.channel.to_numpy()] if "listed" in source else keys
         moments = gf.accumulate(frame, frame["units"], "w", groups=groups, basis=BASIS)
     assert_equals_statsmodels(pickle.loads(pickle.dumps(moments)).fit(), sales)
+
+
+@pytest.mark.parametrize("step", [1, 10**9])
+def test_many_keys_and_any_number_of_threads(rng, step, monkeypatch):
+    monkeypatch.setattr(keyed, "_DEALT_CELLS", 300_000)
+    keys, (x, y), w = rng.integers(0, 5000, 250_001), rng.normal(size=(2, 250_001)), rng.random(250_001)
+    means = [(np.bincount(keys, w * each) / np.bincount(keys, w))[keys] for each in (x, y)]
+    slopes = np.bincount(keys, w * (x - means[0]) * (y - means[1])) / np.bincount(keys, w * (x - means[0]) ** 2)
+    one, three = (gf.accumulate(x[:, None], y, w, groups=keys * step, n_threads=count).fit() for count in (1, 3))
+    assert_allclose(one.coef[:, 0], slopes, atol=1e-13)
+    assert_array_equal(one.n_samples, np.bincount(keys))
+    assert_array_equal(one.coef, three.coef)
 
 
 def test_dask_arrays(rng):

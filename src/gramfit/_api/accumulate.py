@@ -62,7 +62,7 @@ def accumulate(  # type: ignore[misc]
     if groups is not None:
         refuse_beside_groups(folds, ranges)
         rows, names = keyed_rows(X, y, sample_weight, groups)
-        return GroupMoments(sum_by_key(rows, expansion_of(basis, rows), names))
+        return GroupMoments(sum_by_key(rows, expansion_of(basis, rows), names, n_threads))
     rows = training_rows(X, y, sample_weight)
     parts = Summing(rows, expansion_of(basis, rows), accuracy, n_threads, ranges).lasting(int(folds or 1))
     return list(map(Moments, parts)) if folds else Moments(parts[0])

@@ -112,15 +112,17 @@ def keyed_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, t
     return rows, names
 
 
-def _summed(expansion: Expansion, names: tuple[str, ...] | None, rows: Rows) -> KeyedSums:
+def _summed(expansion: Expansion, names: tuple[str, ...] | None, n_threads: int | None, rows: Rows) -> KeyedSums:
     width, start = len(rows.keys), 0
-    collector = Collector(expansion, rows.targets, Keys.none(width, names if names and len(names) == width else None))
+    collector = Collector(
+        expansion, rows.targets, Keys.none(width, names if names and len(names) == width else None), n_threads
+    )
     for block in rows.blocks():
         collector.add(expansion, block, [column[start : start + block.n_rows] for column in rows.keys])
         start += block.n_rows
     return collector.result()
 
 
-def sum_by_key(rows: Rows, expansion: Expansion, names: tuple[str, ...] | None) -> KeyedSums:
+def sum_by_key(rows: Rows, expansion: Expansion, names: tuple[str, ...] | None, n_threads: int | None) -> KeyedSums:
     """One pass over `keyed_rows`."""
-    return rows.reduce_parts(functools.partial(_summed, expansion, names), KeyedSums.merged)
+    return rows.reduce_parts(functools.partial(_summed, expansion, names, rows.threads(n_threads)), KeyedSums.merged)

@@ -2,23 +2,25 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..._errors import listing
-from ..._kernels.many.entries import A, B
-from ..._kernels.many.keyed import STRIP, add_keyed_rows, add_keyed_sums
+from ..._kernels.many.entries import LEFT, RIGHT, A, B
+from ..._kernels.many.keyed import STRIP, add_keyed_rows, add_keyed_sums, count_hands, deal_rows
 from ..._kernels.rows.tile import GAIN, SHIFT, read_tile
 from ..._machine import memory_bytes
+from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.faults import overflow, raise_on_bad_value, raise_on_only_nulls
 from ..basis.layout import Layout
 from ..data.block import Block
 from ..data.keysets import KeyColumn, Keys
 from ..data.pair import Pair
+from ..data.tasks import share_steps
 from ..passes.schedule import aligned_zeros, new_tile, tile_height
 from ..passes.sums import EXTENDED_ERROR, Sums, Targets, common_frame
 from .running import numbers
@@ -26,7 +28,8 @@ from .shape import MOST_FEATURES, entries_of, frame_of, new_mover
 
 LONG_INTEGER = 2.0**52
 _WIDEST_VECTOR = 8
-_TILE_CELLS = 2**16
+_TILE_CELLS, _DEALT_CELLS, _STEP_ENTRIES = 2**16, 5 * 2**20, 2**23
+_MOST_HANDS = 128
 
 
 def zero_sums(n_keys: int, width: int) -> np.ndarray:
@@ -175,7 +178,9 @@ class KeyedSums:
 class Collector:
     """Sums blocks as they come. Keys are numbered as they appear, in arrays that have room for more."""
 
-    def __init__(self, expansion: Expansion, targets: Targets, keys: Keys) -> None:
+    def __init__(self, expansion: Expansion, targets: Targets, keys: Keys, n_threads: int | None) -> None:
+        self._n_threads = n_threads
+        self._dealer: _Dealer | None = None
         self._state = KeyedSums.empty(expansion, targets, keys)
         self._has_gains = False
 
@@ -191,20 +196,24 @@ class Collector:
         frame, precision = frame_of(layout, block), layout.precision(block)
         frame[SHIFT, (precision > 0) | (np.abs(frame[SHIFT]) <= LONG_INTEGER)] = frame[SHIFT, layout.size :] = 0.0
         if not self._has_gains:
-            state, self._has_gains = (
-                dataclasses.replace(state, gains=frame[GAIN]),
-                weights is None or bool(weights.any()),
-            )
+            self._has_gains = weights is None or bool(weights.any())
+            state = dataclasses.replace(state, gains=frame[GAIN])
         frame[GAIN] = state.gains
-        if not _add_rows(state, block, frame, codes):
-            raise_on_bad_value(block, expansion)
-            raise overflow("A feature")
+        dealer = self._dealer
+        if dealer is None or dealer.layout is not layout or 2 * dealer.height < block.n_rows:
+            dealer = self._dealer = _Dealer(layout, weights is not None, block.n_rows)
+        for start in range(0, block.n_rows, dealer.height):
+            rows = slice(start, start + dealer.height)
+            if not dealer.add(state, block[rows], frame, codes[rows], self._n_threads):
+                raise_on_bad_value(block, expansion)
+                raise overflow("A feature")
         if weights is not None:
             logs = np.log(weights, out=np.zeros(len(weights)), where=weights > 0, dtype=np.float64)
             state.log_weights[:] += np.bincount(codes, logs, len(state.log_weights))
         self._state = dataclasses.replace(state, precision=np.maximum(state.precision, precision))
 
     def result(self) -> KeyedSums:
+        self._dealer = None
         return self._state.taken(self._state.keys.order())
 
 
@@ -218,19 +227,49 @@ def _with_room(state: KeyedSums) -> KeyedSums:
     return dataclasses.replace(state, anchors=anchors, sums=sums, log_weights=logs)
 
 
-def _add_rows(state: KeyedSums, block: Block, frame: np.ndarray, codes: np.ndarray) -> bool:
-    layout, done = state.layout, 0
-    entries = np.full((state.sums.shape[2], state.entries.shape[1]), 2 * layout.width + 1)  # a local row of zeros
-    entries[: len(state.entries)] = state.entries
-    height = tile_height(block.n_rows, _TILE_CELLS // layout.n_slots)
-    tile, local = new_tile(layout.n_slots, height), numbers(2 * layout.width + 2, STRIP, True)
-    codes = np.concatenate([codes, np.zeros(2 * STRIP, np.int64)])
-    rest = frame[SHIFT] * frame[GAIN], layout.framed, layout.products, entries, local, state.anchors, state.sums
-    for plan, piece in layout.plans(block, frame):
-        for start in range(0, piece.n_rows, height):
-            count = min(height, piece.n_rows - start)
-            read_tile(plan, start, count, tile)
-            if not add_keyed_rows(tile, plan.weight_slot, count, codes[done:], *rest):
-                return False
-            done += count
-    return True
+class _Dealer:
+    """Adds rows to their keys' sums. Hands have no key in common, so threads can take one each."""
+
+    def __init__(self, layout: Layout, is_weighted: bool, n_rows: int) -> None:
+        self.layout, self.height = layout, min(n_rows, max(_DEALT_CELLS // layout.width, 4096))
+        self._rows, self._codes = new_tile(layout.width, self.height), np.empty(self.height, np.int64)
+        self._rows[0] = 1.0
+        pairs = [(slot, slot) for slot in np.setdiff1d(np.arange(1, layout.width), layout.products[:, 0])]
+        self._slots = np.array(pairs + [(layout.weight_slot, 0)] * is_weighted, np.int64)
+
+    def _deal(self, block: Block, frame: np.ndarray, codes: np.ndarray, n_keys: int) -> list[int]:
+        """Returns the hands' bounds."""
+        bits = (n_keys // min(_MOST_HANDS, 1 + block.n_rows // 4096)).bit_length()
+        counts, layout, done = np.zeros((n_keys >> bits) + 1, np.int64), self.layout, 0
+        count_hands(codes, bits, counts)
+        nexts, height = counts.cumsum() - counts, tile_height(block.n_rows, _TILE_CELLS // layout.n_slots)
+        tile, places = new_tile(layout.n_slots, height), np.empty(height, np.int64)
+        for plan, piece in layout.plans(block, frame):
+            for start in range(0, piece.n_rows, height):
+                count = min(height, piece.n_rows - start)
+                read_tile(plan, start, count, tile)
+                deal_rows(tile, self._slots, codes[done : done + count], bits, nexts, places, self._rows, self._codes)
+                done += count
+        return np.unique(np.append(0, nexts)).tolist()
+
+    def add(self, state: KeyedSums, block: Block, frame: np.ndarray, codes: np.ndarray, n_threads: int | None) -> bool:
+        """False after a bad value."""
+        layout, bounds, is_sound = self.layout, self._deal(block, frame, codes, len(state.keys)), True
+        sides = np.full((state.sums.shape[2], 2), 2 * layout.width)  # a local row of zeros
+        sides[: len(state.entries)] = state.entries[:, [LEFT, RIGHT]]
+        sides[len(state.entries) - 1] = 0  # the constant is 1 in the rows that count
+        tables = frame[SHIFT] * frame[GAIN], layout.framed, layout.products
+
+        def work(hands: Iterator[int]) -> Iterator[None]:
+            nonlocal is_sound
+            local, scratch = numbers(2 * layout.width + 1, STRIP, True), np.empty((2, 2 * STRIP), np.int64)
+            rest = *tables, sides.ravel() * local.strides[1], local, scratch, state.anchors, state.sums
+            step = max(STRIP, _STEP_ENTRIES // len(sides))
+            for hand in hands:
+                for start in range(bounds[hand], bounds[hand + 1], step):
+                    if not add_keyed_rows(self._rows, self._codes, start, min(start + step, bounds[hand + 1]), *rest):
+                        is_sound = False
+                    yield
+
+        share_steps(work, len(bounds) - 1, thread_count(n_threads))
+        return is_sound

@@ -1,7 +1,7 @@
 """Sums for each key, from rows in any order. They are double-double, since the rows will not be seen again.
 
 `sums` is `(keys, 2, entries)`, padded to whole vectors. `anchors` is `(keys, width)`, and has 1 for the constant once a
-key has a row.
+key has a row. The sums of many keys fit in no cache, so rows are first dealt into hands of neighbouring keys.
 """
 
 from typing import Any
@@ -14,20 +14,52 @@ from ..codegen.jit import inner, kernel
 from ..codegen.lanes import get, like, put, times
 from ..codegen.simd import (
     alternate,
+    assume_equal,
+    item,
     lane_numbers,
     lane_sum,
     load,
+    load_at,
     multiply_add,
     prefetch_near,
     splat,
     store,
+    store_at,
     where_less,
 )
-from ..codegen.trace import LANES, traced
-from .entries import LEFT, RIGHT, Mover, add_moved
+from ..codegen.trace import LANES, Value, builder, ir, traced
+from .entries import Mover, add_moved
 
-STRIP = 64
-LEAD = 24  # rows. The sums of many keys do not fit in any cache
+STRIP = 32
+_PITCH = STRIP + LANES
+
+
+@kernel
+def count_hands(codes: Ints1, bits: int, counts: Ints1) -> None:
+    for row in range(len(codes)):
+        counts[np.uint64(codes[row] >> bits)] += 1
+
+
+@traced
+def _deal(value: Any, out: Any, place: Any) -> None:
+    builder().store(value.raw, out.pointer(place))
+    prefetch_near(out.address(place + 8))
+
+
+@kernel
+def deal_rows(
+    tile: Floats2, slots: Ints2, codes: Ints1, bits: int, nexts: Ints1, places: Ints1, out: Floats2, out_codes: Ints1
+) -> None:
+    """Copy each row to the next place of its hand, `code >> bits`. `slots` pairs the tile's with those of `out`."""
+    for row in range(len(codes)):
+        hand = np.uint64(codes[row] >> bits)
+        places[row] = nexts[hand]
+        nexts[hand] += 1
+        _deal(codes[row], out_codes, places[row])
+    for k in range(len(slots)):
+        source, target = slots[k, 0], out[slots[k, 1]]
+        for row in range(len(codes)):
+            _deal(item(tile, source, row), target, item(places, row))
 
 
 def _transposed(vectors: list[Any]) -> list[Any]:
@@ -38,82 +70,111 @@ def _transposed(vectors: list[Any]) -> list[Any]:
 
 
 @traced
-def _add_square(local: Any, entries: Any, first: Any, at: Any, codes: Any, row: Any, sums: Any) -> None:
+def _add_square(local: Any, sides: Any, first: Any, at: Any, addresses: Any, length: Any) -> None:
     """LANES entries of LANES rows. Products are formed across the rows, and added across the entries."""
-    sides = [[get(local, entries[first + k, side], at) for side in (LEFT, RIGHT)] for k in range(LANES)]
-    highs, lows = (_transposed(list(part)) for part in zip(*(loose_product(*pair) for pair in sides), strict=True))
+    planes = [local.address(part, 0, at) for part in (0, 1)]
+    pairs = [
+        [[load_at(plane + sides[2 * (first + k) + side]) for plane in planes] for side in (0, 1)] for k in range(LANES)
+    ]
+    highs, lows = (_transposed(list(part)) for part in zip(*(loose_product(*pair) for pair in pairs), strict=True))
     for k, term in enumerate(zip(highs, lows, strict=True)):
-        code, later = codes[row + k], codes[row + (k + LEAD)]
-        for part, vector in enumerate(add([load(sums, code, part, first) for part in (0, 1)], term)):
-            store(vector, sums, code, part, first)
-            prefetch_near(sums.address(later, part, first))
+        own, later = ([addresses[at + row] + 8 * (first + part * length) for part in (0, 1)] for row in (k, k + STRIP))
+        for vector, address, ahead in zip(add(list(map(load_at, own)), term), own, later, strict=True):
+            store_at(vector, address)
+            prefetch_near(ahead)
 
 
 @traced
-def _prefetch_anchor(anchors: Any, code: Any) -> None:
+def _locate(sums: Any, anchors: Any, code: Any) -> Any:
     prefetch_near(anchors.address(code, 0))
     prefetch_near(anchors.address(code, anchors.shape[1] - 1))
+    return sums.address(code, 0, 0)
+
+
+@traced
+def _anchors_of(anchors: Any, starts: Any, at: Any, slot: Any) -> Any:
+    vector = splat(0.0).raw
+    for k in range(LANES):
+        vector = builder().insert_element(vector, anchors[0, starts[at + k] + slot].raw, ir.I32(k))
+    return Value(vector)
 
 
 @inner
 def _localize(
-    tile: np.ndarray, weight_slot: int, start: int, count: int, products: np.ndarray, local: np.ndarray
+    rows: np.ndarray,
+    start: int,
+    count: int,
+    offsets: np.ndarray,
+    anchors: np.ndarray,
+    starts: np.ndarray,
+    products: np.ndarray,
+    local: np.ndarray,
 ) -> float:
-    """Turn the negated anchors in `local` into the rows about them. Returns 0, unless one has a bad value."""
-    width, check = (local.shape[1] - 2) // 2, splat(0.0)
+    """The rows about their anchors, which begin at `starts`. Returns 0, unless one has a bad value."""
+    width, check = len(offsets), splat(0.0)
     for at in range(0, count, LANES):
-        weight = where_less(lane_numbers() + float(at), float(count), load(tile, weight_slot, start + at), 0.0)
+        weight = where_less(lane_numbers() + float(at), float(count), load(rows, 0, start + at), 0.0)
         check = multiply_add(weight, 0.0, check) + where_less(weight, 0.0, 1.0, 0.0)
-        flag, factor = like(local, where_less(0.0, weight, 1.0, 0.0), 0.0), like(local, weight, 0.0)
-        put(flag, local, 2 * width, at)
-        for slot in range(width):
-            high, low = two_sum(load(tile, slot, start + at), load(local, 0, slot, at))
+        factor = like(local, weight, 0.0)
+        put(like(local, where_less(0.0, weight, 1.0, 0.0), 0.0), local, 0, at)
+        put(factor, local, width, at)
+        for slot in range(1, width):
+            high, low = two_sum(
+                load(rows, slot, start + at), item(offsets, slot) - _anchors_of(anchors, starts, at, slot)
+            )
             value = like(local, where_less(0.0, weight, high, 0.0), where_less(0.0, weight, low, 0.0))
+            weighted = times(value, factor)
             put(value, local, slot, at)
-            put(times(value, factor), local, width + slot, at)
+            put(weighted, local, width + slot, at)
+            check = check + value[0] * weighted[0] * 0.0
         for k in range(len(products)):
             value = times(get(local, products[k, 1], at), get(local, products[k, 2], at))
+            weighted = times(value, factor)
             put(value, local, products[k, 0], at)
-            put(times(value, factor), local, width + products[k, 0], at)
-        for slot in range(width):
-            check = multiply_add(load(local, 0, slot, at) * load(local, 0, width + slot, at), 0.0, check)
+            put(weighted, local, width + products[k, 0], at)
+            check = check + value[0] * weighted[0] * 0.0
     return lane_sum(check)
 
 
 @kernel
 def add_keyed_rows(
-    tile: Floats2,
-    weight_slot: int,
-    n_rows: int,
+    rows: Floats2,
     codes: Ints1,
+    first_row: int,
+    stop: int,
     offsets: Floats1,
     framed: Bools1,
     products: Ints2,
-    entries: Ints2,
+    sides: Ints1,
     local: Floats3,
+    scratch: Ints2,
     anchors: Floats2,
     sums: Floats3,
 ) -> bool:
-    """Add a tile's rows, whose values lack `offsets`. `codes` go on for 2 STRIPs more. False after a bad value."""
-    width = len(offsets)
-    for start in range(0, n_rows, STRIP):
-        count = min(STRIP, n_rows - start)
-        for k in range(count):
-            row = np.uint64(start + k)
+    """Add some dealt rows, whose values lack `offsets`, and which have their weight for the constant.
+
+    `sides` has the offsets in `local`, in bytes, of each entry's two factors. Returns False after a bad value.
+    """
+    assume_equal(local.shape[2], _PITCH)
+    width, addresses, starts = len(offsets), scratch[0], scratch[1]
+    for k in range(STRIP):
+        addresses[STRIP + k] = _locate(sums, anchors, codes[min(first_row + k, stop - 1)])
+    for start in range(first_row, stop, STRIP):
+        for k in range(STRIP):
+            row = np.uint64(min(start + k, stop - 1))  # a spare lane adds zeros to the last key
             code = np.uint64(codes[row])
-            _prefetch_anchor(anchors, codes[start + k + STRIP])
-            if anchors[code, 0] == 0 and tile[weight_slot, row] > 0:
+            addresses[k], starts[k] = addresses[STRIP + k], codes[row] * width
+            addresses[STRIP + k] = _locate(sums, anchors, item(codes, min(start + STRIP + k, stop - 1)))
+            if anchors[code, 0] == 0 and rows[0, row] > 0:
                 for slot in range(width):
-                    anchors[code, slot] = tile[slot, row] + offsets[slot] if framed[slot] else 0.0
+                    anchors[code, slot] = rows[slot, row] + offsets[slot] if framed[slot] else 0.0
                 anchors[code, 0] = 1.0
-            local[0, 0, k] = 0.0
-            for slot in range(1, width):
-                local[0, slot, k] = offsets[slot] - anchors[code, slot]
-        if _localize(tile, weight_slot, start, count, products, local) != 0:
+        count = min(STRIP, stop - start)
+        if _localize(rows, start, count, offsets, anchors, starts, products, local) != 0:
             return False
         for at in range(0, count, LANES):
             for first in range(0, sums.shape[2], LANES):
-                _add_square(local, entries, first, at, codes, start + at, sums)
+                _add_square(local, sides, first, at, addresses, sums.shape[2])
     return True
 
 

@@ -148,7 +148,9 @@ class ScannedRows(Rows):
         return expansion.with_levels([levels * (column in self._open_levels) for column, levels in found])
 
     def sum_by_key(self, expansion: Expansion) -> KeyedSums:
-        collector = Collector(expansion, self.targets, Keys.none(len(self.roles.keys), self.roles.keys))
+        collector = Collector(
+            expansion, self.targets, Keys.none(len(self.roles.keys), self.roles.keys), self._readings[0][1].n_threads
+        )
 
         def add(piece: Piece, block: Block) -> None:
             nonlocal expansion
