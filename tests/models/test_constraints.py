@@ -57,7 +57,7 @@ def test_portfolio_weights_from_parts_and_from_a_file(data, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 196, 1604, 2623])
 def test_random_problems_with_ties_and_redundant_constraints(seed):
     rng = np.random.default_rng(seed)
     n, p, m = rng.choice([5, 40]), rng.integers(1, 12), rng.integers(0, 4)

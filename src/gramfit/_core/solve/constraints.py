@@ -75,8 +75,8 @@ class Limits:
         if len(self.equalities[0]):
             from scipy.optimize import lsq_linear
 
-            matrix, rows, columns = _balanced(self.matrix[:, free])
-            gaps = (self.values - self.matrix @ point) * rows
+            matrix, rows, columns = _balanced(self.equalities[0][:, free])
+            gaps = (self.equalities[1] - self.equalities[0] @ point) * rows
             scale = float(_unit(np.abs(gaps).max()))
             box = [(bound - point)[free] / columns * scale for bound in (self.lower, self.upper)]
             found = lsq_linear(matrix, gaps * scale, box, method="bvls", tol=1e-15, max_iter=20 * len(point))
@@ -84,9 +84,11 @@ class Limits:
         self.require_met(point)
         return point
 
-    def require_met(self, point: np.ndarray) -> None:
+    def require_met(self, point: np.ndarray, scales: np.ndarray | float = 0.0) -> None:
+        """Where all the terms are near zero, the rounding of the bounds and of `scales` is still allowed."""
+        scales = scales + np.nan_to_num(np.abs([self.lower, self.upper]), posinf=0.0).max(axis=0).clip(max=1.0)
         misses = np.abs(self.matrix @ point - self.values)
-        sizes = np.abs(self.matrix) @ np.abs(point) + np.abs(self.values)
+        sizes = np.abs(self.matrix) @ (np.abs(point) + 1e-3 * scales) + np.abs(self.values)
         rows = _balanced(self.matrix)[1]
         if (misses * rows > _TOLERANCE * (sizes * rows).max(initial=0.0)).any():
             row, has_bounds = (misses * rows).argmax(), np.isfinite([self.lower, self.upper]).any()
@@ -99,6 +101,14 @@ class Limits:
 class _Problem:
     objective: Objective
     limits: Limits
+
+    @property
+    def scales(self) -> np.ndarray:
+        """The coefficient with which each feature alone would be as large as the target."""
+        sums = self.objective.sums
+        sizes = np.hypot(sums.std, sums.mean.rounded)
+        features = sizes[sums.expansion.slots[1:]]
+        return np.divide(sizes[-1], features, out=np.zeros(len(features)), where=features > 0)
 
     def _less(self, held: np.ndarray) -> tuple[Sums, Pair]:
         """The sums of the target less the held coefficients' share, and that share as a column over the slots."""
@@ -154,7 +164,7 @@ class _Problem:
             point = np.clip(goal, limits.lower, limits.upper)
             if (point == goal).all():
                 return point, is_free
-            is_free &= point == goal
+            is_free &= ~max(goal < point, goal > point, key=np.count_nonzero)  # both sides at once hold too many
         return limits.some_point, limits.is_movable.copy()
 
 
@@ -188,6 +198,7 @@ def _minimize(problem: _Problem) -> Vertex:
         point, vertex = bounded, dataclasses.replace(vertex, coefficients=bounded)
         wishes = problem.wishes(vertex, is_free) * ~is_refused
         if not wishes.any():
+            limits.require_met(point, problem.scales)
             return vertex
         has_moved |= not np.array_equal(point, before)
         entering = int(wishes.argmax() if has_moved else np.flatnonzero(wishes)[0])  # Bland's rule cannot cycle
