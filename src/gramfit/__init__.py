@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ._api.many.moments import GroupMoments as GroupMoments
     from ._api.many.rolling import fit_rolling as fit_rolling
     from ._api.moments import Moments as Moments
+    from ._api.ols.fitting import ols as ols
+    from ._api.ols.table import table as table
     from ._api.scan import scan as scan
     from ._bases import Categorical as Categorical
     from ._bases import Formula as Formula
@@ -57,6 +59,8 @@ _EXPORTS = {
     "_api.moments": ("Moments",),
     "_api.accumulate": ("accumulate",),
     "_api.many.moments": ("GroupMoments",),
+    "_api.ols.fitting": ("ols",),
+    "_api.ols.table": ("table",),
     "_api.scan": ("scan",),
     "_score": ("score_files",),
     "_load": ("load",),

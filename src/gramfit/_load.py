@@ -6,6 +6,7 @@ from typing import Any
 from ._api.many.groups import GroupFits
 from ._api.many.moments import GroupMoments
 from ._api.moments import Moments
+from ._api.ols.result import OLSFit
 from ._storage import Stored, opened
 
 
@@ -21,7 +22,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    Moments, GroupMoments, GroupFits or estimator
+    Moments, GroupMoments, GroupFits, OLSFit or estimator
         What was saved. A model predicts the same bits, and can go on with `partial_fit`.
 
     Raises
@@ -38,6 +39,8 @@ def restored(stored: Stored) -> Any:
         return Moments(stored.sums())
     if stored.kind in ("GroupMoments", "GroupFits"):
         return (GroupMoments if stored.kind == "GroupMoments" else GroupFits)._restored(stored)
+    if stored.kind == "OLSFit":
+        return OLSFit._restored(stored)
     from ._models.kinds import ESTIMATORS  # only now, since scikit-learn is slow to import
 
     return ESTIMATORS[stored.fields.choice("kind", ESTIMATORS)]._restored(stored)

@@ -14,6 +14,7 @@ _FIT_EXAMPLES = """examples:
   gramfit fit trips.csv --target fare
   gramfit fit 'trips/*.parquet' --target fare --features km,minutes --categorical zone
   gramfit fit trips.csv --target fare --degree 2 --model ridge --alpha auto --save fare.model
+  gramfit fit wages.parquet --formula 'log(wage) ~ tenure | worker + firm' --cluster firm
   gramfit fit monday.csv --target units --by store --save stores.model
   gramfit fit tuesday.csv --update stores.model --decay 0.9
 """
@@ -120,6 +121,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--degree", type=_count, metavar="D", help="powers and products of the inputs up to degree D")
     add("--update", metavar="MODEL", help="add the files to a saved model, with its own columns and options")
     add("--decay", type=_share, metavar="R", help="before an update, make the rows so far count R times as much")
+    add = parser.add_argument_group("formulas", "Rows with a missing value are dropped and counted.").add_argument
+    add("--formula", metavar="F", help="least squares, as in 'y ~ x + [educ ~ near] | worker + firm'")
+    add("--cluster", type=_names, action="extend", metavar="A,B", help="cluster the errors by one to three columns")
+    add("--cov", choices=["classical", "HC0", "HC1", "HC2", "HC3"], help="the kind of errors (default: classical)")
     add = parser.add_argument_group("output").add_argument
     add("--save", metavar="MODEL", help="write the model, for gramfit predict or gramfit.load")
     add("--plot", metavar="PNG", help="draw the fit and its residuals, from a sample of the rows")
@@ -156,8 +161,15 @@ def _with_marks_attached(arguments: Sequence[str]) -> list[str]:
 
 def _fit_fault(options: argparse.Namespace) -> str | None:
     is_new = options.update is None
+    others = "target", "features", "categorical", "by", "alpha", "degree", "update", "plot"
+    clashes = [f"--{name}" for name in others if getattr(options, name) is not None]
+    clashes += [f"--model {options.model}"] * (options.model not in (None, "ols"))
     faults = {
-        "the following arguments are required: --target": is_new and options.target is None,
+        f"--formula cannot be combined with {', '.join(clashes)}": options.formula is not None and clashes,
+        "--cluster and --cov need --formula": options.formula is None and (options.cluster or options.cov),
+        "--cluster cannot be combined with --cov": options.cluster and options.cov,
+        "the following arguments are required: --target or --formula": is_new
+        and options.target is options.formula is None,
         "--alpha needs --model ridge or --model lasso": is_new
         and options.alpha is not None
         and options.model not in ("ridge", "lasso"),

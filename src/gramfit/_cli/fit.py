@@ -95,6 +95,10 @@ def _per_key(options: argparse.Namespace, rows: "ScannedRows", basis: Any, saved
 def run(options: argparse.Namespace) -> None:
     if options.save is not None and format_suffix(Path(options.save)) in DATA_SUFFIXES:
         raise ValueError(f"--save writes a model, but {options.save} is named like data. Choose another name.")
+    if options.formula is not None:
+        from . import ols
+
+        return ols.run(options)
     saved = None if options.update is None else load_for_update(options)
     if options.save is None:
         check_outputs({"update": options.update}, [])

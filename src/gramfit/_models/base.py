@@ -287,10 +287,10 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             rows.targets = dataclasses.replace(rows.targets, is_flat=True)
         return rows
 
-    def _later_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Rows:
+    def _later_rows(self, X: Any, y: Any, sample_weight: Any, *groups: Any) -> Rows:
         """Rows with targets, for a model that has been fitted."""
         solution = self._fitted.solution
-        rows = self._training_rows(X, y, sample_weight, like=solution.expansion.beside(sample_weight, groups))
+        rows = self._training_rows(X, y, sample_weight, like=solution.expansion.beside(sample_weight, *groups))
         checks.same_inputs(type(self).__name__, rows, solution.expansion)
         checks.same_targets(rows.targets.names, solution.targets.names)
         return rows

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._api import checks
+from .._api import checks, clusters
+from .._core.inference.middles import Errors
 from .._core.inference.summary import Summary
-from .._core.inference.uncertainty import Robust, Uncertainty
+from .._core.inference.uncertainty import Uncertainty
+from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums
 from .._core.solve.solver import NormalEquations
+from .._sources.arrays import weight_column
 from .._sources.naming import column_of
-from .._sources.pairing import grouping_of
+from .._sources.pairing import shared_index
 from .base import MomentsRegressor
 
 _COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -29,7 +32,13 @@ class InferringRegressor(MomentsRegressor):
         return NormalEquations(self._fitted.sums_for("condition_"), self._fitted.results["has_intercept"]).condition()
 
     def predict_interval(
-        self, X: Any, *, level: float = 0.95, kind: str = "observation", weights: str = "precision"
+        self,
+        X: Any,
+        *,
+        level: float = 0.95,
+        kind: str = "observation",
+        weights: str = "precision",
+        sample_weight: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The classical prediction or confidence interval at each row.
 
@@ -40,9 +49,11 @@ class InferringRegressor(MomentsRegressor):
         level : float, default=0.95
             The probability that the interval holds.
         kind : {"observation", "mean"}, default="observation"
-            The interval for a new observation of weight 1, or for the mean, which leaves out the noise.
+            The interval for a new observation, or for the mean, which leaves out the noise.
         weights : {"precision", "frequency"}, default="precision"
             Read the training weights as precisions, as statsmodels' WLS does, or as counts of rows.
+        sample_weight : float, array of shape (n_samples,) or a column's name, optional
+            The new observations' precisions, on the scale of the training weights. By default 1.
 
         Returns
         -------
@@ -52,7 +63,9 @@ class InferringRegressor(MomentsRegressor):
         checks.choice("kind", kind, checks.INTERVAL_KINDS)
         checks.choice("weights", weights, _WEIGHT_KINDS)
         tail, rows = checks.tail_probability(level), self._query_rows(X)
-        return Uncertainty(self._fitted, "predict_interval", weights).interval(rows, tail, kind, self.n_threads)
+        precisions = None if sample_weight is None else _precisions(column_of(X, "sample_weight", sample_weight), rows)
+        uncertainty = Uncertainty(self._fitted, "predict_interval", weights)
+        return uncertainty.interval(rows, tail, kind, self.n_threads, precisions)
 
     def summary(
         self,
@@ -76,8 +89,8 @@ class InferringRegressor(MomentsRegressor):
             The training rows again. The model keeps none, and every covariance but the classical one needs them.
         cov : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default="classical"
             The kind of standard errors. `"HAC"` is Newey and West's, for rows in time order.
-        groups : array of shape (n_samples,), optional
-            Each row's cluster, for `cov="cluster"`.
+        groups : array of shape (n_samples,), a column's name, or a list of up to three of either, optional
+            Each row's cluster, for `cov="cluster"`, in one way or several.
         lags : int, optional
             The longest lag, for `cov="HAC"`.
         level : float, default=0.95
@@ -100,13 +113,23 @@ class InferringRegressor(MomentsRegressor):
         checks.tail_probability(level)
         checks.flag("use_t", True if use_t is None else use_t)
         uncertainty = Uncertainty(self._fitted, "summary", weights)
-        position, robust = _target_position(uncertainty.sums, target), None
-        if cov != "classical":
-            rows = self._later_rows(X, y, sample_weight, groups)
-            groups = column_of(X, "groups", groups)
-            checks.integer("lags", lags, least=0, most=rows.n_rows, optional=True)
-            robust = Robust(cov, rows, None if groups is None else grouping_of(groups, rows).codes(), lags)
-        return uncertainty.summary(position, level, robust, use_t)
+        position = _target_position(uncertainty.sums, target)
+        if cov == "classical":
+            return uncertainty.summary(position, level, use_t=use_t)
+        given = [] if groups is None else clusters.ways_in(groups, X)
+        rows = self._later_rows(X, y, sample_weight, *given)
+        checks.integer("lags", lags, least=0, most=rows.n_rows, optional=True)
+        ways, has_weight = clusters.factors_of(given, X, rows), rows.has_weight() if given else None
+        errors = Errors(cov, ways, int(lags or 0), are_counts=weights == "frequency", has_weight=has_weight)
+        return uncertainty.summary(position, level, errors, rows, use_t)
+
+
+def _precisions(sample_weight: Any, rows: Rows) -> np.ndarray:
+    shared_index(rows.index, sample_weight=sample_weight)
+    values = checks.finite_array("sample_weight", weight_column(sample_weight, rows.n_rows).column(0))
+    for row in np.flatnonzero(values <= 0)[:1]:
+        raise ValueError(f"sample_weight must be above 0 for an interval, but it is {values[row]} at row {row}.")
+    return values
 
 
 def _check_covariance(cov: str, groups: Any, lags: Any, weights: str, *, has_rows: bool) -> None:

@@ -95,7 +95,8 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Stored]:
     """What the block finds malformed becomes a ValueError that names the file."""
     try:
         fields = Fields(envelope.read(path))
-        expansion, targets = read_expansion(fields.part("features")), read_targets(fields.part("targets"))
+        expansion = read_expansion(fields.part("features"), may_be_empty=fields.get("kind", str) == "OLSFit")
+        targets = read_targets(fields.part("targets"))
         yield Stored(fields.get("kind", str), expansion, targets, fields)
     except Malformed as error:
         raise ValueError(f"{os.fspath(path)!r} is not a valid gramfit file: {error}.") from None

@@ -1,16 +1,42 @@
 """`Summary`: the table of a least-squares fit, for a terminal or a notebook."""
 
 import html
-from dataclasses import dataclass
+import math
+from dataclasses import InitVar, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._errors import listing
+from .estimate import Estimate
+from .hypotheses import WaldTest, restrictions, wald_test
 
 
 def printable(text: str) -> str:
     """Text with its control characters spelled out, so that a column's name cannot move the cursor."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def aligned(table: list[list[str]]) -> list[str]:
+    """Lines in which the first column is set left, and the others right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *(c.rjust(width) for c, width in zip(cells, widths[1:], strict=True))])
+        for name, *cells in table
+    ]
+
+
+def html_table(title: str, table: list[list[str]], notes: list[str]) -> str:
+    def cells(tag: str, texts: list[str]) -> str:
+        return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+
+    header, *rows = table
+    body = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in rows)
+    # The classes keep MathJax from reading a name with dollar signs as a formula.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><table>{cells("caption", [title])}'
+        f"<thead><tr>{cells('th', header)}</tr></thead><tbody>{body}</tbody></table>{cells('p', notes)}</div>"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,13 +49,17 @@ class Summary:
         The intercept, if the model has one, and then the features.
     coef, std_err, t, p_value : ndarray
         Each coefficient, its standard error, their ratio and its two-sided p-value. The last three are NaN for a
-        coefficient that is not identified, or whose robust variance is zero by construction.
+        coefficient that is not identified, or whose robust variance is zero by construction or negative.
     conf_int : ndarray of shape (len(names), 2)
         The confidence interval of each coefficient.
     covariance : ndarray of shape (len(names), len(names))
         The covariance of the coefficients.
     r2, adj_r2 : float
         R², and R² adjusted for the degrees of freedom. Uncentred if there is no intercept, nor features that make one.
+    r2_within : float
+        The share of what the absorbed effects leave that the features explain. NaN if none are absorbed.
+    absorbed : dict
+        The number of levels of each absorbed factor.
     residual_std : float
         The root of the residual sum of squares over `df_resid`.
     f_statistic, f_p_value : float
@@ -53,6 +83,8 @@ class Summary:
     covariance: np.ndarray
     r2: float
     adj_r2: float
+    r2_within: float
+    absorbed: dict[str, int]
     residual_std: float
     f_statistic: float
     f_p_value: float
@@ -63,16 +95,52 @@ class Summary:
     df_resid: float
     level: float
     cov: str
-    _target: str
+    estimate: InitVar[Estimate]  # no field, so that `asdict` gives only plain values
     _uses_t: bool
-    _dependent: tuple[str, ...]
-    _void: tuple[str, ...] = ()  # whose robust variance is zero by construction
-    _is_centered: bool = True
-    _n_clusters: int | None = None
+    _void: tuple[str, ...]  # whose robust variance is zero by construction, or negative
+
+    def __post_init__(self, estimate: Estimate) -> None:
+        vars(self)["_estimate"] = estimate
+
+    if TYPE_CHECKING:
+
+        @property
+        def _estimate(self) -> Estimate: ...
+
+    def test(self, hypotheses: Any) -> WaldTest:
+        """A Wald test of linear hypotheses together, with this summary's covariance.
+
+        Parameters
+        ----------
+        hypotheses : str or (R, r)
+            Equations in the coefficients' names, as in `"union = married, 2*educ = 1"`. An expression alone is tested
+            against zero, and a name may be put in backticks. Or the arrays of `R @ coef = r`.
+
+        Returns
+        -------
+        WaldTest
+            Its `statistic`, which is an F, its `df` and its `p_value`.
+        """
+        return wald_test(self._estimate, *restrictions(hypotheses, self._estimate.names))
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with a row for each name: `coef`, `std_err`, `t`, `p_value`, `lower` and `upper`."""
+        import pandas
+
+        columns = {name: getattr(self, name) for name in ("coef", "std_err", "t", "p_value")}
+        return pandas.DataFrame(columns | {"lower": self.conf_int[:, 0], "upper": self.conf_int[:, 1]}, self.names)
+
+    def _errors(self) -> str:
+        names = self._estimate.variance.cluster_names
+        return f"by {', '.join(names)}" if names else self.cov
 
     def _title(self) -> str:
-        errors = f"{self.cov} standard errors" + (f" ({self._n_clusters:,} clusters)" if self._n_clusters else "")
-        return f"Least squares for {self._target}: {self.n_samples:,.15g} observations, {errors}"
+        estimate, variance = self._estimate, self._estimate.variance
+        errors = f"{self.cov} standard errors"
+        if variance.n_clusters:
+            counts = " and ".join(f"{count:,}" for count in variance.n_clusters)
+            errors += f" ({counts} clusters{f', {self._errors()}' if variance.cluster_names else ''})"
+        return f"{estimate.method} for {estimate.target}: {self.n_samples:,.15g} observations, {errors}"
 
     def _table(self) -> list[list[str]]:
         ratio, tail = "t" if self._uses_t else "z", 50 * (1 - self.level)
@@ -84,40 +152,77 @@ class Summary:
         ]
 
     def _notes(self) -> list[str]:
+        estimate, n_ways = self._estimate, len(self._estimate.variance.n_clusters)
+        within = f", within {self.r2_within:.6g}" if self.absorbed else ""
         notes = [
-            f"{'' if self._is_centered else 'Uncentred '}R-squared {self.r2:.6g}, adjusted {self.adj_r2:.6g}; "
-            f"residual std {self.residual_std:.6g} on {self.df_resid:,.15g} degrees of freedom",
+            f"{'' if estimate.is_centered else 'Uncentred '}R-squared {self.r2:.6g}, adjusted {self.adj_r2:.6g}"
+            f"{within}; residual std {self.residual_std:.6g} on {self.df_resid:,.15g} degrees of freedom",
             f"F {self.f_statistic:.6g} (p {self.f_p_value:.3g}); "
             f"log-likelihood {self.log_likelihood:.7g}, AIC {self.aic:.7g}, BIC {self.bic:.7g}",
         ]
-        if self._dependent:
-            notes.append(f"Not separately identified (minimum-norm values shown): {listing(self._dependent, 5)}")
+        if self.absorbed:
+            notes.append(f"Absorbed: {', '.join(f'{name} ({size:,} levels)' for name, size in estimate.absorbed)}")
+        if estimate.unidentified:
+            names = [estimate.names[k] for k in estimate.unidentified]
+            notes.append(f"Not separately identified (minimum-norm values shown): {listing(names, 5)}")
         if self._void:
-            cause = "too few clusters inform them" if self._n_clusters else "the rows that set them are fitted exactly"
-            notes.append(f"No standard error, as it is zero by construction ({cause}): {listing(self._void, 5)}")
-        return notes
+            cause = "too few clusters inform them" if n_ways else "the rows that set them are fitted exactly"
+            state = "its variance is zero or negative" if n_ways > 1 else "it is zero by construction"
+            notes.append(f"No standard error, as {state} ({cause}): {listing(self._void, 5)}")
+        return [*notes, *estimate.notes]
 
     def __repr__(self) -> str:
-        table = [[printable(cell) for cell in row] for row in self._table()]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *(c.rjust(width) for c, width in zip(cells, widths[1:], strict=True))])
-            for name, *cells in table
-        ]
+        lines = aligned([[printable(cell) for cell in row] for row in self._table()])
         rule = "-" * len(lines[0])
         return "\n".join(
             [printable(self._title()), "", lines[0], rule, *lines[1:], rule, *map(printable, self._notes())]
         )
 
     def _repr_html_(self) -> str:
-        def cells(tag: str, texts: list[str]) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+        return html_table(self._title(), self._table(), self._notes())
 
-        header, *rows = self._table()
-        body = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in rows)
-        # The classes keep MathJax from reading a name with dollar signs as a formula.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><table>{cells("caption", [self._title()])}'
-            f"<thead><tr>{cells('th', header)}</tr></thead><tbody>{body}</tbody></table>"
-            f"{cells('p', self._notes())}</div>"
-        )
+
+def summary_of(estimate: Estimate, level: float, uses_t: bool) -> Summary:
+    from scipy import special
+
+    variance, count, freedom, norm = estimate.variance, estimate.count, estimate.freedom, estimate.residual_norm
+    names, coef, tail = np.array(estimate.names, dtype=object), estimate.coef.copy(), (1 - level) / 2
+    # In extreme units a standard error is a number though its square is not.
+    scales = np.ldexp(1.0, np.frexp(abs(estimate.root).max(axis=1, initial=0.0))[1])
+    root, is_unidentified = estimate.root / scales[:, None], np.isin(np.arange(len(coef)), estimate.unidentified)
+    covariance = root @ variance.matrix @ root.T
+    is_void = (covariance.diagonal() < ((root @ variance.floor) * root).sum(axis=1)) & ~is_unidentified
+    covariance[is_unidentified | is_void] = covariance[:, is_unidentified | is_void] = math.nan
+    std_err = np.sqrt(np.maximum(covariance.diagonal(), 0.0)) * scales
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        t = np.where((coef == 0) & (std_err == 0), 0.0, coef / std_err)
+        covariance = covariance * scales * scales[:, None]
+    half = std_err * -(special.stdtrit(variance.freedom, tail) if uses_t else special.ndtri(tail))
+    log_likelihood = -count / 2 * (math.log(2 * math.pi / count) + 2 * math.log(norm) + 1) if norm else math.inf
+    log_likelihood += estimate.log_weight / 2
+    return Summary(
+        names=names,
+        coef=coef,
+        std_err=std_err,
+        t=t,
+        p_value=2 * (special.stdtr(variance.freedom, -abs(t)) if uses_t else special.ndtr(-abs(t))),
+        conf_int=np.column_stack([coef - half, coef + half]),
+        covariance=covariance,
+        r2=estimate.r2,
+        adj_r2=1 - estimate.unexplained * (count - estimate.is_centered) / freedom,
+        r2_within=estimate.r2_within,
+        absorbed=dict(estimate.absorbed),
+        residual_std=norm / math.sqrt(freedom),
+        f_statistic=estimate.f_statistic,
+        f_p_value=float(special.fdtrc(estimate.n_tested, variance.freedom, estimate.f_statistic)),
+        log_likelihood=log_likelihood,
+        aic=2 * (count - freedom) - 2 * log_likelihood,
+        bic=math.log(count) * (count - freedom) - 2 * log_likelihood,
+        n_samples=count,
+        df_resid=freedom,
+        level=level,
+        cov=variance.kind,
+        estimate=estimate,
+        _uses_t=bool(uses_t),
+        _void=tuple(names[is_void]),
+    )

@@ -1,7 +1,7 @@
 """What least squares knows about its own uncertainty: from the sums, and for robust errors from the rows again."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,27 +14,9 @@ from ..solve.fit import Fit
 from ..solve.posterior import DensePosterior
 from ..solve.solver import NormalEquations
 from . import sandwich
-from .summary import Summary
-
-
-@dataclass(frozen=True, eq=False)
-class Robust:
-    """A kind of standard errors that needs the rows."""
-
-    kind: str
-    rows: Rows
-    clusters: np.ndarray | None = None  # each row's, numbered from 0
-    lags: int | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class _Middle:
-    """Of the sandwich, in coordinates where the features' Gram is the identity."""
-
-    matrix: np.ndarray
-    freedom: float  # of tests with it
-    floor: np.ndarray  # a variance below the one that this gives is only rounding
-    n_clusters: int | None = None
+from .estimate import Estimate, Variance
+from .middles import Errors
+from .summary import Summary, summary_of
 
 
 class Uncertainty:
@@ -58,37 +40,30 @@ class Uncertainty:
         self._freedom = count - equations.factor.rank
         self._rss = self.sums.weight / np.atleast_1d(fit.results["noise_precision"])
 
-    def interval(self, rows: Rows, tail: float, kind: str, n_threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def interval(
+        self, rows: Rows, tail: float, kind: str, n_threads: int | None, weights: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`weights` are the precisions of the new rows."""
         from scipy.special import stdtrit
 
         solution, posterior = self._fit.solution, DensePosterior.of(*self._equations.covariance_roots())
-        out = predict(rows, solution, n_threads, posterior, 1.0, float(kind == "observation"))
-        half = out[-1:] * (-stdtrit(self._freedom, tail) * np.sqrt(self._rss / self._freedom))[:, None]
+        is_noisy = kind == "observation"
+        out = predict(rows, solution, n_threads, posterior, 1.0, float(is_noisy and weights is None))
+        std = np.sqrt(out[-1:] ** 2 + 1 / weights) if is_noisy and weights is not None else out[-1:]
+        half = std * (-stdtrit(self._freedom, tail) * np.sqrt(self._rss / self._freedom))[:, None]
         return solution.targets.shaped(out[:-1] - half).T, solution.targets.shaped(out[:-1] + half).T
 
-    def _middle(self, robust: Robust | None, frame_root: np.ndarray, position: int) -> _Middle:
-        sums, count, freedom, rank = self.sums, self._count, self._freedom, frame_root.shape[1]
-        classical = np.eye(rank) * (self._rss[position] / freedom)
-        if robust is None:
-            return _Middle(classical, freedom, 0 * classical)
-        if robust.rows.targets.count != sums.targets.count:
-            raise ValueError(f"y has {robust.rows.targets.count} column(s), but {sums.targets.count} were fitted.")
-        pieces = sandwich.Pieces(robust.rows.blocks(), sums, self._fit.solution, frame_root, position)
-        floor, n_clusters = 1e-20 * classical, None
-        if robust.clusters is not None:
-            matrix, apart, n_clusters = sandwich.clustered(pieces, rank, robust.clusters)
-            if n_clusters < 2:
-                raise ValueError("Clustered errors need at least two groups.")
-            matrix, freedom = matrix * n_clusters / (n_clusters - 1) * (count - 1) / freedom, n_clusters - 1
-            floor += 1e-12 * apart
-        elif robust.lags is not None:
-            matrix = sandwich.newey_west(pieces, rank, int(robust.lags))
-        else:
-            power = max(int(robust.kind[2]) - 1, 0)
-            matrix = sandwich.independent_rows(pieces, rank, power, self._weights == "frequency")
-            matrix *= count / freedom if robust.kind == "HC1" else 1.0
-        _require_training_rows(pieces, sums, position, float(self._rss[position]))
-        return _Middle(matrix, freedom, floor, n_clusters)
+    def _variance(self, errors: Errors, rows: Rows | None, frame_root: np.ndarray, position: int) -> Variance:
+        sums, rank, rss, middle = self.sums, frame_root.shape[1], float(self._rss[position]), None
+        if rows is not None:
+            if rows.targets.count != sums.targets.count:
+                raise ValueError(f"y has {rows.targets.count} column(s), but {sums.targets.count} were fitted.")
+            pieces = sandwich.Pieces(rows.blocks(), sums, self._fit.solution, frame_root, position)
+            middle = errors.middle(rank)
+            for piece in pieces:
+                middle.add(piece)
+            _require_training_rows(pieces, sums, position, rss)
+        return errors.variance(middle, rank, rss, self._count, self._freedom)
 
     def _about_the_mean(self, frame_root: np.ndarray) -> tuple[NormalEquations, np.ndarray] | None:
         """If the features make up a constant, the same fit with an intercept, and the rotation to its coordinates."""
@@ -101,63 +76,39 @@ class Uncertainty:
         return centered, (Pair.of(centered.covariance_roots()[0].T) @ sums.gram[:size, :size] @ frame_root).rounded
 
     def summary(
-        self, position: int = 0, level: float = 0.95, robust: Robust | None = None, use_t: bool | None = None
+        self,
+        position: int = 0,
+        level: float = 0.95,
+        errors: Errors | None = None,
+        rows: Rows | None = None,
+        use_t: bool | None = None,
     ) -> Summary:
-        """For the target at this position."""
-        from scipy import special
-
-        equations, sums, count, freedom = self._equations, self.sums, self._count, self._freedom
-        tail, uses_t = (1 - level) / 2, robust is None if use_t is None else use_t
-        shown, rss, rank = slice(1 - equations.fit_intercept, None), float(self._rss[position]), equations.factor.rank
-        frame_root, root = equations.covariance_roots()
-        middle, root = self._middle(robust, frame_root, position), root[shown]
-
-        names = np.array(["intercept", *sums.expansion.feature_names], dtype=object)[shown]
-        coef, covariance = self._fit.solution.coefficients[position, shown].copy(), root @ middle.matrix @ root.T
-        is_unidentified = equations.unidentified()[shown]
-        is_void = (covariance.diagonal() < ((root @ middle.floor) * root).sum(axis=1)) & ~is_unidentified
-        covariance[is_unidentified | is_void] = covariance[:, is_unidentified | is_void] = math.nan
-        std_err = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            t = np.where((coef == 0) & (std_err == 0), 0.0, coef / std_err)
-        p_value = 2 * (special.stdtr(middle.freedom, -abs(t)) if uses_t else special.ndtr(-abs(t)))
-        half = std_err * -(special.stdtrit(middle.freedom, tail) if uses_t else special.ndtri(tail))
-
+        """For the target at this position. Robust errors need the rows."""
+        equations, sums, rss = self._equations, self.sums, float(self._rss[position])
+        shown, (frame_root, root) = slice(1 - equations.fit_intercept, None), equations.covariance_roots()
+        variance = self._variance(errors or Errors(), rows, frame_root, position)
         centered = self._about_the_mean(frame_root)
-        first, (whole, rotation) = int(centered is not None), centered or (equations, np.eye(rank))
-        effects, tested = whole.effects()[first:, position], rotation[first:]
+        first, (whole, rotation) = int(centered is not None), centered or (equations, np.eye(equations.factor.rank))
+        effects = whole.effects()[first:, position]
         explained = float(effects @ effects)
-        unexplained = rss / (rss + explained) if rss else 0.0
-        f_statistic = _wald(effects, tested @ middle.matrix @ tested.T, tested @ middle.floor @ tested.T)
-        log_likelihood = -count / 2 * (math.log(2 * math.pi * rss / count) + 1) if rss else math.inf
-        log_likelihood += sums.log_weight / 2 if self._weights == "precision" else 0.0
-        return Summary(
-            names=names,
-            coef=coef,
-            std_err=std_err,
-            t=t,
-            p_value=p_value,
-            conf_int=np.column_stack([coef - half, coef + half]),
-            covariance=covariance,
+        estimate = Estimate(
+            target=sums.targets.names[position] if sums.targets.names else f"y{position}" if position else "y",
+            names=("intercept", *sums.expansion.feature_names)[shown],
+            coef=self._fit.solution.coefficients[position, shown],
+            root=root[shown],
+            variance=variance,
+            f_statistic=variance.wald(effects, rotation[first:]),
+            n_tested=len(effects),
+            residual_norm=math.sqrt(rss),
             r2=explained / (rss + explained) if rss else 1.0,
-            adj_r2=1 - unexplained * (count - first) / freedom,
-            residual_std=math.sqrt(rss / freedom),
-            f_statistic=f_statistic,
-            f_p_value=float(special.fdtrc(rank - first, middle.freedom, f_statistic)),
-            log_likelihood=log_likelihood,
-            aic=2 * rank - 2 * log_likelihood,
-            bic=math.log(count) * rank - 2 * log_likelihood,
-            n_samples=count,
-            df_resid=freedom,
-            level=level,
-            cov=robust.kind if robust else "classical",
-            _target=sums.targets.names[position] if sums.targets.names else f"y{position}" if position else "y",
-            _uses_t=bool(uses_t),
-            _dependent=tuple(names[is_unidentified]),
-            _void=tuple(names[is_void]),
-            _is_centered=bool(first),
-            _n_clusters=middle.n_clusters,
+            unexplained=rss / (rss + explained) if rss else 0.0,
+            is_centered=bool(first),
+            count=self._count,
+            freedom=self._freedom,
+            log_weight=sums.log_weight if self._weights == "precision" else 0.0,
+            unidentified=tuple(np.flatnonzero(equations.unidentified()[shown]).tolist()),
         )
+        return summary_of(estimate, level, rows is None if use_t is None else use_t)
 
 
 def _require_training_rows(pieces: sandwich.Pieces, sums: Sums, target: int, rss: float) -> None:
@@ -170,13 +121,3 @@ def _require_training_rows(pieces: sandwich.Pieces, sums: Sums, target: int, rss
             f"{sums.n_samples:,} rows of total weight {sums.weight:.7g} and a residual sum of squares of {rss:.7g}; "
             f"these have {pieces.n_samples:,}, {pieces.weight:.7g} and {pieces.rss:.7g}."
         )
-
-
-def _wald(effects: np.ndarray, covariance: np.ndarray, floor: np.ndarray) -> float:
-    """The F statistic that all effects are zero. NaN if there are none, or too few clusters to test them all."""
-    if len(effects) and not covariance.any() and not floor.any():
-        return math.inf if effects.any() else 0.0
-    values, vectors = np.linalg.eigh(covariance)
-    if not len(values) or values[0] <= max(1e-13 * values[-1], vectors[:, 0] @ floor @ vectors[:, 0]):
-        return math.nan
-    return float(np.mean((effects @ vectors) ** 2 / values))

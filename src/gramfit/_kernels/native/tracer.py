@@ -11,23 +11,25 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from ..codegen.llvm import F64, I64, VECTOR
+from ..codegen.llvm import F64, I64
 from ..codegen.trace import LANES, Array, Value, builder
 from .declared import tracing
 
 
 class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name=f"float64x{LANES}")
+    def __init__(self, lanes: int) -> None:
+        super().__init__(name=f"float64x{lanes}")
+        self.llvm_type = ir.VectorType(F64, lanes)
 
 
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, VECTOR)
+        super().__init__(manager, numba_type, numba_type.llvm_type)
 
 
-_NUMBA_TYPES = {str(VECTOR): _VectorType(), str(F64): types.float64, str(I64): types.int64}
+_VECTORS = {_VectorType(4), _VectorType(LANES)}  # short rows take four lanes on every CPU
+_NUMBA_TYPES = {str(kind.llvm_type): kind for kind in _VECTORS} | {str(F64): types.float64, str(I64): types.int64}
 
 
 def _stand_in(context: Any, numba_type: Any, raw: Any) -> Any:
@@ -75,9 +77,7 @@ def write(function: Callable[..., Any], context: Any, into: Any, signature: Any,
     return _lowered(context, _run(function, context, into, signature.args, arguments))
 
 
-def _register_vector_operator(operation: Any) -> None:
-    vector = _VectorType()
-
+def _register_vector_operator(operation: Any, vector: _VectorType) -> None:
     @type_callable(operation)
     def _(typing_context: Any) -> Any:
         return lambda left, right: vector if vector in (left, right) else None
@@ -90,4 +90,5 @@ def _register_vector_operator(operation: Any) -> None:
 
 
 for _operation in (operator.add, operator.sub, operator.mul, operator.truediv):
-    _register_vector_operator(_operation)
+    for _vector in _VECTORS:
+        _register_vector_operator(_operation, _vector)

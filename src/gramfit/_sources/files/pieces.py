@@ -20,6 +20,7 @@ from .buffers import coding_of, from_numbers, nulls_of, values_of
 from .tables import Reading, Table
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_MARKED_NUMBER = re.compile(r"[-+\s$€£¥]*[.,]?\d+([,' .]\d{3})*([.,]\d*)?([eE][-+]?\d+)?[\s$€£¥]*")
 _TRUTHS = {"false": 0.0, "true": 1.0, "0": 0.0, "1": 1.0}
 
 
@@ -59,11 +60,21 @@ def _is_numeric(kind: pa.DataType) -> bool:
 def text_among(table: Table, names: Sequence[str]) -> set[str]:
     """The columns that hold text or categories: by their types, or where a file has none, by the first batch."""
     if not table.is_text:
-        kinds = zip(names, map(table.type_of, names), strict=True)
+        types = list(map(table.type_of, names))
+        if None in types and table.is_repeatable:  # a query shows its types only when it runs
+            batch = next(table.batches(Reading(dict.fromkeys(table.positions(names), True), 1)), ())
+            types = [array.type for array in batch] or types
+        kinds = zip(names, types, strict=True)
         return {name for name, kind in kinds if kind and not (_is_numeric(kind) or pa.types.is_temporal(kind))}
     reading = Reading(dict.fromkeys(table.positions(names), True), 1)
     first = zip(names, next(table.batches(reading), ()) if names else (), strict=False)
-    return {name for name, a in first if not (_is_numeric(a.type) or all(map(_NUMBER.fullmatch, coding_of(a)[1])))}
+    return {name for name, a in first if not (_is_numeric(a.type) or _are_numbers(coding_of(a)[1]))}
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    """With any marks. A stray word among many numbers is a fault to report, not a reason to make them all levels."""
+    count = sum(bool(_MARKED_NUMBER.fullmatch(cell)) for cell in cells)
+    return count == len(cells) or count > max(20, len(cells) / 2)
 
 
 def stored_order(table: Table, name: str) -> tuple[str, ...]:

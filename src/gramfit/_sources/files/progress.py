@@ -16,12 +16,15 @@ class Progress:
         self._width = 0
 
     def show(self, n_rows: int, file_number: int) -> None:
+        share = f" ({n_rows / self._n_rows:.0%})" if self._n_rows else ""
+        files = f", file {file_number:,} of {self._n_files:,}" if self._n_files > 1 else ""
+        self.say(f"{n_rows:,} rows{share}{files}")
+
+    def say(self, state: str) -> None:
         now = time.monotonic()
         if not self._is_on or now - self._last < _QUIET_SECONDS:
             return
-        share = f" ({n_rows / self._n_rows:.0%})" if self._n_rows else ""
-        files = f", file {file_number:,} of {self._n_files:,}" if self._n_files > 1 else ""
-        line = f"{self._verb}: {n_rows:,} rows{share}{files}, {now - self._start:.0f} s"
+        line = f"{self._verb}: {state}, {now - self._start:.0f} s"
         print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
         self._last, self._width = now, max(self._width, len(line))
 

@@ -31,6 +31,7 @@ _TINY_CELLS, _MOST_BUNDLED = 2**13, 128
 class ScannedRows(Rows):
     description = "read from files or a stream"
     shows_progress = True
+    being_read: str | None = None  # the table of the block that `blocks` is yielding
 
     def __init__(
         self, tables: list[Table], roles: Roles, targets: Targets, drops_missing: bool, n_threads: int | None
@@ -107,7 +108,10 @@ class ScannedRows(Rows):
         return _alongside(work, self._pieces())
 
     def blocks(self) -> Iterator[Block]:
-        return map(Piece.block, self._pieces())
+        for piece in self._pieces():
+            self.being_read = piece.table.label
+            yield piece.block()
+            self.being_read = None
 
     def reduce(
         self, work: Callable[[Block], Result], merge: Callable[[Result, Result], Result], shortcut: object = None

@@ -1,0 +1,43 @@
+"""The `groups` of a summary, as one or more ways of clustering."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.data.factors import Factor
+from .._core.passes.rows import Rows
+from .._sources.frames import is_frame
+from .._sources.naming import column_of, labels_of
+from .._sources.pairing import grouping_of
+
+MOST_WAYS = 3
+
+
+def require_few(argument: str, count: int) -> None:
+    if not 1 <= count <= MOST_WAYS:
+        raise ValueError(f"Errors can be clustered in one to {MOST_WAYS} ways, but {argument} gives {count}.")
+
+
+def ways_in(groups: Any, X: Any) -> list[Any]:
+    """Each is a column's name, or a key for every row."""
+    ways, n_rows = [groups], X.shape[0] if hasattr(X, "shape") else len(X)
+    if isinstance(groups, list | tuple) and len(groups) <= 2 * MOST_WAYS:
+        are_names = all(isinstance(each, str) and each in labels_of(X) for each in groups)
+        is_one_per_row = isinstance(n_rows, int) and len(groups) == n_rows
+        if are_names or (not is_one_per_row and all(hasattr(each, "__len__") for each in groups)):
+            ways = list(groups)
+    elif is_frame(groups):
+        ways = [groups[label] for label in labels_of(groups).values() or groups.columns]
+    elif isinstance(groups, np.ndarray) and groups.ndim == 2 and len(groups) == n_rows:
+        ways = list(groups.T)
+    require_few("groups", len(ways))
+    return ways
+
+
+def factors_of(ways: list[Any], X: Any, rows: Rows) -> tuple[Factor, ...]:
+    factors = []
+    for way in ways:
+        grouping = grouping_of(column_of(X, "groups", way), rows)
+        names = (way,) if all(isinstance(each, str) for each in ways) else ()
+        factors.append(Factor(names, (), grouping.codes().astype(np.int32), len(grouping.keys)))
+    return tuple(factors)

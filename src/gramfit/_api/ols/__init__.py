@@ -1,0 +1,1 @@
+"""`ols`, its result, and tables of several models."""

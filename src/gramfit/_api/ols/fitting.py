@@ -1,0 +1,130 @@
+"""`ols`: least squares from a formula, with absorbed effects, instruments and robust errors."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from ..._core.absorb.fit import fit
+from ..._core.absorb.panel import Panel
+from ..._core.inference.middles import Errors
+from ..._core.passes.rows import Rows
+from ..._sources.files.progress import Progress
+from ..._threads import thread_count
+from .. import checks, files
+from ..clusters import require_few
+from . import reading
+from .result import OLSFit
+from .specification import Specification, parts_of
+
+COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+
+
+def _kind_of_errors(cov: str, clusters: list[str], lags: int | None) -> str:
+    checks.choice("cov", cov, COVARIANCES)
+    checks.integer("lags", lags, least=0, optional=True)
+    cov = "cluster" if clusters and cov == "classical" else cov
+    for kind, name, is_given in (("cluster", "cluster", bool(clusters)), ("HAC", "lags", lags is not None)):
+        if (cov == kind) != is_given:
+            raise ValueError(f"{name} and cov={kind!r} go together; got cov={cov!r} with{'out' * (not is_given)} it.")
+    if clusters:
+        require_few("cluster", len(clusters))
+    if len(set(clusters)) < len(clusters):
+        raise ValueError(f"cluster names a column twice: {clusters!r}.")
+    return cov
+
+
+def _fitted(
+    formula: str,
+    specification: Specification,
+    rows: Rows,
+    weight: str | None,
+    errors: Errors,
+    clusters: list[str],
+    drops_missing: bool,
+    n_threads: int | None,
+) -> OLSFit:
+    if errors.kind in ("HC2", "HC3") and (specification.absorbed or specification.is_instrumented):
+        cause = "absorbed effects" if specification.absorbed else "instruments"
+        raise ValueError(f"{errors.kind} needs each row's leverage, which is not defined here with {cause}. Use HC1.")
+    with reading.naming_the_file(rows), Progress("Solving", None, 0, True) as progress:
+        panel = Panel(rows, specification.absorbed, [(name,) for name in clusters], weight, drops_missing)
+        if not panel.n_rows:
+            raise ValueError(f"There are no rows to fit{f'. Dropped: {panel.losses()}' if panel.n_dropped else ''}.")
+        checks.integer("lags", errors.lags, least=0, most=panel.n_rows)
+        errors, design = dataclasses.replace(errors, ways=tuple(panel.clusters)), specification.design(panel)
+
+        def on_step(count: int) -> None:
+            progress.say(f"step {count:,} among the levels")
+
+        return OLSFit(formula, fit(panel, design, errors, thread_count(n_threads), on_step))
+
+
+def ols(
+    formula: str,
+    data: Any,
+    *,
+    weight: str | None = None,
+    cov: str = "classical",
+    cluster: str | Sequence[str] | None = None,
+    lags: int | None = None,
+    missing: str = "drop",
+    n_threads: int | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    na_values: Any = None,
+    skip_rows: int | None = None,
+    separator: str | None = None,
+    names: str | Sequence[str] | None = None,
+    thousands: str | None = None,
+    n_rows: int | None = None,
+) -> OLSFit:
+    """Least squares from a formula, with absorbed effects, instruments and robust errors, by fixest's conventions.
+
+    Parameters
+    ----------
+    formula : str
+        Such as `"y ~ x + [educ ~ near] | worker + firm + state:year"`. Factors after `|` are absorbed, and
+        `[x ~ z]` instruments x with z. Several targets are joined by `+`.
+    data : data frame, dict of columns, Dask data frame, or whatever `scan` reads
+        It is read several times. Only each row's levels and weight are kept.
+    weight : str, optional
+        The column of each row's precision.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default="classical"
+        The kind of standard errors. `"HAC"` is Newey and West's, and takes the rows as one series in time order.
+    cluster : str or sequence of str, optional
+        One to three columns to cluster the errors by. It implies `cov="cluster"`.
+    lags : int, optional
+        The longest lag, for `cov="HAC"`.
+    missing : {"drop", "error"}, default="drop"
+        What to do with a row that has a null or NaN in a used column.
+    n_threads : int, optional
+        By default, the CPUs that the process may use. It never changes the result.
+    decimal, encoding, na_values, skip_rows, separator, names, thousands, n_rows : optional
+        For CSV files, as in `scan`.
+
+    Returns
+    -------
+    OLSFit
+        It prints as a table, and has `summary`, `predict`, `effects`, `first_stage` and `save`.
+    """
+    checks.choice("missing", missing, ("drop", "error"))
+    checks.integer("n_threads", n_threads, optional=True)
+    if not isinstance(weight, str | None):
+        raise TypeError(f"weight must be a column name; got {type(weight).__name__}.")
+    if hasattr(cluster, "dtype") and len(cluster) > 3:  # type: ignore[arg-type]
+        raise TypeError("cluster must be column names, not the keys themselves. Put those in a column of data.")
+    weights, clusters = (
+        [] if weight is None else [weight],
+        [] if cluster is None else files.names_in("cluster", cluster),
+    )
+    errors = Errors(_kind_of_errors(cov, clusters, lags), lags=int(lags or 0), follows_fixest=True)
+    parts = parts_of(formula)
+    csv = {"decimal": decimal, "na_values": na_values, "skip_rows": skip_rows, "separator": separator, "names": names}
+    csv |= {"thousands": thousands, "n_rows": n_rows, "encoding": None if encoding == "utf-8" else encoding}
+    options = {name: value for name, value in csv.items() if value is not None}
+    if reading.is_in_memory(data):
+        specification, rows = reading.from_memory(data, parts, weights, clusters, options)
+    else:
+        tables = reading.tables_for(data, formula, weights + clusters, options)
+        specification, rows = reading.from_tables(tables, parts, weights, clusters, n_threads)
+    return _fitted(formula, specification, rows, weight, errors, clusters, missing == "drop", n_threads)

@@ -1,0 +1,85 @@
+"""The rows of the columns that a call of `ols` uses, from whatever holds them."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._core.passes.rows import NO_TARGETS, Rows
+from ..._errors import Message, message_of
+from ..._sources.columns import column_labels, has_named_columns, named_rows
+from ..._sources.naming import nearest
+from .. import files
+from .specification import Parts, Specification
+
+_NAME = re.compile(r"`([^`]*)`|(?<![\w.\"'])([^\W\d][\w.]*)(?![\w.]| *\(|=[^=])")
+
+
+def _specified(
+    parts: Parts, names: Sequence[str], taken: dict[str, list[str]], hidden: Sequence[str] = ()
+) -> Specification:
+    for argument, name in ((argument, name) for argument, own in taken.items() for name in own):
+        if name not in names:
+            raise ValueError(f"{argument} names the column {name!r}, which the data lacks. {nearest(name, names)}")
+    return Specification(parts, names, [*hidden, *(name for own in taken.values() for name in own)])
+
+
+def tables_for(source: Any, formula: str, others: Sequence[str], options: dict[str, Any]) -> list[Any]:
+    """The words of the formula only help to find a CSV file's header."""
+    words = [quoted or word for quoted, word in _NAME.findall(formula)]
+    return files.tables_of(source, [*words, *others], files.csv_options(**options))
+
+
+def from_memory(
+    data: Any, parts: Parts, weights: list[str], clusters: list[str], options: dict[str, Any]
+) -> tuple[Specification, Rows]:
+    for name in options:
+        raise ValueError(f"{name} is for CSV files, and data is a {type(data).__name__}.")
+    names = list(column_labels(data))
+    specification = _specified(parts, names, {"weight": weights, "cluster": clusters})
+    numbers, labels = specification.columns(names, None)
+    used = {*(names[k] for k in numbers | labels), *weights, *clusters, *specification.key_names}
+    rows = named_rows(data, [name for name in names if name in used], used)
+    if not rows.has_fixed_order:
+        raise ValueError(
+            "ols reads the rows several times, and those of a Dask frame that was merged, sorted or shuffled come in a "
+            "new order each time. Call persist() on it first."
+        )
+    return specification, rows
+
+
+def from_tables(
+    tables: list[Any], parts: Parts, weights: list[str], clusters: list[str], n_threads: int | None
+) -> tuple[Specification, Rows]:
+    from ..._sources.files.pieces import Roles, text_among
+    from ..._sources.files.scanned import ScannedRows
+
+    names = list(tables[0].names)
+    hidden = list(set(names) - set(tables[0].default_columns()))
+    specification = _specified(parts, names, {"weight": weights, "cluster": clusters}, hidden)
+    numbers, labels = specification.columns(names, None)
+    text = text_among(tables[0], [names[k] for k in sorted(numbers & labels)])
+    numbers, labels = specification.columns(names, frozenset(map(names.index, text)))
+    as_numbers = {*(names[k] for k in numbers), *weights}
+    as_labels = {*(names[k] for k in labels), *clusters, *specification.key_names}
+    inputs = tuple(name for name in dict.fromkeys(names) if name in as_numbers | as_labels)
+    roles = Roles(inputs, frozenset(map(inputs.index, as_numbers)), frozenset(map(inputs.index, as_labels)))
+    return specification, ScannedRows(tables, roles, NO_TARGETS, False, n_threads)
+
+
+def is_in_memory(data: Any) -> bool:
+    if hasattr(data, "__array__") and not has_named_columns(data):
+        raise TypeError("data must have named columns: a data frame, a dict of columns, a Dask frame or files.")
+    return has_named_columns(data)
+
+
+@contextlib.contextmanager
+def naming_the_file(rows: Rows) -> Iterator[None]:
+    """A fault's row is counted within the table that was being read."""
+    try:
+        yield
+    except ValueError as error:
+        label = getattr(rows, "being_read", None)
+        if label is None or label in str(error):
+            raise
+        raise ValueError(Message(f"In {label}, counting rows from 0: ", message_of(error))) from None

@@ -1,0 +1,54 @@
+"""`gramfit fit --formula`."""
+
+import argparse
+import json
+from typing import Any
+
+from .._api.ols import reading
+from .._api.ols.fitting import ols
+from .._api.ols.result import OLSFit
+from .._api.outputs import check_outputs
+from .._core.inference.summary import Summary
+from .arguments import csv_arguments
+from .report import _distinct, _plain
+
+
+def _record(summary: Summary) -> dict[str, Any]:
+    """With the keys of any other least-squares fit. A model without an intercept lacks those for it."""
+    estimate, result = summary._estimate, dict[str, Any]()
+    first = int(estimate.names[:1] == ("intercept",))
+    for column in ("coef", "std_err", "p_value"):
+        values = list(map(_plain, getattr(summary, column)))
+        result |= dict.fromkeys(["intercept" if column == "coef" else f"intercept_{column}"][:first], *values[:1])
+        result[column] = dict(zip(_distinct(list(estimate.names[first:])), values[first:], strict=True))
+    figures = {name: _plain(getattr(summary, name)) for name in ("r2", "adj_r2", "r2_within", "residual_std")}
+    return {"target": estimate.target, **result, **figures, "df_resid": summary.df_resid}
+
+
+def _json(fit: OLSFit) -> str:
+    summaries = fit._summaries()
+    variance, records = summaries[0]._estimate.variance, list(map(_record, summaries))
+    result = {"model": "ols", "formula": fit.formula, "n_samples": fit.n_samples, "n_dropped": fit.n_dropped}
+    result |= records[0] if len(records) == 1 else {"targets": records}
+    result |= {
+        "cov": variance.kind,
+        "clusters": dict(zip(variance.cluster_names, variance.n_clusters, strict=True)),
+        "absorbed": summaries[0].absorbed,
+        "dropped_features": fit.dropped_features,
+        "first_stage_f": {name: _plain(value) for name, value in fit.first_stage_f.items()},
+    }
+    return json.dumps(result, indent=2)
+
+
+def run(options: argparse.Namespace) -> None:
+    csv = csv_arguments(options)
+    if options.save is not None:
+        tables = reading.tables_for(options.files, options.formula, [], csv)
+        check_outputs({"save": options.save}, [table.label for table in tables])
+    errors = {"cov": options.cov or "classical", "cluster": options.cluster}
+    fit = ols(options.formula, options.files, weight=options.weight, **errors, **csv)
+    try:
+        if options.save is not None:
+            fit.save(options.save)
+    finally:  # a file that cannot be written must not cost the result of a long fit
+        print(_json(fit) if options.json else fit)

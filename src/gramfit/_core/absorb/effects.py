@@ -1,0 +1,111 @@
+"""`Predictor`: a fit's slopes and the effect of each level, and predictions from them."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..basis.expansion import Expansion
+from ..basis.faults import raise_on_bad_value
+from ..data.block import Block
+from ..data.factors import Lookup, factor_of, gaps_in, sorted_order
+from ..data.labels import Labels
+from ..data.pair import Pair
+from .passes import Columns, Tile
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """Of one factor."""
+
+    names: tuple[str, ...]
+    keys: tuple[np.ndarray, ...]
+    values: np.ndarray  # (levels, targets)
+    # The connected set of each level of the base factor, and of each of these. None if there is only one.
+    sets: tuple[np.ndarray, np.ndarray] | None = None
+
+    @functools.cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.keys)
+
+
+def normalized(effects: list[Effects], base: int, components: list[tuple[np.ndarray, np.ndarray]]) -> list[Effects]:
+    """In each connected set, the first level of every other factor gets 0, and the base factor makes up for it."""
+    result, values = [], effects[base].values
+    for own, (theirs, sets) in zip(effects[:base] + effects[base + 1 :], components, strict=True):
+        order, shifts = sorted_order(own.keys), np.zeros_like(own.values)
+        labels, firsts = np.unique(sets[order], return_index=True)
+        shifts[labels] = own.values[order[firsts]]
+        values = values + shifts[theirs]
+        result.append(Effects(own.names, own.keys, own.values - shifts[sets], (theirs, sets) if sets.any() else None))
+    result.insert(base, Effects(effects[base].names, effects[base].keys, values))
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """`constants + slopes @ (slots - shifts) + effects`."""
+
+    expansion: Expansion
+    slots: list[int]
+    shifts: np.ndarray
+    slopes: Pair  # (targets, slots)
+    constants: np.ndarray
+    effects: list[Effects]
+    base: int  # the factor with most levels
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for each in self.effects for name in each.names))
+
+    def mapping(self, factor: int) -> dict[Any, Any]:
+        """From each level to its effect in the caller's units. The base factor's hold the constant."""
+        effects = self.effects[factor]
+        order, values = sorted_order(effects.keys), effects.values
+        if factor == self.base:
+            values = ((-(self.slopes @ self.shifts[:, None]).T + self.constants) + values).rounded
+        keys = [column[order].tolist() for column in effects.keys]
+        found = values[order, 0].tolist() if values.shape[1] == 1 else list(values[order])
+        return dict(zip(keys[0] if len(keys) == 1 else zip(*keys, strict=True), found, strict=True))
+
+    def places(self, keys: list[np.ndarray | Labels]) -> np.ndarray:
+        """`(factors, rows)`: each row's levels, or -1, given a column without gaps for each of the `key_names`."""
+        parts = {name: factor_of(name, column) for name, column in zip(self.key_names, keys, strict=True)}
+        return np.array([each.lookup.places([parts[name] for name in each.names]) for each in self.effects])
+
+    def at_places(self, block: Block, places: np.ndarray, n_threads: int = 1) -> np.ndarray:
+        """`(targets, rows)`, for rows without gaps."""
+        no_codes, found = np.zeros((0, block.n_rows), np.int32), np.empty((len(self.constants), block.n_rows))
+        columns = Columns(lambda: [block], self.expansion, self.slots, no_codes, np.zeros(0), n_threads)
+        columns.frame[0] = self.shifts
+
+        def work(tile: Tile) -> Callable[[], None]:
+            found[:, tile.rows] = tile.combined(self.slopes)[:, : tile.count]
+            return lambda: None
+
+        columns.run(work)
+        if not np.isfinite(found).all():
+            raise_on_bad_value(block, self.expansion)
+        for effects, own in zip(self.effects, places, strict=True):
+            found += effects.values[own].T
+            found[:, own < 0] = np.nan
+            if effects.sets is not None:  # no chain of rows compares levels of different sets
+                found[:, effects.sets[0][places[self.base]] != effects.sets[1][own]] = np.nan
+        return found + self.constants[:, None]
+
+    def predict(self, block: Block, n_threads: int) -> np.ndarray:
+        """With NaN for a row that lacks a value, or has an unseen level of an absorbed factor."""
+        out, is_complete = np.full((len(self.constants), block.n_rows), np.nan), np.ones(block.n_rows, bool)
+        keys = [self.expansion.column_labels.index(name) for name in self.key_names]
+        for position in {*keys, *self.expansion.used_columns}:
+            if (gaps := gaps_in(block.inputs.column(position))) is not None:
+                is_complete &= ~gaps
+        if is_complete.any():
+            order = None if is_complete.all() else np.flatnonzero(is_complete)
+            places = self.places([block.inputs.column(k)[slice(None) if order is None else order] for k in keys])
+            out[:, is_complete] = self.at_places(
+                Block(block.inputs, None, None, block.first_row, order), places, n_threads
+            )
+        return out

@@ -1,0 +1,166 @@
+"""Linear hypotheses about coefficients: read them from text, and test them."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._errors import listing
+from .estimate import Estimate
+
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_WORD = re.compile(r"[\w.]+")
+_MOST_DEPTH = 50
+
+
+@dataclass(frozen=True, repr=False)
+class WaldTest:
+    """A test of linear hypotheses.
+
+    Attributes
+    ----------
+    statistic, p_value : float
+        The F statistic, and the probability of a larger one if the hypotheses hold.
+    df : (int, float)
+        Its degrees of freedom: the number of independent hypotheses, and those of the covariance.
+    """
+
+    statistic: float
+    df: tuple[int, float]
+    p_value: float
+
+    def __repr__(self) -> str:
+        return f"Wald test: F({self.df[0]}, {self.df[1]:.15g}) = {self.statistic:.6g}, p = {self.p_value:.3g}"
+
+
+class _Reader:
+    """A linear expression is a vector: a factor for each name, and then a constant."""
+
+    def __init__(self, text: str, names: Sequence[str]) -> None:
+        self._text, self._names, self._at = text, list(names), 0
+
+    def _fault(self, what: str) -> ValueError:
+        return ValueError(f"The hypothesis {self._text!r} {what} at character {self._at + 1}.")
+
+    def _take(self, *signs: str) -> str | None:
+        self._at += len(self._text[self._at :]) - len(self._text[self._at :].lstrip())
+        sign = next((sign for sign in signs if self._text.startswith(sign, self._at)), None)
+        self._at += len(sign or "")
+        return sign
+
+    def _name(self, name: str, length: int) -> np.ndarray:
+        if self._names.count(name) != 1:
+            close = difflib.get_close_matches(name, self._names, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"They are {listing(self._names)}."
+            raise ValueError(
+                f"The hypothesis {self._text!r} names {name!r}, which "
+                + ("several coefficients share. Pass (R, r)." if name in self._names else f"is no coefficient. {hint}")
+            )
+        self._at += length
+        return np.arange(len(self._names) + 1) == self._names.index(name)
+
+    def _atom(self, depth: int) -> np.ndarray:
+        if depth > _MOST_DEPTH:
+            raise self._fault("is nested too deeply")
+        self._take()
+        rest = self._text[self._at :]
+        if quoted := re.match("`([^`]*)`", rest):
+            return 1.0 * self._name(quoted[1], quoted.end())
+        # Names may hold anything, as `log(x):C(g)[T.a]` does, so the longest that fits is taken.
+        word, number = _WORD.match(rest), _NUMBER.match(rest)
+        least = max(word.end() if word else 1, number.end() + 1 if number else 1)
+        if fitting := [name for name in self._names if len(name) >= least and rest.startswith(name)]:
+            return 1.0 * self._name(name := max(fitting, key=len), len(name))
+        if number:
+            self._at += number.end()
+            return np.append(np.zeros(len(self._names)), float(number[0]))
+        if word:
+            return self._name(word[0], 0)
+        if sign := self._take("+", "-"):
+            return self._atom(depth + 1) * (-1 if sign == "-" else 1)
+        if not self._take("("):
+            raise self._fault("needs a name or a number")
+        value = self._sum(depth + 1)
+        if not self._take(")"):
+            raise self._fault("needs a closing bracket")
+        return value
+
+    def _product(self, depth: int) -> np.ndarray:
+        value = self._atom(depth)
+        while sign := self._take("*", "/"):
+            other = self._atom(depth)
+            if sign == "*" and not value[:-1].any():
+                value, other = other, value
+            if other[:-1].any() or (sign == "/" and other[-1] == 0):
+                raise self._fault("is not linear in the coefficients")
+            value = value * other[-1] if sign == "*" else value / other[-1]
+        return value
+
+    def _sum(self, depth: int = 0) -> np.ndarray:
+        value = self._product(depth)
+        while sign := self._take("+", "-"):
+            value = value + self._product(depth) * (-1 if sign == "-" else 1)
+        return value
+
+    def equations(self) -> Iterator[np.ndarray]:
+        """Expressions that the hypotheses say are zero."""
+        while True:
+            sides = [self._sum()]
+            while self._take("==", "="):
+                sides.append(self._sum())
+            yield from -np.diff(sides, axis=0) if len(sides) > 1 else sides
+            if not self._take(","):
+                break
+        if self._at < len(self._text):
+            raise self._fault("needs one of + - * / = ,")
+
+
+def restrictions(hypotheses: Any, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """`R` and `r` of `R @ coef = r`."""
+    texts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
+    if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
+        with np.errstate(all="ignore"):
+            rows = np.array([row for text in texts for row in _Reader(text, names).equations()])
+        R, r = rows[:, :-1], -rows[:, -1]
+    elif isinstance(hypotheses, tuple) and len(hypotheses) == 2:
+        R, r = np.atleast_2d(np.asarray(hypotheses[0], float)), np.asarray(hypotheses[1], float)
+    else:
+        raise TypeError(f'hypotheses must be text, such as "a = b, c = 1", or a tuple (R, r); got {hypotheses!r}.')
+    if R.shape[1:] != (len(names),) or r.shape not in ((), (len(R),)):
+        raise ValueError(
+            f"R must have a column for each of the {len(names)} coefficients, and r an entry for each row of R; got "
+            f"shapes {R.shape} and {r.shape}."
+        )
+    if not (np.isfinite(R).all() and np.isfinite(r).all() and len(R) and R.any(axis=1).all()):
+        raise ValueError("Each hypothesis must involve a coefficient, and hold only finite numbers.")
+    return R, np.broadcast_to(r, len(R))
+
+
+def wald_test(estimate: Estimate, R: np.ndarray, r: np.ndarray) -> WaldTest:
+    from scipy.special import fdtrc
+
+    if unknown := [estimate.names[k] for k in estimate.unidentified if R[:, k].any()]:
+        raise ValueError(f"No hypothesis about {listing(unknown)} can be tested: not separately identified.")
+    rows = R @ estimate.root
+    scales = abs(rows).max(axis=1)
+    rows, gaps = rows / scales[:, None], (R @ estimate.coef - r) / scales
+    # Which hypotheses repeat others is a matter of R alone: their errors may be nearly collinear without that.
+    units = np.where(R.any(axis=0), abs(R).max(axis=0), 1.0)
+    lengths = abs(R / units).max(axis=1)
+    plain, kept = R / units / lengths[:, None], list[int]()
+    for k in range(len(R)):
+        mix = np.linalg.lstsq(plain[kept].T, plain[k])[0]
+        if abs(mix @ plain[kept] - plain[k]).max() > 1e-12:
+            kept.append(k)
+        elif abs(mix @ (r / lengths)[kept] - r[k] / lengths[k]) > 1e-9 * abs(r / lengths).max():
+            raise ValueError(f"Hypothesis {k + 1} contradicts those before it.")
+    basis, upper = np.linalg.qr(rows[kept].T)
+    statistic, variance = estimate.variance.wald(np.linalg.solve(upper.T, gaps[kept]), basis.T), estimate.variance
+    if math.isnan(statistic):
+        cause = "there are too few clusters for them" if variance.n_clusters else "the rows that set them fit exactly"
+        raise ValueError(f"These hypotheses cannot be tested, since their variance is zero or negative: {cause}.")
+    return WaldTest(statistic, (len(kept), variance.freedom), float(fdtrc(len(kept), variance.freedom, statistic)))

@@ -1,0 +1,125 @@
+"""The structure of the rows' levels. `codes[factor, row]` counts from 0 in each factor."""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from ..codegen.arrays import Bools1, Floats1, Indices1, Indices2, Ints1, Ints2
+from ..codegen.jit import inner, kernel
+
+
+@kernel
+def weigh_levels(codes: Indices1, weights: Floats1, totals: Floats1) -> None:
+    """With no weights, count."""
+    for row in range(len(codes)):
+        totals[uint64(codes[row])] += weights[row] if len(weights) else 1.0
+
+
+@kernel
+def drop_singletons(codes: Indices2, offsets: Ints1, tallies: Ints2, waiting: Ints1, is_kept: Bools1) -> None:
+    """Drop each row that is alone in a level, or is so once others have gone.
+
+    `tallies` starts as zeros, and holds each level's count of rows and the sum of their numbers, which names the last.
+    """
+    for factor in range(len(codes)):
+        for row in range(codes.shape[1]):
+            level = offsets[factor] + codes[factor, row]
+            tallies[level, 0] += 1
+            tallies[level, 1] += row
+    n_waiting = 0
+    for level in range(len(tallies)):
+        if tallies[level, 0] == 1:
+            waiting[n_waiting] = level
+            n_waiting += 1
+    while n_waiting:
+        n_waiting -= 1
+        count, row = tallies[waiting[n_waiting], 0], tallies[waiting[n_waiting], 1]
+        if count == 1:
+            is_kept[row] = False
+            for factor in range(len(codes)):
+                level = offsets[factor] + codes[factor, row]
+                tallies[level, 0] -= 1
+                tallies[level, 1] -= row
+                if tallies[level, 0] == 1:
+                    waiting[n_waiting] = level
+                    n_waiting += 1
+
+
+@kernel
+def is_nested(codes: Indices1, outer: Indices1, seen: Indices1) -> bool:
+    """Whether each level lies in one outer level. `seen` starts as -1."""
+    for row in range(len(codes)):
+        level = uint64(codes[row])
+        if seen[level] >= 0 and seen[level] != outer[row]:
+            return False
+        seen[level] = outer[row]
+    return True
+
+
+@kernel
+def sort_rows(
+    codes: Indices2,
+    first: int,
+    offsets: Ints1,
+    weights: Floats1,
+    places: Ints1,
+    others: Indices2,
+    sorted_weights: Floats1,
+) -> None:
+    """Put each row at the next place of its level in the factor `first`, with its other levels plus their offsets."""
+    for row in range(codes.shape[1]):
+        level = uint64(codes[first, row])
+        place = uint64(places[level])
+        places[level] += 1
+        for k in range(others.shape[1]):
+            factor = k + (k >= first)
+            others[place, k] = codes[uint64(factor), row] + offsets[k]
+        if len(weights):
+            sorted_weights[place] = weights[row]
+
+
+@inner
+def _root(parents: np.ndarray, level: Any) -> Any:
+    while parents[uint64(level)] != level:
+        parents[uint64(level)] = parents[uint64(parents[uint64(level)])]
+        level = parents[uint64(level)]
+    return level
+
+
+@kernel
+def connect_levels(bounds: Ints1, others: Indices2, parents: Ints1) -> None:
+    """Give each level the least level of its own factor that a chain of groups joins it to."""
+    for level in range(len(parents)):
+        parents[level] = level
+    for group in range(len(bounds) - 1):
+        for k in range(others.shape[1]):
+            joined = _root(parents, np.int64(others[bounds[group], k]))
+            for row in range(bounds[group] + 1, bounds[group + 1]):
+                met = np.int64(others[uint64(row), k])
+                if parents[uint64(met)] != joined:
+                    own = _root(parents, met)
+                    parents[max(own, joined)] = joined = min(own, joined)
+    for level in range(len(parents)):
+        parents[level] = parents[parents[level]]
+
+
+@kernel
+def number_small_keys(keys: Ints1, known: int, least: int, table: Indices1, distinct: Ints1, codes: Indices1) -> int:
+    """Number integers that less `least` are places in `table`, which starts as zeros. Returns how many differ.
+
+    The first `known` differ, and keep their order. The rest follow by size, since near keys are often used together.
+    """
+    for row in range(len(keys)):
+        table[uint64(keys[row] - least)] = -1
+    for row in range(known):
+        table[keys[row] - least], distinct[row] = row + 1, keys[row]
+    count = known
+    for place in range(len(table)):
+        if table[place] < 0:
+            distinct[count] = least + place
+            count += 1
+            table[place] = count
+    for row in range(len(keys)):
+        codes[row] = table[uint64(keys[row] - least)] - 1
+    return count

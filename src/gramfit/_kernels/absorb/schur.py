@@ -1,0 +1,272 @@
+"""The equations among levels once the largest factor is eliminated: its Schur complement, S.
+
+Rows are sorted into groups, the levels of that factor. The other factors' levels are numbered in one sequence.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from ..codegen.arrays import Floats1, Floats2, Indices1, Indices2, Ints1
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import prefetch, prefetch_near
+from ..codegen.trace import traced
+from .quads import QUAD, add_quad, address_of, get_quad, put_quad, zero_quad
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_AHEAD = 16
+ENTRIES, PIVOTS, WORK = range(3)
+
+
+class Groups(NamedTuple):
+    bounds: Ints1
+    others: Indices2  # (rows, factors - 1)
+    weights: Floats1  # empty if all are 1
+    totals: Floats1  # each group's weight
+
+
+class Entries(NamedTuple):
+    """A symmetric matrix. Entries off the diagonal are in a hash table, and in a linked list for each level."""
+
+    diagonal: Floats1
+    keys: Ints1  # `low << 32 | high`, or 0 for none. Its length is a power of two
+    values: Floats1
+    links: Indices2  # the next entry of the low level and of the high one, or -1
+    heads: Indices1
+    degrees: Indices1  # -1 once eliminated
+    counts: Ints1  # of ENTRIES, PIVOTS and WORK
+
+
+class Triangle(NamedTuple):
+    """The unit lower factor, a column for each pivot."""
+
+    pivots: Ints1
+    bounds: Ints1
+    levels: Indices1
+    values: Floats1
+
+
+@traced
+def _address(vector: Any, place: Any) -> Any:
+    return vector.address(place)
+
+
+@inner
+def _row_effect(others: np.ndarray, width: int, row: int, effects: np.ndarray, column: int) -> Any:
+    total = get_quad(effects, others[uint64(row * width)], column)
+    for k in range(1, width):
+        total = total + get_quad(effects, others[uint64(row * width + k)], column)
+    return total
+
+
+@inner
+def _spread(groups: Groups, width: int, first: int, stop: int, column: int, arrays: Any) -> None:
+    (bounds, _, weights, totals), (others, sums, effects, own, out) = groups, arrays
+    is_large = effects.size > 2**15
+    for group in range(first, stop):
+        rest = get_quad(sums, group, column) if len(sums) else zero_quad()
+        start, end = bounds[uint64(group)], bounds[uint64(group + 1)]
+        for row in range(start, end):
+            if is_large:
+                later = others[uint64(min((row + _AHEAD) * width, len(others) - 1))]
+                prefetch_near(address_of(effects, later) + 8 * column)
+                prefetch_near(address_of(out, later) + 8 * column)
+            effect = _row_effect(others, width, row, effects, column)
+            rest = rest - (effect * weights[uint64(row)] if len(weights) else effect)
+        rest = rest * (1 / totals[uint64(group)])
+        if len(own):
+            put_quad(rest, own, group, column)
+        for row in range(start, end if len(out) else start):
+            fitted = rest + _row_effect(others, width, row, effects, column)
+            if len(weights):
+                fitted = fitted * weights[uint64(row)]
+            for k in range(width):
+                add_quad(fitted, out, others[uint64(row * width + k)], column)
+
+
+@kernel
+def spread_effects(
+    groups: Groups, flat: Indices1, first: int, stop: int, sums: Floats2, effects: Floats2, own: Floats2, out: Floats2
+) -> None:
+    """Fit each group's own effect to its `sums`, given the others' `effects`, and add the fit's level sums to `out`.
+
+    Empty `sums` are zeros, which makes this `out += S @ effects`. `own` and `out` may be empty too. `flat` is the
+    groups' `others` along one axis.
+    """
+    width, arrays = groups.others.shape[1], (flat, sums, effects, own, out)
+    for column in range(0, effects.shape[1], QUAD):
+        if width == 1:  # loops of one or two turns cost more than their bodies
+            _spread(groups, 1, first, stop, column, arrays)
+        elif width == 2:
+            _spread(groups, 2, first, stop, column, arrays)
+        else:
+            _spread(groups, width, first, stop, column, arrays)
+
+
+@kernel
+def add_diagonal(groups: Groups, first: int, stop: int, k: int, shares: Floats1, diagonal: Floats1) -> None:
+    """These groups' part of S's diagonal, for the factor k. `shares` is zeros, before and after."""
+    bounds, others, weights, totals = groups
+    for group in range(first, stop):
+        inverse = 1 / totals[group]
+        for row in range(bounds[group], bounds[group + 1]):
+            shares[uint64(others[uint64(row), uint64(k)])] += weights[uint64(row)] if len(weights) else 1.0
+        for row in range(bounds[group], bounds[group + 1]):
+            level = uint64(others[uint64(row), uint64(k)])
+            diagonal[level] += shares[level] * (1 - shares[level] * inverse)
+            shares[level] = 0.0
+
+
+@kernel
+def list_groups(groups: Groups, starts: Ints1, ends: Ints1, members: Indices1) -> int:
+    """List each level's groups from its start, where `ends` begin too. Returns the work of `add_levels` for all."""
+    bounds, others, work = groups.bounds, groups.others, 0
+    for group in range(len(bounds) - 1):
+        for row in range(bounds[group], bounds[group + 1]):
+            for k in range(others.shape[1]):
+                level = uint64(others[uint64(row), k])
+                if ends[level] == starts[level] or members[uint64(ends[level] - 1)] != group:
+                    members[uint64(ends[level])] = group
+                    ends[level] += 1
+                    work += (bounds[group + 1] - bounds[group]) * (others.shape[1] - k)
+    return work
+
+
+@inner
+def _key_and_place(entries: Entries, a: int, b: int) -> Any:
+    key = np.int64(min(a, b)) << 32 | np.int64(max(a, b))
+    return key, np.int64(uint64(key) * _MIXER >> uint64(32)) & len(entries.keys) - 1
+
+
+@inner
+def _add_entry(entries: Entries, a: int, b: int, value: float) -> None:
+    key, place = _key_and_place(entries, a, b)
+    while entries.keys[uint64(place)] != key:
+        if entries.keys[place] == 0:
+            entries.keys[place] = key
+            entries.links[place, 0], entries.links[place, 1] = entries.heads[min(a, b)], entries.heads[max(a, b)]
+            entries.heads[a] = entries.heads[b] = place
+            entries.degrees[a] += 1
+            entries.degrees[b] += 1
+            entries.counts[ENTRIES] += 1
+        else:
+            place = place + 1 & len(entries.keys) - 1
+    entries.values[uint64(place)] += value
+
+
+@inner
+def _prefetch_entry(entries: Entries, a: int, b: int) -> None:
+    place = _key_and_place(entries, a, b)[1]
+    prefetch(_address(entries.keys, place))
+    prefetch(_address(entries.values, place))
+
+
+@kernel
+def add_levels(
+    groups: Groups,
+    lists: tuple[Ints1, Ints1, Indices1],
+    k: int,
+    first: int,
+    stop: int,
+    room: int,
+    entries: Entries,
+    scratch: tuple[Floats1, Indices1, Indices1],
+) -> int:
+    """Enter the rows of S for some levels of the factor k, right of the diagonal.
+
+    It returns early, with the next level, after some work, and with -1 rather than pass `room` entries.
+    """
+    (bounds, others, weights, totals), (starts, ends, members), (sums, seen_by, met) = groups, lists, scratch
+    work = 0
+    for level in range(first, stop):
+        if work > 2**24:
+            return level
+        count = 0
+        for place in range(starts[level], ends[level]):
+            prefetch(_address(bounds, np.int64(members[uint64(min(place + 8, ends[level] - 1))])))
+            prefetch(address_of(others, bounds[uint64(members[uint64(min(place + 4, ends[level] - 1))])]))
+            group, share = np.int64(members[uint64(place)]), 0.0
+            start, end = bounds[uint64(group)], bounds[uint64(group + 1)]
+            for row in range(start, end):
+                if others[uint64(row), uint64(k)] == level:
+                    share += weights[uint64(row)] if len(weights) else 1.0
+            share, work = share / totals[uint64(group)], work + end - start
+            for j in range(k, others.shape[1]):
+                for row in range(start, end):
+                    other = uint64(others[uint64(row), uint64(j)])
+                    value = 1 - share if others[uint64(row), uint64(k)] == level else -share
+                    sums[other] += value * weights[uint64(row)] if len(weights) else value
+                    if seen_by[other] != level:
+                        seen_by[other], met[count] = level, other
+                        count += 1
+        if entries.counts[ENTRIES] + count > room:
+            return -1
+        for other in met[:count]:
+            _prefetch_entry(entries, level, other)
+        for other in met[:count]:
+            if other > level:
+                _add_entry(entries, level, other, sums[other])
+            elif other == level:
+                entries.diagonal[level] = sums[other]
+            sums[other] = 0.0
+    return stop
+
+
+@kernel
+def eliminate_levels(
+    entries: Entries, first: int, most_degree: int, most_work: int, room: int, floors: Floats1, triangle: Triangle
+) -> int:
+    """Eliminate the levels from `first` on that have few neighbours left. Returns where work or room ran out.
+
+    A pivot below its floor is the last of a connected set, and changes nothing.
+    """
+    counts, diagonal = entries.counts, entries.diagonal
+    for level in range(first, len(diagonal)):
+        degree = np.int64(entries.degrees[level])
+        if not 0 <= degree <= most_degree:
+            continue
+        if counts[WORK] > most_work or counts[ENTRIES] + degree * (degree - 1) // 2 > room:
+            return level
+        start = end = triangle.bounds[counts[PIVOTS]]
+        place = entries.heads[level]
+        while place >= 0:
+            low, high = entries.keys[place] >> 32, entries.keys[place] & 0xFFFFFFFF
+            other = low + high - level
+            if entries.degrees[other] >= 0:
+                entries.degrees[other] -= 1
+                if diagonal[level] > floors[level]:
+                    triangle.levels[end], triangle.values[end] = other, entries.values[place] / diagonal[level]
+                    end += 1
+            place = entries.links[place, np.int64(level == high)]
+        for a in range(start, end):
+            entry = triangle.values[a] * diagonal[level]
+            diagonal[triangle.levels[a]] -= entry * triangle.values[a]
+            for b in range(a + 2, end if len(entries.keys) > 2**20 else 0):
+                _prefetch_entry(entries, triangle.levels[a + 1], triangle.levels[uint64(b)])
+            for b in range(a + 1, end):
+                _add_entry(entries, triangle.levels[a], triangle.levels[uint64(b)], -entry * triangle.values[uint64(b)])
+        entries.degrees[level] = -1
+        triangle.pivots[counts[PIVOTS]] = level
+        counts[PIVOTS] += 1
+        triangle.bounds[counts[PIVOTS]] = end
+        counts[WORK] += degree * (degree + 1) // 2
+    return len(diagonal)
+
+
+@kernel
+def precondition(triangle: Triangle, inverses: Floats1, values: Floats2) -> None:
+    """Solve with `L D Lᵀ` in place, where `inverses` are D's."""
+    pivots, bounds, levels, factors = triangle
+    for column in range(0, values.shape[1], QUAD):
+        for k in range(len(pivots)):
+            known = get_quad(values, pivots[k], column)
+            for a in range(bounds[k], bounds[k + 1]):
+                add_quad(known * -factors[uint64(a)], values, levels[uint64(a)], column)
+        for level in range(len(values)):
+            put_quad(get_quad(values, level, column) * inverses[level], values, level, column)
+        for k in range(len(pivots) - 1, -1, -1):
+            total = get_quad(values, pivots[k], column)
+            for a in range(bounds[k], bounds[k + 1]):
+                total = total - get_quad(values, levels[uint64(a)], column) * factors[uint64(a)]
+            put_quad(total, values, pivots[k], column)

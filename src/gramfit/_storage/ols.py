@@ -1,0 +1,133 @@
+"""The record of a fit by `ols`."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+
+from .._core.absorb.effects import Effects, Predictor
+from .._core.absorb.fit import Fitted
+from .._core.data.fields import Fields
+from .._core.data.pair import Pair
+from .._core.inference.estimate import Estimate, Variance
+from .._core.passes.sums import Targets
+from . import Stored, save_record
+
+KIND = "OLSFit"
+
+
+def _effects_record(effects: Effects) -> dict[str, Any]:
+    columns = [
+        {"name": name, "keys": keys.tolist() if keys.dtype == object else keys}
+        for name, keys in zip(effects.names, effects.keys, strict=True)
+    ]
+    base_sets, sets = effects.sets or (None, None)
+    return {"columns": columns, "values": effects.values, "base_sets": base_sets, "sets": sets}
+
+
+def _estimate_record(estimate: Estimate) -> dict[str, Any]:
+    absorbed = [{"name": name, "levels": size} for name, size in estimate.absorbed]
+    return dataclasses.asdict(estimate) | {"absorbed": absorbed}
+
+
+def save_ols(path: str | os.PathLike[str], formula: str, fitted: Fitted, targets: Targets) -> None:
+    predictor = fitted.predictor
+    record = {
+        "formula": formula,
+        "estimates": list(map(_estimate_record, fitted.estimates)),
+        "first_stages": list(map(_estimate_record, fitted.first_stages)),
+        "first_stage_f": fitted.first_stage_f,
+        "dropped_features": fitted.dropped,
+        "n_dropped": fitted.n_dropped,
+        "slots": predictor.slots,
+        "shifts": predictor.shifts,
+        "slopes": predictor.slopes.parts,
+        "constants": predictor.constants,
+        "effects": list(map(_effects_record, predictor.effects)),
+        "base": predictor.base,
+    }
+    save_record(path, KIND, predictor.expansion, targets, record)
+
+
+def _integers(fields: Fields, key: str, count: int) -> np.ndarray:
+    array = fields.get(key, np.ndarray)
+    fields.require(key, array.shape == (count,) and array.dtype == np.int64, f"{count} integers")
+    return array
+
+
+def _keys(fields: Fields, count: int) -> np.ndarray:
+    if isinstance(keys := fields.get("keys", list, np.ndarray), np.ndarray):
+        return _integers(fields, "keys", count)
+    is_plain = all(isinstance(key, str | int | float) for key in keys)
+    fields.require("keys", is_plain and len(keys) == count, f"{count} keys: text, numbers or booleans")
+    return np.fromiter(keys, object)
+
+
+def _read_effects(fields: Fields, stored: Stored, n_base: int) -> Effects:
+    values, columns = fields.array("values", None, stored.targets.count), fields.parts("columns")
+    fields.require("columns", columns and len(values), "some columns, with some levels")
+    names = tuple(part.choice("name", stored.expansion.column_labels) for part in columns)
+    sets = (
+        (_integers(fields, "base_sets", n_base), _integers(fields, "sets", len(values))) if fields.has("sets") else None
+    )
+    return Effects(names, tuple(_keys(part, len(values)) for part in columns), values, sets)
+
+
+def _positive(fields: Fields, key: str) -> float:
+    fields.require(key, fields.number(key) > 0, "above 0")
+    return fields.get(key)
+
+
+def _read_estimate(fields: Fields) -> Estimate:
+    names, part = fields.names("names"), fields.part("variance")
+    square = len(names), len(names)
+    numbers: dict[str, Any] = {
+        key: fields.number(key) for key in ("f_statistic", "r2", "unexplained", "log_weight", "r2_within")
+    }
+    fields.require("residual_norm", fields.number("residual_norm") >= 0, "at least 0")
+    variance = Variance(
+        part.get("kind", str),
+        part.array("matrix", *square),
+        part.array("floor", *square),
+        _positive(part, "freedom"),
+        part.positions("n_clusters", 2**63),
+        part.names("cluster_names"),
+    )
+    return Estimate(
+        target=fields.get("target", str),
+        names=names,
+        coef=fields.array("coef", len(names)),
+        root=fields.array("root", *square),
+        variance=variance,
+        n_tested=fields.count("n_tested"),
+        residual_norm=fields.number("residual_norm"),
+        is_centered=fields.get("is_centered", bool),
+        count=_positive(fields, "count"),
+        freedom=_positive(fields, "freedom"),
+        unidentified=fields.positions("unidentified", len(names)),
+        method=fields.get("method", str),
+        absorbed=tuple((each.get("name", str), each.count("levels")) for each in fields.parts("absorbed")),
+        notes=fields.names("notes"),
+        **numbers,
+    )
+
+
+def read_ols(stored: Stored) -> tuple[str, Fitted]:
+    fields, count, parts = stored.fields, stored.targets.count, stored.fields.parts("effects")
+    fields.part("features").names("column_names")
+    slots, base = fields.positions("slots", stored.expansion.layout(0).size), fields.count("base", 0, len(parts[1:]))
+    n_base = len(parts[base].array("values", None, count)) if parts else 0
+    predictor = Predictor(
+        stored.expansion,
+        list(slots),
+        fields.array("shifts", len(slots)),
+        Pair(fields.array("slopes", 2, count, len(slots))),
+        fields.array("constants", count),
+        [_read_effects(part, stored, n_base) for part in parts],
+        base,
+    )
+    estimates, first = (list(map(_read_estimate, fields.parts(key))) for key in ("estimates", "first_stages"))
+    fields.require("estimates", len(estimates) == count, "one for each target")
+    rest = fields.array("first_stage_f", len(first)), predictor, fields.names("dropped_features")
+    return fields.get("formula", str), Fitted(estimates, first, *rest, fields.count("n_dropped"))

@@ -1,0 +1,55 @@
+"""`gramfit fit --formula`, and `gramfit predict` with what it saves."""
+
+import json
+
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+from gramfit._cli import main
+from tests.ols.panels import panel, with_dummies
+
+
+@pytest.fixture
+def rows(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = panel(rng)
+    rows.to_csv("rows.csv", index=False, sep=";", decimal=",")
+    return rows
+
+
+def test_it_fits_saves_and_predicts(rows, capsys):
+    assert not main(
+        ["fit", "rows.csv", "--formula", "y ~ x | worker + year", "--cluster", "firm", "--save", "m", "--json"]
+    )
+    found, peer = json.loads(capsys.readouterr().out), sm.OLS(rows.y, with_dummies(rows, ["x"], ["worker", "year"]))
+    peer = peer.fit(cov_type="cluster", cov_kwds={"groups": rows.firm})
+    assert_allclose([found["coef"]["x"], found["std_err"]["x"]], [peer.params.iloc[0], peer.bse.iloc[0]])
+    assert (found["absorbed"], found["clusters"]) == (
+        {"worker": 40, "year": 5},
+        {"firm": 8},
+    ) and "intercept" not in found
+    assert not main(["predict", "m", "rows.csv", "--out", "out.csv"])
+    assert_allclose(pd.read_csv("out.csv").prediction, peer.fittedvalues, atol=1e-8)
+
+
+def test_it_prints_a_table_or_each_target(rows, capsys):
+    assert not main(["fit", "rows.csv", "--formula", "y ~ x + [e ~ z1]", "--cov", "HC1", "--weight", "w"])
+    assert capsys.readouterr().out.startswith(f"Two-stage least squares for y: {len(rows)} observations, HC1")
+    assert not main(["fit", "rows.csv", "--formula", "y + v ~ 1", "--json"])
+    assert_allclose(
+        [each["intercept"] for each in json.loads(capsys.readouterr().out)["targets"]], rows[["y", "v"]].mean()
+    )
+
+
+def test_it_does_not_save_over_its_data(rows, tmp_path, capsys):
+    (tmp_path / "rows.csv").rename("rows")
+    assert main(["fit", "rows", "--formula", "y ~ x", "--save", "rows"]) == 1
+    assert (tmp_path / "rows").read_text().startswith("worker;")
+
+
+@pytest.mark.parametrize("more", [["--formula", "y ~ x", "--target", "y"], ["--target", "y", "--cluster", "firm"]])
+def test_options_that_do_not_go_together(rows, capsys, more):
+    assert main(["fit", "rows.csv", *more]) == 2
+    assert "--formula" in capsys.readouterr().err

@@ -1,0 +1,164 @@
+"""Standard errors and instruments, against fixest, statsmodels and the textbook's formulas."""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from statsmodels.sandbox.regression.gmm import IV2SLS
+
+import gramfit as gf
+from tests import exact
+from tests.ols.panels import panel, with_dummies
+
+
+@pytest.mark.filterwarnings("ignore:Dropped", "ignore:The instruments are weak")
+@pytest.mark.parametrize("number", range(9))
+def test_the_answers_of_fixest(reference_data, number):
+    case = json.loads((reference_data / "panels" / "expected.json").read_text())[number]
+    fit = gf.ols(case["formula"], pd.read_csv(reference_data / "panels" / case["data"]), **case["options"])
+    names = [name.replace("(Intercept)", "intercept").removeprefix("fit_") for name in case["names"]]
+    found = fit.summary().to_frame()
+    assert (fit.n_samples, set(found.index)) == (case["n_samples"], set(names))
+    for key in ("coef", "std_err", "p_value"):
+        assert_allclose(found.loc[names, key], case[key], rtol=1e-7)
+    assert fit.first_stage_f.get("educ") == pytest.approx(case.get("first_stage_f"))
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC0", "HC1", "HC2", "HC3"])
+@pytest.mark.parametrize("formula", ["y ~ x * C(year) + np.exp(v)", "y ~ x + v - 1", "y ~ 0 + C(firm) + x"])
+def test_without_effects_it_is_statsmodels(rng, formula, cov):
+    rows = panel(rng)
+    found = gf.ols(formula, rows, weight="w", cov=cov).summary(level=0.9)
+    peer = smf.wls(formula, rows, weights=rows.w).fit(cov_type=cov.replace("classical", "nonrobust"), use_t=True)
+    intervals = peer.conf_int(0.1).rename({"Intercept": "intercept"})
+    assert_allclose(found.conf_int, intervals.loc[found.names], rtol=1e-8)
+    assert_allclose([found.r2, found.adj_r2, found.bic], [peer.rsquared, peer.rsquared_adj, peer.bic])
+    if cov == "classical" or "0 +" not in formula:
+        assert found.f_statistic == pytest.approx(peer.fvalue)
+
+
+def test_a_polynomial_in_years_keeps_its_digits(rng):
+    year = 2000.0 + rng.integers(0, 20, 200)
+    rows = {"year": year, "y": np.sin(year) + rng.normal(size=200)}
+    found = gf.ols("y ~ poly(year, 3, raw=True)", rows).summary().coef
+    assert exact.digits(found, exact.least_squares(exact.powers(year, 3), rows["y"])) >= 11
+
+
+def clustered(rows, design, residuals, ways):
+    scores, middle = pd.DataFrame(design * np.asarray(rows.w * residuals)[:, None]), 0
+    for count in range(1, len(ways) + 1):
+        for some in itertools.combinations(ways, count):
+            sums = scores.groupby([rows[name] for name in some]).sum().to_numpy()
+            middle -= (-1) ** count * sums.T @ sums
+    bread = np.linalg.inv(design.T * rows.w.to_numpy() @ design)
+    return bread @ middle @ bread
+
+
+@pytest.mark.parametrize("ways", [["firm"], ["worker"], ["firm", "year"], ["worker", "town"], ["town", "firm", "year"]])
+def test_clusters_in_up_to_three_ways(rng, ways):
+    rows = panel(rng, 150, 25, 12).assign(town=lambda rows: rows.worker // 5)
+    design = with_dummies(rows, ["x", "v"], ["worker", "firm"])
+    residuals, n = sm.WLS(rows.y, design, rows.w).fit().resid, len(rows)
+    k = 3 + 24 * ("firm" not in ways) + 149 * (not {"worker", "town"} & set(ways))
+    fewest = min(rows[name].nunique() for name in ways)
+    expected = clustered(rows, design, residuals, ways)[:2, :2] * fewest / (fewest - 1) * (n - 1) / (n - k)
+    found = gf.ols("y ~ x + v | worker + firm", rows, weight="w", cluster=ways).summary()
+    assert_allclose(found.covariance, expected, rtol=1e-7)
+    assert found.test("x").df == (1, fewest - 1)
+
+
+def test_newey_west_over_many_tiles(rng):
+    rows = panel(rng, 6000)
+    options = {"maxlags": 7, "use_correction": True}
+    peer = sm.OLS(rows.y.to_numpy(), with_dummies(rows, ["x"], ["year"])).fit(cov_type="HAC", cov_kwds=options)
+    assert gf.ols("y ~ x | year", rows, cov="HAC", lags=7).summary().std_err[0] == pytest.approx(peer.bse[0])
+
+
+def test_a_variance_that_is_zero_by_construction_is_not_shown(rng):
+    found = gf.ols("y ~ side", panel(rng).eval("side = worker % 2"), cluster="side").summary()
+    assert np.isnan(found.p_value).all() and "zero by construction" in repr(found)
+
+
+@pytest.mark.parametrize("factors", [[], ["worker", "firm"]])
+def test_two_stages(rng, factors):
+    rows, absorbed = panel(rng, 100), f"| {' + '.join(factors)}" if factors else ""
+    design, given = (with_dummies(rows, names, factors) for names in (["x", "e"], ["x", "z1", "z2"]))
+    peer, first = IV2SLS(rows.y.to_numpy(), design, given).fit(), sm.OLS(rows.e.to_numpy(), given).fit()
+    for formula in (
+        f"y ~ x + [e ~ z1 + z2] {absorbed}",
+        f"y ~ [e ~ z1 + z2] + x {absorbed}",
+        f"y ~ x {absorbed} | e ~ z1 + z2",
+    ):
+        fit = gf.ols(formula, rows)
+        assert_allclose(
+            fit.summary().to_frame().loc[["x", "e"], ["coef", "std_err"]].T, [peer.params[:2], peer.bse[:2]]
+        )
+        assert_allclose(fit.first_stage["e"].std_err[-3:], first.bse[:3])
+        assert fit.first_stage_f["e"] == pytest.approx(first.f_test(np.eye(given.shape[1])[1:3]).fvalue)
+        assert_allclose(fit.predict(rows.drop(columns=["y", "z1", "z2"])), peer.fittedvalues, atol=1e-8)
+
+
+def test_two_instrumented_columns_with_weights_and_clusters(rng):
+    rows = panel(rng, 200, 30).eval("v = v + z1 + z2 + z1 * z2")
+    design = with_dummies(rows, ["x", "e", "v"], ["year"])
+    given = with_dummies(rows.eval("z3 = z1 * z2"), ["x", "z1", "z2", "z3"], ["year"])
+    predicted = np.column_stack([sm.WLS(column, given, rows.w).fit().fittedvalues for column in design.T])
+    coef, n = sm.WLS(rows.y.to_numpy(), predicted, rows.w).fit().params, len(rows)
+    expected = clustered(rows, predicted, rows.y - design @ coef, ["firm"]) * 30 / 29 * (n - 1) / (n - 8)
+    found = gf.ols("y ~ x + [e + v ~ z1 * z2] | year", rows, weight="w", cluster="firm").summary()
+    assert_allclose(found.coef, coef[:3])
+    assert_allclose(found.covariance, expected[:3, :3])
+
+
+def test_weak_instruments_warn_even_if_each_first_stage_is_strong(rng):
+    rows = panel(rng).assign(junk=lambda rows: rng.normal(size=len(rows)))
+    with pytest.warns(UserWarning, match="instruments are weak"):
+        gf.ols("y ~ [e ~ junk]", rows)
+    rows["twin"] = rows.e + 0.1 * rng.normal(size=len(rows))
+    with pytest.warns(UserWarning, match="Cragg-Donald"):
+        assert min(gf.ols("y ~ [e + twin ~ z1 + z2]", rows).first_stage_f.values()) > 50
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ [e + x ~ z1]", {}, "too few instruments: 1 for the 2"),
+        ("y ~ [e ~ worker] | worker", {}, "too few instruments: 0 .* explain worker"),
+        ("y ~ [e ~ 1]", {}, "too few instruments"),
+        ("y ~ x + [x ~ z1]", {}, "x cannot be both a feature and instrumented"),
+        ("y ~ y + x", {}, "both a target and a feature"),
+        ("y ~ x * [e ~ z1]", {}, "a term of their own"),
+        ("y ~ x + [e]", {}, "needs one ~"),
+        ("x + v", {}, "needs one ~"),
+        ("y ~ x |", {}, "cannot be used"),
+        ("y ~ x | firm | year", {}, "cannot be used"),
+        ("y ~ x | frim", {}, r"Did you mean 'firm'\?\n    y ~ x \| frim\n            \^\^\^\^$"),
+        ("y ~ x + * v | firm", {}, r"cannot be read.*\n    y ~ x \+ \* v \| firm"),
+        ("y ~ x | log(firm)", {}, "Only columns and their interactions"),
+        ("y ~ x | firm[x]", {}, "Only columns and their interactions"),
+        ("y ~ __import__('os')", {}, "cannot be used"),
+        ("C(firm) ~ x", {}, "one number for each row"),
+        ("y ~ 0", {}, "no feature"),
+        ("log(y) ~ x | firm", {}, r"log\(y\) gives NaN .* at row \d"),
+        ("y ~ x | firm", {"cov": "HC3"}, "not defined here with absorbed effects"),
+        ("y ~ [e ~ z1]", {"cov": "HC2"}, "not defined here with instruments"),
+        ("y ~ x", {"cov": "HC1", "cluster": "firm"}, "go together"),
+        ("y ~ x", {"cov": "HAC"}, "go together"),
+        ("y ~ x", {"cov": "HAC", "lags": 10**9}, "lags must be"),
+        ("y ~ x", {"cluster": ["firm", "year", "worker", "w"]}, "one to 3 ways"),
+        ("y ~ x", {"cluster": "frim"}, "cluster names the column 'frim'"),
+        ("y ~ x", {"cluster": "one"}, "at least two groups, and 'one' has one"),
+        ("y ~ x", {"weight": "v"}, r"column 'v' has -.* at row \d"),
+        ("y ~ x", {"separator": ";"}, "is for CSV files"),
+        ("y ~ x | w", {}, "no rows to fit. Dropped: .* alone in a level"),
+        ("y ~ C(w)", {}, "more observations than coefficients"),
+    ],
+)
+def test_what_is_not_defined_is_refused(rng, formula, options, message):
+    with pytest.raises(ValueError, match=message):
+        gf.ols(formula, panel(rng).assign(one=1), **options)
