@@ -79,6 +79,14 @@ def test_many_keys_and_any_number_of_threads(rng, step, monkeypatch):
     assert_array_equal(one.coef, three.coef)
 
 
+def test_fits_find_their_columns_beside_the_keys(sales):
+    rows = sales[sales.store == 2]
+    expected = np.polyval(np.polyfit(rows.price, rows.units, 1), rows.price)
+    scanned = gf.scan(sales, target="units", features="price", groups="store").fit()
+    assert_allclose(scanned.predict(rows, rows.store), expected)
+    assert_allclose(gf.fit_groups(sales[["price"]], sales.units, sales.store).predict(rows, "store"), expected)
+
+
 def test_dask_arrays(rng):
     X, y, keys = rng.normal(size=(500, 2)), rng.normal(size=500), rng.integers(0, 5, 500)
     fits = gf.accumulate(da.from_array(X, (70, 2)), y, groups=da.from_array(keys, 90)).fit()

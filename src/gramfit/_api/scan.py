@@ -1,6 +1,7 @@
 """`scan`: moments of files and streams that need not fit in memory."""
 
 import collections
+import dataclasses
 from typing import TYPE_CHECKING, Any, overload
 
 from .._core.basis.expansion import Expansion
@@ -39,7 +40,7 @@ def summed(
 
 
 def summed_by_key(rows: "ScannedRows", basis: BasisLike | None) -> KeyedSums:
-    keyed = rows.sum_by_key(expansion_of(basis, rows))
+    keyed = rows.sum_by_key(dataclasses.replace(expansion_of(basis, rows), is_named=True))
     _report(rows, keyed.expansion)
     return keyed
 

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -162,7 +162,9 @@ class GroupFits:
         """
         checks.choice("unknown", unknown, ("error", "nan", "pooled"))
         models = self._table.models
-        rows = query_rows(X, like=models.expansion)
+        rows = query_rows(
+            X, like=replace(models.expansion, is_named=True) if key_names(X, groups) else models.expansion
+        )
         checks.same_inputs("fit_groups", rows, models.expansion)
         block = rows.whole_block()
         if not block.n_rows:
