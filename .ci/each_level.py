@@ -6,6 +6,8 @@ import sys
 
 from gramfit._kernels.native import store, target
 
+TESTS = "tests/kernels", "tests/ols/test_absorbing.py"
+
 if not store.BUILT.is_dir():
     sys.exit(f"{store.BUILT.parents[1]} is not an installed wheel.")
 for level in target.SHIPPED:
@@ -13,5 +15,5 @@ for level in target.SHIPPED:
     if level.is_runnable:
         # The cache's tests are slow, and the same at every level.
         skipped = [] if level == target.LEVEL else ["--ignore", "tests/kernels/native/test_cache.py"]
-        command = [sys.executable, "-m", "pytest", "-q", "tests/kernels", *skipped, *sys.argv[1:]]
+        command = [sys.executable, "-m", "pytest", "-q", *TESTS, *skipped, *sys.argv[1:]]
         subprocess.run(command, env=os.environ | {"GRAMFIT_CPU": level.name}, check=True)

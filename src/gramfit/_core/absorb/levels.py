@@ -86,7 +86,7 @@ class LevelSystem:
         flat = self._groups.others.ravel()
         starts = np.append(0, level_totals(flat, self._size).cumsum()[:-1]).astype(np.int64)
         lists = starts, starts.copy(), np.empty(len(flat), np.int32)
-        if schur.list_groups(self._groups, *lists) > 4 * most_work:
+        if schur.list_groups(self._groups, *lists) > 20 * most_work:
             return None
         most = max(2**24, 2 ** (len(self._groups.others).bit_length() - 1))
         capacity = min(most, 2 ** (64 * self._size).bit_length())
@@ -96,7 +96,7 @@ class LevelSystem:
 
     def _factor(self) -> None:
         """Eliminate levels, those with few neighbours first. Any well-connected core is left to its diagonal."""
-        self._is_factored, most_work = True, 200 * len(self._groups.others) + 2**24  # as much as some hundred steps
+        self._is_factored, most_work = True, 15 * len(self._groups.others) + 2**24  # as long as a hundred steps
         if (entries := self._matrix(most_work)) is None:
             return
         size, room, counts = self._size, len(entries.keys) * 3 // 4, entries.counts
@@ -112,6 +112,13 @@ class LevelSystem:
             elif counts[WORK] <= pause:  # the table is full
                 break
         self._set_preconditioner(triangle._replace(pivots=triangle.pivots[: counts[PIVOTS]]), entries.diagonal)
+
+    def _is_slow(self, history: list[float]) -> bool:
+        """Whether the steps so far, or those that their rate foretells, cost more than a factor may."""
+        worth = 25 + min(200, 1000 * self._size / len(self._groups.others))
+        if len(history) < 4 or history[-1] < 1e4:
+            return False
+        return len(history) > worth or 2 * np.log(history[-1]) > worth * np.log(history[-3] / history[-1])
 
     def _spread(self, sums: np.ndarray, effects: np.ndarray, own: np.ndarray = _NONE) -> np.ndarray:
         cuts, out = self._cuts, np.zeros((len(self._cuts) - 1, *(_NONE if len(own) else effects).shape))
@@ -148,15 +155,15 @@ class LevelSystem:
         residual = self._reduced(sums)
         effects, direction, earlier = np.zeros_like(residual), np.zeros_like(residual), np.zeros(len(goal))
         is_open, history = np.ones(len(goal), bool), []
-        for count in range(_MOST_STEPS):
+        for _ in range(_MOST_STEPS):
             step, product, energy = self._preconditioned(residual)
             is_open &= energy > goal
             if not is_open.any():
                 break
             history.append((energy[is_open] / goal[is_open]).max())
-            if not self._is_factored and count >= 3 and history[-1] > max(1e6, history[-3] / 12):
+            if not self._is_factored and self._is_slow(history):
                 self._factor()
-                (step, product, _), earlier = self._preconditioned(residual), np.zeros(len(goal))
+                (step, product, energy), earlier = self._preconditioned(residual), np.zeros(len(goal))
             direction = step + direction * np.divide(product, earlier, np.zeros(len(goal)), where=earlier > 0)
             image = self._spread(_NONE, direction)
             curvature = _dots(direction, image)
