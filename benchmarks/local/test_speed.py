@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from benchmarks.suite.startup import processes
+from benchmarks.suite.startup import script_pair
 from benchmarks.suite.workloads import IS_SMALL, WORKLOADS, assert_agree, calls, settle
 
 prepared = functools.lru_cache(maxsize=1)(calls)
@@ -31,5 +31,5 @@ def test_speed(benchmark, workload, n_rows, way):
 @pytest.mark.parametrize("way", [0, 1], ids=["gramfit", "peer"])
 def test_a_new_process(benchmark, script, way):
     benchmark.group = f"a new process: {script}"
-    with processes(script) as pair:
+    with script_pair(script) as pair:
         assert benchmark.pedantic(pair[way], rounds=1 if IS_SMALL else 3)

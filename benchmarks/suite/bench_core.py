@@ -3,7 +3,7 @@
 import timeit
 import tracemalloc
 
-from .startup import SCRIPTS, compiled_on_a_new_worker, processes
+from .startup import SCRIPTS, compiled_on_a_new_worker, script_pair
 from .workloads import IS_SMALL, WORKLOADS, assert_agree, calls, settle
 
 SIZES = [1000] if IS_SMALL else [1000, 100_000, 2_000_000]
@@ -69,7 +69,7 @@ class Start:
     params = (["lstsq", "command"] if IS_SMALL else list(SCRIPTS),)
 
     def track_time_over_peer(self, script):
-        with processes(script) as pair:
+        with script_pair(script) as pair:
             rounds = [[timeit.timeit(call, number=1) for call in pair] for _ in range(1 if IS_SMALL else 5)]
         ours, theirs = zip(*rounds, strict=True)
         return min(ours) / min(theirs)

@@ -91,7 +91,7 @@ def _new_home():
 
 
 @contextlib.contextmanager
-def processes(name):
+def script_pair(name):
     """Two calls, which run a script with gramfit and without."""
     script = SCRIPTS[name]
     with _new_home() as run:

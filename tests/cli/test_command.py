@@ -266,6 +266,7 @@ def test_an_interruption_leaves_no_output(trips, run, monkeypatch):
     assert files() == before
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
 def test_a_model_that_cannot_be_saved_is_still_printed(trips, run):
     os.mkfifo("pipe")
     out, err = run(f"{FIT} --json --save pipe", 1)
