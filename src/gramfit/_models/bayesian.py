@@ -130,7 +130,7 @@ class BayesianRegression(PenalizedRegressor):
                 summing.expansion, lambda each: self._fit_rows(replace(summing, expansion=each))
             )
         if route_of(summing) is not Route.DUAL:
-            return summing.solve(self._solve)
+            return summing.solve(self._solve, 0.0)
         dual = self._dual(summing)
         learned = self._precisions(dual.spectrum, dual.weight, dual.n_samples)
         alpha = learned.prior / learned.noise

@@ -28,19 +28,26 @@ class Layout:
     which are loaded from a column; the others have shift 0 and gain 1.
     """
 
-    def __init__(self, terms: tuple[Term, ...], n_targets: int) -> None:
-        self._terms = terms
+    def __init__(self, terms: tuple[Term, ...], n_targets: int, kept: np.ndarray | None = None) -> None:
+        """`kept` lists the slots to have, if not all. Such a layout only fills tiles."""
+        self.terms = terms
         self._is_plain = len(terms) == 1 and terms[0] == Monomials(tuple(range(terms[0].size)))
         closure = self.closure if any(len(term.leaves) > 1 for term in terms) else None
         filled = [*terms, *(closure.hidden_terms if closure else ())]
         ends = list(itertools.accumulate((term.size for term in filled), initial=1))
         self.size = len(closure.atoms) if closure else ends[-1]  # the constant, the features and their hidden parts
-        self.width, self.has_interactions = self.size + n_targets, closure is not None
         self._term_slots = list(zip(filled, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
+        formed = closure.products() if closure else []
+        if kept is not None:
+            new = {slot: place for place, slot in enumerate(kept.tolist())}
+            leaves = ((term, own) for term, own in self._term_slots if len(term.leaves) == 1 and own and own[0] in new)
+            self._term_slots = [(term, range(new[own[0]], new[own[-1]] + 1)) for term, own in leaves]
+            formed, self.size = [(new[a], new[b], new[c]) for a, b, c in formed if a in new], len(kept)
+        self.width, self.has_interactions = self.size + n_targets, closure is not None
         tables = Tables(self.width + SPARE_SLOTS)
         for term, slots in self._term_slots:
             term.place(tables, slots)
-        tables.products += closure.products() if closure else ()
+        tables.products += formed
 
         self.inputs = [column for column, _ in tables.loaded]  # the input columns that kernels read
         self.derived = [derive for derive, _ in tables.derived]  # what makes the columns that Python makes first
@@ -64,7 +71,7 @@ class Layout:
 
     @functools.cached_property
     def closure(self) -> Closure:
-        return Closure(self._terms)
+        return Closure(self.terms)
 
     def reads_whole(self, data: object) -> bool:
         """Whether `data` is one array whose columns, in order, are the features."""

@@ -48,8 +48,10 @@ class Flags(np.ndarray):
 
 def as_level(value: Any) -> Level | None:
     """A value as a level, or None if it is missing. Levels are the same if their text is: 4, 4.0 and "4" are one."""
+    if type(value) in (str, int):
+        return value
     value = value.item() if isinstance(value, np.generic) else value
-    if type(value) is not str and is_missing(value):
+    if is_missing(value):
         return None
     if isinstance(value, float):
         return None if not math.isfinite(value) else int(value) if value.is_integer() else value
@@ -61,8 +63,8 @@ def coding_of(column: np.ndarray | Labels) -> Coding:
         return column.coding
     if column.dtype.kind in "iu" and len(column):
         low, high = int(column.min()), int(column.max())
-        if high - low < min(len(column), 127):  # a few small codes need no sort
-            return column - low, list(range(low, high + 1))
+        if high - low < min(len(column), 2**12) and high < 2**63:  # neighbouring codes need no hashing
+            return np.subtract(column, low, dtype=np.int64, casting="unsafe"), list(range(low, high + 1))
     values, codes = numbered(np.asarray(column))
     found = values.tolist()
     if isinstance(column, Flags):

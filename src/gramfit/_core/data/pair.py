@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.solve.pairs import ADD, DIVIDE, MULTIPLY, add_matrix_product, elementwise
+from ..._kernels.solve.pairs import ADD, DIVIDE, MULTIPLY, add_matrix_product, elementwise, keep_square
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,6 +52,12 @@ class Pair:
 
     def copy(self) -> "Pair":
         return Pair(self.parts.copy())
+
+    def shrunk_to(self, kept: np.ndarray) -> "Pair":
+        """These sorted rows and columns of a square matrix, in its own memory. The matrix is used up."""
+        parts = self.packed()
+        keep_square(parts.reshape(-1), parts.shape[1], kept)
+        return Pair(parts.reshape(-1)[: 2 * len(kept) ** 2].reshape(2, len(kept), len(kept)))
 
     def __getitem__(self, index: Any) -> "Pair":
         return Pair(self.parts[(slice(None), *index) if isinstance(index, tuple) else (slice(None), index)])

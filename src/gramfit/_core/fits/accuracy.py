@@ -1,10 +1,9 @@
 """What `accuracy="auto"` means: sum once in float64, and pay for more only where digits were lost."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -14,11 +13,12 @@ from ..basis.expansion import Expansion
 from ..basis.faults import no_rows, no_weight, overflow
 from ..data.block import Block
 from ..passes.rows import BlockRows, Rows, sum_residuals
-from ..passes.sums import Sums, common_frame
+from ..passes.sums import Grade, Sums, common_frame
 from ..passes.tally import Part, Request, Tally
 from ..solve.fit import Fit
 from ..solve.solution import Quality
 from ..solve.solver import NormalEquations, Reread
+from .foresight import looks_hard
 
 _FREE_EXTENDED_WORK = 2**18  # rows × features²; below it the extended pass takes some tens of microseconds
 
@@ -45,45 +45,51 @@ class Summing:
     n_threads: int | None = None
     ranges: bool = False
 
-    def request(self, n_folds: int = 1, parts: Sequence[Part] | None = None) -> Request:
-        """The first pass."""
-        rows, is_extended = self.rows, self.accuracy == "extended"
+    def request(self, n_folds: int = 1, parts: Sequence[Part] | None = None, penalty: float | None = None) -> Request:
+        """The first pass. Given the ridge `penalty` of the fit to come, a sample may show that float64 will not do."""
+        rows, grade = self.rows, Grade.EXTENDED if self.accuracy == "extended" else Grade.FLOAT64
         if self.accuracy == "auto":
-            is_extended = _is_small(rows.most_rows if parts is None else rows.n_rows, self.expansion)
-        return Request(self.expansion, rows.targets, is_extended, self.n_threads, None, self.ranges, n_folds, parts)
+            if _is_small(rows.most_rows if parts is None else rows.n_rows, self.expansion):
+                grade = Grade.EXTENDED
+            elif penalty is not None and isinstance(rows, BlockRows) and looks_hard(rows, self.expansion, penalty):
+                grade = Grade.COMPENSATED
+        return Request(self.expansion, rows.targets, grade, self.n_threads, None, self.ranges, n_folds, parts)
 
     def reread(self, frame: np.ndarray) -> Reread:
         return functools.partial(sum_residuals, self.rows, self.expansion, frame, self.n_threads)
 
     def escalate(self, request: Request, solve: Callable[[Tally, bool], Outcome]) -> Outcome:
-        """Sum and solve; and if the result misses the goal, again in double-double and in a frame centred on the rows.
+        """Sum and solve; and while the result misses the goal, again at the next grade, centred on the rows.
 
-        `solve` is told whether it may read the rows again itself, which is cheaper.
+        `solve` is told whether there is a better grade. It may then read the rows again itself, if that is cheaper.
         """
         tally = self.rows.tally(request)
-        outcome = solve(tally, self.accuracy != "fast" and not request.is_extended)
+        outcome = solve(tally, self.accuracy != "fast" and request.grade is not Grade.EXTENDED)
         if self.accuracy == "fast" or outcome.quality.meets_goal:
             return outcome
         frame = None if request.parts else common_frame([tally.total])
-        if request.is_extended and (frame is None or np.array_equal(frame, tally.total.frame)):
+        if request.grade is Grade.EXTENDED and (
+            frame is None or request.frame is not None or np.array_equal(frame, tally.total.frame)
+        ):
             return outcome
-        again = dataclasses.replace(request, expansion=tally.folds[0].expansion, is_extended=True, frame=frame)
-        return solve(self.rows.tally(again), False)
+        is_next = not tally.total.is_extended and not _is_small(tally.n_rows, self.expansion)
+        grade = Grade.COMPENSATED if is_next else Grade.EXTENDED
+        return self.escalate(replace(request, expansion=tally.folds[0].expansion, grade=grade, frame=frame), solve)
 
-    def solve(self, solve: Callable[[Sums, Reread | None], Outcome]) -> Outcome:
+    def solve(self, solve: Callable[[Sums, Reread | None], Outcome], penalty: float | None = None) -> Outcome:
         """`escalate` for the sums of all the rows."""
 
         def solve_total(tally: Tally, may_reread: bool) -> Outcome:
             sums = filled(tally)
             return solve(sums, self.reread(sums.frame) if may_reread else None)
 
-        return self.escalate(self.request(), solve_total)
+        return self.escalate(self.request(penalty=penalty), solve_total)
 
     def lasting(self, n_folds: int = 1) -> list[Sums]:
         """Sums for rows that will not be seen again. "auto" makes them good enough for least squares on their own."""
         if self.accuracy == "auto" and not self.rows.is_repeatable:
             return self.rows.tally(self.request(n_folds), _lasting_tally).folds
-        return self.escalate(self.request(n_folds), _Lasting.of).tally.folds
+        return self.escalate(self.request(n_folds, penalty=0.0), _Lasting.of).tally.folds
 
 
 @dataclass(frozen=True, eq=False)

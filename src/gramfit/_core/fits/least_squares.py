@@ -37,7 +37,7 @@ class LeastSquares:
     def fit(self, summing: Summing) -> Fit:
         rows, expansion = summing.rows, summing.expansion
         if self._is_held or route_of(summing) is not Route.DUAL:
-            return summing.solve(self.solve)
+            return summing.solve(self.solve, 0.0)
         dual = Dual.of(rows, expansion, self.fit_intercept, Prior.plain(expansion, rows.targets))
         results = self._results(len(dual.spectrum.values), _precisions(rows.targets, dual.weight, dual.rss(0.0)))
         return Fit(dual.solution(0.0), None, dual.quality(0.0), results)

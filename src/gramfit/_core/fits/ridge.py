@@ -1,5 +1,6 @@
 """Ridge regression."""
 
+import math
 from dataclasses import dataclass
 
 from ..passes.sums import Sums
@@ -34,7 +35,7 @@ class RidgeProblem:
             found = wide_sparse_ridge(rows.compressed, expansion, self.fit_intercept, self.prior, self.alpha)
             if found and (found[1].meets_goal or summing.accuracy == "fast" or not has_room_for_moments(expansion)):
                 return Fit(found[0], None, found[1])
-        return summing.solve(self.solve)
+        return summing.solve(self.solve, self.alpha or math.ulp(0.0))
 
     def solve(self, sums: Sums, reread: Reread | None) -> Fit:
         if self.positive or self.limits:

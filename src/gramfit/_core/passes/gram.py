@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.codegen.trace import LANES
-from ..._kernels.gram import blocked, extended, narrow, wide
+from ..._kernels.gram import blocked, compensated, extended, narrow, wide
 from ..._kernels.rows.partials import unpack
 from ..._kernels.rows.tile import Plan
 from ..._kernels.rows.weights import TALLIES
@@ -15,6 +15,7 @@ from ..basis.layout import Layout
 from ..data.block import Block
 from ..data.pair import Pair
 from .schedule import READ, Job, aligned_zeros, chunk_bounds, new_tile, sweep, tile_height
+from .sums import Grade
 
 _NARROW = 44  # slots up to which a vector of sums per entry stays in the first-level cache
 _WIDE = 256  # slots from which outer products beat dot products
@@ -38,37 +39,56 @@ def _narrow_job(layout: Layout) -> Job:
     return Job(step, scratch, functools.partial(_bounds, narrow.SPAN, width, row_work), row_work, entries + TALLIES)
 
 
-def _blocked_job(layout: Layout, module: Any) -> Job:
-    """For the kernels that cut the triangle into blocks."""
-    width, panels, rows = layout.width, -(-layout.width // module.BLOCK), 128 if module is extended else 256
-    row_work = width * (6.0 * width + 2 * READ if module is extended else 0.5 * width + READ)
-    kernel: Any = {extended: extended.sum_extended_gram, wide: wide.sum_wide_gram, blocked: blocked.sum_gram}[module]
-
-    def scratch(n_rows: int) -> Any:
-        height = tile_height(n_rows, rows)
-        if module is wide:
-            packed = aligned_zeros(panels * height * wide.BLOCK).reshape(panels, height, wide.BLOCK)
-            return new_tile(layout.n_slots + wide.BLOCK, ROW_STEP), packed
-        return new_tile(layout.n_slots * (extended.PLANES if module is extended else 1), height)
+def _blocked_job(layout: Layout, module: Any, rows: int, row_work: float, step: Any, scratch: Any) -> Job:
+    """For the kernels that cut the triangle into blocks. `scratch` takes a tile's height."""
+    panels = -(-layout.width // module.BLOCK)
 
     def bounds(n_rows: int) -> np.ndarray:
-        return _bounds(tile_height(n_rows, rows), width, row_work, n_rows)
+        return _bounds(tile_height(n_rows, rows), layout.width, row_work, n_rows)
 
-    size = panels * (panels + 1) // 2 * module.PITCH + TALLIES
-    return Job(lambda *given: kernel(*given[:-1]), scratch, bounds, row_work, size, 1 + (module is extended), panels)
+    size, parts = panels * (panels + 1) // 2 * module.PITCH + TALLIES, 1 + (module is extended)
+    return Job(step, lambda n_rows: scratch(tile_height(n_rows, rows)), bounds, row_work, size, parts, panels)
+
+
+def _float64_job(layout: Layout, module: Any) -> Job:
+    kernel: Any = wide.sum_wide_gram if module is wide else blocked.sum_gram
+
+    def scratch(height: int) -> Any:
+        if module is blocked:
+            return new_tile(layout.n_slots, height)
+        packed = aligned_zeros(-(-layout.width // wide.BLOCK) * height * wide.BLOCK).reshape(-1, height, wide.BLOCK)
+        return new_tile(layout.n_slots + wide.BLOCK, ROW_STEP), packed
+
+    row_work = layout.width * (0.5 * layout.width + READ)
+    return _blocked_job(layout, module, 256, row_work, lambda *given: kernel(*given[:-1]), scratch)
+
+
+def _pair_job(layout: Layout, grade: Grade) -> Job:
+    is_quick = grade is Grade.COMPENSATED
+    kernel: Any = compensated.sum_compensated_gram if is_quick else extended.sum_extended_gram
+
+    def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
+        kernel(counter, own, extended.with_bare(plan), chunks, bands, partial)
+
+    def scratch(height: int) -> Any:
+        tile = new_tile(layout.n_slots * extended.PLANES, height)
+        return (tile, np.zeros((2, layout.n_slots))) if is_quick else tile
+
+    row_work = layout.width * ((1.5 if is_quick else 6.0) * layout.width + 2 * READ)
+    return _blocked_job(layout, extended, 256 if is_quick else 128, row_work, step, scratch)
 
 
 def sum_gram(
-    layout: Layout, block: Block, frame: np.ndarray, is_extended: bool, n_threads: int | None
+    layout: Layout, block: Block, frame: np.ndarray, grade: Grade, n_threads: int | None
 ) -> tuple[Pair, float, float]:
     """The Gram of `[1, features, targets]` in the frame, the number of rows with weight, and their log weights' sum."""
     width = layout.width
-    if width <= _NARROW and not is_extended:
+    if width <= _NARROW and grade is Grade.FLOAT64:
         total = sweep(_narrow_job(layout), layout, block, frame, n_threads)
         gram = total.take(narrow.entry_numbers(width), axis=1)
     else:
-        module: Any = extended if is_extended else wide if width >= _WIDE else blocked
-        total = sweep(_blocked_job(layout, module), layout, block, frame, n_threads)
-        gram = np.empty((2, width, width))
+        module: Any = extended if grade is not Grade.FLOAT64 else wide if width >= _WIDE else blocked
+        job = _pair_job(layout, grade) if module is extended else _float64_job(layout, module)
+        total, gram = sweep(job, layout, block, frame, n_threads), np.empty((2, width, width))
         unpack(total, module.BLOCK, module.PITCH, module is blocked, gram)
     return Pair(gram), total[0, -2], total[0, -1]

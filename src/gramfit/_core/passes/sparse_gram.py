@@ -13,7 +13,7 @@ from ..._kernels.rows.tile import SHIFT
 from ..._threads import share, thread_count
 from ..data.pair import Pair
 from .sparse import Compressed, SparsePiece, is_near
-from .sums import EXTENDED_ERROR, FAST_ERROR, Sums, joined_ranges
+from .sums import FAST_ERROR, Sums, joined_ranges, running_error
 from .tally import Request, Tally, tally_block
 
 _SHARD_ENTRIES = 2**16
@@ -83,8 +83,7 @@ def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray)
     frame = layout.raw_frame.copy()
     frame[SHIFT, 1:size], frame[SHIFT, size:] = rows.offsets, shifts
     ranges[:, 1:] += rows.offsets
-    # Running sums are longer than a dense pass's: in the extended pass, as long as the rows.
-    error = EXTENDED_ERROR * max(1.0, math.sqrt(count) / 16) if request.is_extended else 2 * FAST_ERROR
+    error = running_error(count) if request.is_extended else 2 * FAST_ERROR
     precision = layout.precision(rows.dense(0, 1))
     sums = Sums(
         expansion, rows.targets, frame, Pair(gram), count, log_weight, request.is_extended,

@@ -14,6 +14,7 @@ from ..._kernels.rows.tile import Plan, read_tile
 from ..._kernels.solve.small import predict_small
 from ..basis.layout import Layout
 from ..data.block import Block
+from . import banded
 from .schedule import READ, Job, new_tile, streaming_bounds, sweep, tile_height
 
 _NO_ROOT = np.zeros((0, 0))
@@ -38,6 +39,8 @@ def sum_residuals(
     layout: Layout, block: Block, frame: np.ndarray, factors: np.ndarray, with_products: bool, n_threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each row of `factors` and its residual `r = factors @ slots`: `Σ w r²`, and `Σ w r slots` if asked."""
+    if banding := banded.bands_for_rows(layout):
+        return banded.sum_residuals(banding, block, frame, factors, with_products)
     slots = layout.width if with_products else 0
     factors = np.array(factors, np.float64, order="C")
 
@@ -73,6 +76,8 @@ def predict(
     if block.n_rows <= ROW_STEP and root is _NO_ROOT and block.order is None and layout.reads_whole(data):
         stride, across = data.strides
         return predict_small(data.ctypes.data, stride, across, TYPE_CODES[data.dtype], frame, factors, out) == 0
+    if root is _NO_ROOT and (banding := banded.bands_for_rows(layout)):
+        return banded.predict(banding, block, frame, factors, out)
     checks: list[float] = []
 
     def step(counter: Any, tile: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:

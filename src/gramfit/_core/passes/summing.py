@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from ..._kernels.rows.tile import SHIFT
+from ..._kernels.rows.tile import GAIN, SHIFT
 from ..basis.expansion import Expansion
 from ..basis.faults import overflow, raise_on_bad_value, raise_on_only_nulls
 from ..basis.frame import frame_around
 from ..basis.layout import Layout
 from ..data.block import Block
+from . import banded, streaming
 from . import gram as gram_pass
-from . import streaming
-from .sums import EXTENDED_ERROR, FAST_ERROR, Sums, Targets
+from .sums import Grade, Sums, Targets, running_error
 
 
 def slot_ranges(layout: Layout, block: Block) -> np.ndarray:
@@ -29,7 +29,7 @@ def sum_block(
     block: Block,
     expansion: Expansion,
     targets: Targets,
-    is_extended: bool,
+    grade: Grade,
     n_threads: int | None,
     frame: np.ndarray | None = None,
 ) -> Sums:
@@ -40,8 +40,15 @@ def sum_block(
     raise_on_only_nulls(block, expansion)
     layout = expansion.layout(targets.count)
     frame = streaming.sample_frame(layout, block) if frame is None else frame
+    if grade is Grade.COMPENSATED and not len(layout.products):
+        frame = frame.copy()  # a small shift gains few digits, and its rounding doubles the arithmetic
+        frame[SHIFT, np.abs(frame[SHIFT] * frame[GAIN]) < 8] = 0.0
+    bands = banded.bands_for_gram(layout)
     for is_retry in (False, True):
-        gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, is_extended, n_threads)
+        if bands is None:
+            gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, grade, n_threads)
+        else:
+            gram, count, log_weight = banded.sum_gram(bands, block, frame, n_threads)
         diagonal = gram.rounded.diagonal()
         if diagonal.max() < 1e290 and math.isfinite(log_weight):
             break
@@ -52,6 +59,7 @@ def sum_block(
         frame = frame_around(frame, frame[SHIFT], reach, layout.framed & (reach > 0))
     if not count:
         return Sums.empty(expansion, targets)
-    rounding = np.sqrt(diagonal) * math.sqrt(EXTENDED_ERROR if is_extended else FAST_ERROR)
+    error = running_error(count) if bands else grade.value
+    rounding, is_extended = np.sqrt(diagonal) * math.sqrt(error), grade is not Grade.FLOAT64 or bands is not None
     precision = layout.precision(block)
     return Sums(expansion, targets, frame, gram, int(count), float(log_weight), is_extended, rounding, precision)

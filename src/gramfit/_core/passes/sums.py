@@ -1,6 +1,7 @@
 """`Sums`: the value behind `Moments`. Everything that a linear model needs to know about any number of rows."""
 
 import dataclasses
+import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,19 @@ from ..data.pair import Pair
 # The error of a Gram entry relative to the root of its two diagonals. Measured errors are several times smaller.
 FAST_ERROR = 2.0**-50
 EXTENDED_ERROR = 2.0**-102
+
+
+class Grade(enum.Enum):
+    """A way to sum, by its error."""
+
+    FLOAT64 = FAST_ERROR
+    COMPENSATED = 2.0**-98
+    EXTENDED = EXTENDED_ERROR
+
+
+def running_error(n_rows: float) -> float:
+    """`EXTENDED_ERROR` for sums that run over all the rows, and not a tile at a time."""
+    return EXTENDED_ERROR * max(1.0, math.sqrt(n_rows) / 16)
 
 
 @dataclass(frozen=True)

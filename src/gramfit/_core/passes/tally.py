@@ -14,7 +14,7 @@ from ..data.block import Block
 from ..data.labels import Level, levels_in, sorted_levels
 from .streaming import sample_frame
 from .summing import slot_ranges, sum_block
-from .sums import Sums, Targets
+from .sums import Grade, Sums, Targets
 
 Part = slice | np.ndarray  # some rows: a range, or their sorted positions
 
@@ -39,12 +39,16 @@ class Request:
 
     expansion: Expansion
     targets: Targets
-    is_extended: bool
+    grade: Grade
     n_threads: int | None
     frame: np.ndarray | None = None  # without one, each block chooses its own
     ranges: bool = False
     n_folds: int = 1
     parts: Sequence[Part] | None = None
+
+    @property
+    def is_extended(self) -> bool:
+        return self.grade is not Grade.FLOAT64
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ class Tally:
 
 
 def _sum_piece(request: Request, block: Block, frame: np.ndarray | None) -> Sums:
-    sums = sum_block(block, request.expansion, request.targets, request.is_extended, request.n_threads, frame)
+    sums = sum_block(block, request.expansion, request.targets, request.grade, request.n_threads, frame)
     if request.ranges and sums.n_samples:
         return dataclasses.replace(sums, ranges=slot_ranges(request.expansion.layout(0), block))
     return sums

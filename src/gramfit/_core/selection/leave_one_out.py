@@ -13,7 +13,7 @@ from ..._kernels.rows.tile import GAIN, Plan
 from ..data.block import Block
 from ..passes.rows import Rows
 from ..passes.schedule import Job, chunk_bounds, new_tile, sweep, tile_height
-from ..passes.sums import Sums
+from ..passes.sums import Grade, Sums
 from ..passes.tally import Request
 from ..solve.prior import Prior
 from .folds import Folds, held_out_errors
@@ -74,7 +74,7 @@ def _refit_without(
 ) -> np.ndarray:
     """The weighted squared errors of a few rows, each from the sums of all the others."""
     parts = [np.delete(np.arange(n_rows), tight), *tight[:, None]]
-    rest, *singles = rows.tally(Request(sums.expansion, sums.targets, True, n_threads, parts=parts)).folds
+    rest, *singles = rows.tally(Request(sums.expansion, sums.targets, Grade.EXTENDED, n_threads, parts=parts)).folds
     pairs = Folds.of_partition([*singles, rest]).pairs[: len(singles)]
     return np.sum([test.weight * held_out_errors(test, train.frame, path(train))[0] for train, test in pairs], axis=0)
 

@@ -1,12 +1,16 @@
 """One small Cholesky object that every model and covariance reuses."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..._kernels.solve import cholesky
 from ..data.pair import Pair
+from ..passes.sums import FAST_ERROR
 
 LAPACK_SIZE = 192  # below it the double-double kernel takes a millisecond or two, and wakes no BLAS threads
 _PROBES = 8
@@ -27,6 +31,8 @@ class Factor:
     upper: Pair
     order: np.ndarray
     rank: int
+
+    refinements: ClassVar[int] = 0
 
     def substitute(self, values: Pair, *, forward: bool = True, backward: bool = True) -> Pair:
         """Solve with `upper.T` and then `upper`, on values whose rows are in pivot order. The values are used up."""
@@ -70,19 +76,62 @@ class _LapackFactor(Factor):
         return Pair.of(result)
 
 
-def _try_lapack(matrix: Pair, floor: np.ndarray) -> Factor | None:
+def _lapack_factor(matrix: np.ndarray) -> Factor | None:
     from scipy.linalg.lapack import dpotrf
 
-    size = floor.shape[1]
-    upper = Pair.zeros(size, size)
-    upper.rounded[:] = matrix.rounded[:size, :size]
-    _, failed_at = dpotrf(upper.rounded.T, lower=True, overwrite_a=True)
-    if failed_at:
+    upper = Pair.zeros(*matrix.shape)
+    upper.rounded[:] = matrix
+    _, failed_at = dpotrf(upper.rounded.T, lower=True, overwrite_a=True, clean=True)
+    return None if failed_at else _LapackFactor(upper, np.arange(len(matrix)), len(matrix))
+
+
+def _sensitivity(solve: Callable[[Pair], Pair], noise: np.ndarray) -> float:
+    """The relative change in a solution, if each entry moves by its row's noise times its column's."""
+    return float(np.linalg.norm(noise[:, None] * solve(Pair.of(noise[:, None] * probes(len(noise)))).rounded))
+
+
+def _block_solver(matrix: np.ndarray, block: slice) -> Callable[[Pair], Pair] | None:
+    """Eliminate a diagonal block, such as one column's indicators, and factor only what is left."""
+    diagonal, rest = matrix.diagonal()[block, None], np.delete(np.arange(len(matrix)), block)
+    if not (diagonal > 0).all() or np.count_nonzero(matrix[block, block]) > len(diagonal) or not len(rest):
         return None
-    factor = _LapackFactor(upper, np.arange(size), size)
-    # Success does not prove full rank: the floor must also be far below the smallest eigenvalue.
-    noise = (floor[0] * np.sqrt(size) + floor[1])[:, None]
-    return factor if np.linalg.norm(noise * factor.solve(Pair.of(noise * probes(size))).rounded) < 0.01 else None
+    cross = matrix[rest][:, block]
+    inner = _lapack_factor(matrix[np.ix_(rest, rest)] - cross @ (cross.T / diagonal))
+
+    def solve(values: Pair) -> Pair:
+        assert inner is not None
+        sides, result = values.rounded, np.empty(values.shape)
+        result[rest] = inner.solve(Pair.of(sides[rest] - cross @ (sides[block] / diagonal))).rounded
+        result[block] = (sides[block] - cross.T @ result[rest]) / diagonal
+        return Pair.of(result)
+
+    return solve if inner else None
+
+
+class QuickFactor:
+    """For a large system of double-double sums: float64 solves, which `refinements` steps make exact.
+
+    Whatever else is asked of it comes from a whole factor, which is made only then.
+    """
+
+    def __init__(self, solve: Callable[[Pair], Pair], rank: int, error: float, whole: Callable[[], Factor]) -> None:
+        self.solve, self.rank, self._whole = solve, rank, cache(whole)
+        self.refinements = math.ceil(-24 / math.log10(max(error, 1e-12))) - 1
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._whole(), name)
+
+
+def quick_factor(matrix: Pair, floor: np.ndarray, diagonal_block: slice | None) -> Any:
+    """A `QuickFactor` if float64 has some digits to spare, and otherwise what `factorize` gives."""
+    size = floor.shape[1]
+    rounded = matrix.rounded[:size, :size]
+    lapack = cache(lambda: _lapack_factor(rounded))
+    solve = (diagonal_block and _block_solver(rounded, diagonal_block)) or getattr(lapack(), "solve", None)
+    noise = floor[0] * math.sqrt(size) + floor[1] + np.sqrt(FAST_ERROR * np.abs(rounded.diagonal()))
+    if solve is None or not (error := _sensitivity(solve, noise)) < 1e-4:
+        return factorize(matrix, floor)
+    return QuickFactor(solve, size, error, lambda: (error < 1e-9 and lapack()) or factorize(matrix, floor))
 
 
 def factorize(matrix: Pair, floor: np.ndarray, *, float64_will_do: bool = False) -> Factor:
@@ -91,7 +140,9 @@ def factorize(matrix: Pair, floor: np.ndarray, *, float64_will_do: bool = False)
     `floor` is `(2, size)`: the norm of each column's rounding in the input, and in the sums.
     """
     size = floor.shape[1]
-    if float64_will_do and size >= LAPACK_SIZE and (factor := _try_lapack(matrix, floor)):
+    factor = _lapack_factor(matrix.rounded[:size, :size]) if float64_will_do and size >= LAPACK_SIZE else None
+    # Success does not prove full rank: the floor must also be far below the smallest eigenvalue.
+    if factor and _sensitivity(factor.solve, floor[0] * np.sqrt(size) + floor[1]) < 0.01:
         return factor
     upper, order = np.zeros((2, size, size)), np.empty(size, np.int64)
     rank = cholesky.factorize(matrix.packed(), np.ascontiguousarray(floor), upper, order, np.empty((3, size)))

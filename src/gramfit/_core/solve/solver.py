@@ -10,7 +10,7 @@ from ..._kernels.rows.tile import GAIN
 from ..basis.frame import coefficient_bound, move_coefficients
 from ..data.pair import Pair
 from ..passes.sums import EXTENDED_ERROR, Sums
-from .factor import factorize, probes
+from .factor import LAPACK_SIZE, Factor, factorize, probes, quick_factor
 from .prior import Prior
 from .solution import GOAL, SPREAD_GOAL, Quality, Solution
 from .system import Equalities, System
@@ -19,7 +19,7 @@ from .system import Equalities, System
 Reread = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _FLOAT_NOISE = 2.0**-51  # of a float64 residual, against the sum of its terms' sizes
-_WELL_CONDITIONED = 1e-12  # the sums' error times the squared condition number: that is, up to about 50
+WELL_CONDITIONED = 1e-12  # the sums' error times the squared condition number: that is, up to about 50
 _PAIR_NOISE = 2.0**-102
 _TINY = 1e-300
 
@@ -48,7 +48,11 @@ class NormalEquations:
     ) -> None:
         self.sums, self.fit_intercept, self._zero = sums, fit_intercept, zero
         self.system = system = System(sums, fit_intercept, prior, alpha, zero, equalities)
-        self.factor = factor = factorize(system.matrix, floor_of(system), float64_will_do=not sums.is_extended)
+        self.factor: Factor
+        if sums.is_extended and system.size >= LAPACK_SIZE:
+            self.factor = factor = quick_factor(system.matrix, floor_of(system), system.largest_indicators())
+        else:
+            self.factor = factor = factorize(system.matrix, floor_of(system), float64_will_do=not sums.is_extended)
         size, count = system.size, sums.targets.count
 
         noise = system.noise[:size, None]
@@ -59,6 +63,9 @@ class NormalEquations:
         solved[:, :size] = factor.solve(Pair(sides)).parts
         np.fill_diagonal(solved[0, size:, :count], -1.0)
         self._unknowns = Pair(solved[:, :, :count].copy())
+        for _ in range(factor.refinements):
+            gradients = (self._unknowns.T @ system.matrix).T[:size]
+            self._unknowns = self._unknowns - self._with_targets(factor.solve(gradients))
         self._responses = Pair(solved[:, :, count:])
         self._nulls = self._with_targets(factor.null_vectors()) if factor.rank < size else None
         self._is_rank_certain = (
@@ -141,7 +148,7 @@ class NormalEquations:
         """
         if reread is None or self.sums.is_extended:
             return
-        if self._sensitivity < _WELL_CONDITIONED and self.quality(residual=residual, covariance=covariance).meets_goal:
+        if self._sensitivity < WELL_CONDITIONED and self.quality(residual=residual, covariance=covariance).meets_goal:
             return
         system, sums, count = self.system, self.sums, self.sums.targets.count
         nulls = None if self._is_rank_certain else self._nulls

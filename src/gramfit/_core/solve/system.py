@@ -6,6 +6,7 @@ double-double holds, so it is made a variable of its own before it is added. A c
 intercept, a feature left out) is the limit of that: its variable is dropped.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -141,10 +142,17 @@ class System:
         self._kept = np.flatnonzero(is_kept)
         self.size = len(self._kept) - sums.targets.count
         if not is_kept.all():
-            self.matrix = self.matrix[np.ix_(self._kept, self._kept)].copy()
+            self.matrix = self.matrix.shrunk_to(self._kept)
         own_error = EXTENDED_ERROR if sums.is_extended or self.size < LAPACK_SIZE else FAST_ERROR / 8
         self.noise = np.hypot(self.noise[self._kept], math.sqrt(own_error) * self.norms())
         self.grain = self.grain[self._kept]
+
+    def largest_indicators(self) -> slice | None:
+        """The unknowns of the term that has the most levels. No row has two of them."""
+        terms, kept = self.sums.expansion.terms, np.arange(self.size) if self._kept is None else self._kept
+        ends = itertools.pairwise(itertools.accumulate((term.size for term in terms), initial=1))
+        spans = [span for span, term in zip(ends, terms, strict=True) if term.band == 1]
+        return slice(*np.searchsorted(kept, max(spans, key=np.ptp))) if spans else None
 
     def norms(self) -> np.ndarray:
         return np.sqrt(np.abs(self.matrix.rounded.diagonal()))

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.exact import accumulate_product, add, multiply, two_sum
-from ..codegen.jit import inner, kernel
-from ..codegen.simd import ROW_STEP, choose, load, next_task, reduce_lanes, splat, store
+from ..codegen.jit import inner, kernel, subroutine
+from ..codegen.simd import choose, load, next_task, reduce_lanes, splat, store
 from ..codegen.trace import LANES, traced
-from ..rows.read import gather, looked_up, row_numbers
-from ..rows.tile import ADDRESS, CODE, GAIN, SHIFT, STRIDE, Plan, clear_from, fill_unframed_features, padded
+from ..rows.read import INT64, UINT64, gather, looked_up, row_numbers
+from ..rows.tile import ADDRESS, CODE, GAIN, OFFSET, SHIFT, STRIDE, Plan, clear_from, fill_tile, padded
 from ..rows.weights import tally_tile
 
 PLANES = 4
@@ -39,21 +39,32 @@ def _framed(pair: Any, shift: Any, gain: Any) -> Any:
     return [part * gain for part in two_sum(high, error + pair[1])]
 
 
-@inner
-def fill_extended_tile(plan: Plan, start: int, count: int, tile: np.ndarray) -> None:
-    """Fill the high and low planes, unweighted."""
+def with_bare(plan: Plan) -> tuple[Plan, Plan]:
+    """The plan, and one that only scales its columns, which is exact, and forms no products."""
+    frame = plan.frame.copy()
+    frame[OFFSET, : plan.width] = 0.0
+    return plan, plan._replace(frame=frame, products=plan.products[:0])
+
+
+@subroutine
+def fill_extended_tile(plans: tuple[Plan, Plan], start: int, count: int, tile: np.ndarray) -> None:
+    """Fill the high and low planes, unweighted. The low parts of a slot that has none are left as they are: zero."""
+    plan, bare = plans
     columns, products, order = plan.columns, plan.products, plan.order
     plane, rows = len(tile) // PLANES, padded(count)
-    for row in range(0, rows, LANES):
-        numbers = row_numbers(start + row, start + count - 1)
-        if len(order):
-            numbers = looked_up(order, numbers)
-        for j in range(len(columns)):
-            slot = plan.slots[j]
-            pair = gather(columns[j, ADDRESS], columns[j, STRIDE], columns[j, CODE], numbers)
-            _store_pair(_framed(pair, plan.frame[SHIFT, slot], plan.frame[GAIN, slot]), tile, plane, slot, row)
-    for row in range(0, rows, ROW_STEP):
-        fill_unframed_features(plan, tile, row)
+    fill_tile(bare, start, count, tile, 0)
+    for j in range(len(columns)):
+        slot = plan.slots[j]
+        if slot < plan.width and INT64 <= columns[j, CODE] <= UINT64:  # float64 has rounded these
+            for row in range(0, rows, LANES):
+                numbers = row_numbers(start + row, start + count - 1)
+                if len(order):
+                    numbers = looked_up(order, numbers)
+                pair = gather(columns[j, ADDRESS], columns[j, STRIDE], columns[j, CODE], numbers)
+                _store_pair(_framed(pair, plan.frame[SHIFT, slot], plan.frame[GAIN, slot]), tile, plane, slot, row)
+        elif slot < plan.width and plan.frame[OFFSET, slot] != 0:
+            for row in range(0, rows, LANES):
+                _store_pair(two_sum(load(tile, slot, row), plan.frame[OFFSET, slot]), tile, plane, slot, row)
     for k in range(len(products)):
         for row in range(0, rows, LANES):
             left, right = _load_pair(tile, plane, products[k, 1], row), _load_pair(tile, plane, products[k, 2], row)
@@ -68,6 +79,14 @@ def _weight_slot(tile: Any, plane: Any, slot: Any, row: Any, weight: Any) -> Non
     pair = [choose(weight, "==", 0.0, 0.0, part) for part in _load_pair(tile, plane, slot, row)]
     _store_pair(pair, tile, plane, slot, row)
     _store_pair(multiply(pair, (weight, splat(0.0))), tile, plane, slot + 2 * plane, row)
+
+
+@inner
+def weight_extended_tile(plan: Plan, rows: int, tile: np.ndarray) -> None:
+    """Fill the last two planes, if there are weights."""
+    for row in range(0, rows if plan.weight_slot else 0, LANES):
+        for slot in range(plan.width):
+            _weight_slot(tile, len(tile) // PLANES, slot, row, load(tile, plan.weight_slot, row))
 
 
 @traced
@@ -90,8 +109,11 @@ def _flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
 
 
 @kernel
-def sum_extended_gram(counter: Ints1, tile: Floats2, plan: Plan, bounds: Ints1, bands: Ints1, partial: Floats3) -> None:
+def sum_extended_gram(
+    counter: Ints1, tile: Floats2, plans: tuple[Plan, Plan], bounds: Ints1, bands: Ints1, partial: Floats3
+) -> None:
     """As `sum_gram`, but every block is square, the diagonal ones too."""
+    plan = plans[0]
     height, n_bands, plane = tile.shape[1] - LANES, len(bands) - 1, len(tile) // PLANES
     weighted_slots = 2 * plane if plan.weight_slot else 0
     while True:
@@ -102,11 +124,8 @@ def sum_extended_gram(counter: Ints1, tile: Floats2, plan: Plan, bounds: Ints1, 
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
             rows = padded(count)
-            fill_extended_tile(plan, start, count, tile)
-            if plan.weight_slot:
-                for row in range(0, rows, LANES):
-                    for slot in range(plan.width):
-                        _weight_slot(tile, plane, slot, row, load(tile, plan.weight_slot, row))
+            fill_extended_tile(plans, start, count, tile)
+            weight_extended_tile(plan, rows, tile)
             if bands[band] == 0:
                 tally_tile(plan, count, tile, partial, chunk)
             for j in range(bands[band], bands[band + 1]):

@@ -12,7 +12,7 @@ from ..codegen.trace import LANES, Value, builder, ir, spread, traced
 
 _DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1")]
 TYPE_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)} | {np.dtype(bool): _DTYPES.index(np.dtype("u1"))}
-FLOAT64, FLOAT32 = 0, 1
+FLOAT64, FLOAT32, INT64, UINT64 = range(4)
 QUAD = 4  # neighbouring columns of a row-major array that are transposed together
 
 

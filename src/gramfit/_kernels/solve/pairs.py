@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.arrays import Floats2, Floats3, Ints2
+from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1, Ints2
 from ..codegen.exact import add, add_product, divide, multiply, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import load, store
@@ -24,6 +24,18 @@ def elementwise(operation: int, a: Floats2, b: Floats2, out: Floats2) -> None:
     else:
         for k in range(out.shape[1]):
             out[0, k], out[1, k] = divide((a[0, k], a[1, k]), (b[0, k], b[1, k]))
+
+
+@kernel
+def keep_square(cells: Floats1, width: int, kept: Ints1) -> None:
+    """Move the sorted rows and columns `kept` of a square pair to the front. No cell is written before it is read."""
+    place = np.uint64(0)
+    for part in range(2):
+        for row in kept:
+            start = (part * width + row) * width
+            for column in kept:
+                cells[place] = cells[np.uint64(start + column)]
+                place += np.uint64(1)
 
 
 @traced

@@ -82,6 +82,15 @@ class Term(ABC):
         own = number(self.essence())
         return [((own, k),) for k in range(self.size)]
 
+    @property
+    def band(self) -> int:
+        """If only so many neighbouring slots are other than 0 in any row, that number. Otherwise 0."""
+        return 0
+
+    def bands(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """For each row the first slot of its band, and the band's values as `(band, rows)`."""
+        raise NotImplementedError
+
     def frame_entries(self) -> Iterator[Entry]:
         """How a change of frame mixes those of its slots that are products, counting them from 1 after the constant."""
         return iter(())

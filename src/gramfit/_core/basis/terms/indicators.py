@@ -1,6 +1,7 @@
 """An indicator for each level of a column."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -51,22 +52,37 @@ class Indicators(Term):
     def essence(self) -> Term:
         return Indicators(self.columns, self.levels, unknown=self.unknown)
 
-    def positions(self, values: Sequence[Any]) -> list[float]:
-        """Each value's position among the levels, or NaN."""
+    @functools.cached_property
+    def _index(self) -> dict[str, int]:
         index = {str(level): position for position, level in enumerate(self.levels)}
-        for flag in (False, True):
+        for flag in (False, True):  # True and 1 find each other
             spellings = [text for text in (str(flag), str(int(flag))) if text in index]
             if spellings and not isinstance(self.levels[index[spellings[0]]], str):
                 index = dict.fromkeys((str(flag), str(int(flag))), index[spellings[0]]) | index
-        return [math.nan if level is None else index.get(str(level), math.nan) for level in map(as_level, values)]
+        return index
+
+    def positions(self, values: Sequence[Any], unseen: float = math.nan) -> list[float]:
+        """Each value's position among the levels. NaN if it is missing."""
+        index = self._index
+        return [math.nan if level is None else index.get(str(level), unseen) for level in map(as_level, values)]
+
+    def _coding(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' codes, and each code's position. NaN if it is missing, or unseen and that does not mean zeros."""
+        codes, values = coding_of(inputs.column(self.columns[0]))
+        return codes, np.array([*self.positions(values, _UNSEEN if self.unknown == "zero" else math.nan), math.nan])
 
     def derive(self, inputs: Columns) -> np.ndarray:
-        """Each row's position among the levels. NaN if it is missing, or unseen and that does not mean zeros."""
-        codes, values = coding_of(inputs.column(self.columns[0]))
-        positions = np.array([*self.positions(values), math.nan])
-        if self.unknown == "zero":
-            positions[:-1][np.isnan(positions[:-1]) & [as_level(value) is not None for value in values]] = _UNSEEN
+        codes, positions = self._coding(inputs)
         return positions[codes]
+
+    @property
+    def band(self) -> int:
+        return 1
+
+    def bands(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray]:
+        codes, positions = self._coding(inputs)
+        firsts, values = np.fmax(positions, 0).astype(np.int64), (positions >= 0) + 0 * positions
+        return firsts[codes], values[codes][None]
 
     def is_unseen(self, inputs: Columns) -> np.ndarray:
         return dataclasses.replace(self, unknown="zero").derive(inputs) == _UNSEEN

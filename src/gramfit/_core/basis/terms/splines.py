@@ -38,6 +38,10 @@ class Splines(OfExpression):
     def essence(self) -> Term:
         return dataclasses.replace(self, drops_first=False)
 
+    @property
+    def band(self) -> int:
+        return self.degree + 1
+
     def bands(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray]:
         firsts, bands = np.empty(inputs.n_rows, np.int64), np.empty((self.degree + 1, inputs.n_rows))
         knots = np.pad(np.array(self.knots), self.degree, "edge")

@@ -1,0 +1,45 @@
+"""Tell from a sample that a float64 pass would be wasted. A wrong guess costs time, and never digits."""
+
+import dataclasses
+
+import numpy as np
+
+from ..._kernels.rows.tile import GAIN
+from ..basis.bands import bands_of
+from ..basis.expansion import Expansion
+from ..passes import gram, streaming
+from ..passes.rows import BlockRows
+from ..passes.schedule import READ
+from ..passes.sums import FAST_ERROR, Grade
+from ..solve.solution import SPREAD_GOAL
+from ..solve.solver import WELL_CONDITIONED
+
+_LEAST_WORK = 2e8  # of the pass, in multiply-adds: a hundred times what the guess costs
+_MOST_SLOTS = 100  # beyond it, a second read costs much less than the Gram
+
+
+def looks_hard(rows: BlockRows, expansion: Expansion, penalty: float) -> bool:
+    """Whether the columns are collinear, or without a penalty whether they explain a target almost exactly."""
+    width = len(expansion.slots) + rows.targets.count
+    if type(rows) is not BlockRows or width > _MOST_SLOTS or rows.n_rows * width * (width / 2 + READ) < _LEAST_WORK:
+        return False
+    layout, count = expansion.layout(rows.targets.count), 64 + 4 * width
+    if len(layout.products) or not expansion.shows_all or bands_of(layout) or rows.block.order is not None:
+        return False  # products cost more in double-double, so a second float64 read is worth a try
+    order = (np.arange(count) * (0.6180339887498949 * rows.n_rows) % rows.n_rows).astype(np.int64)
+    sample = dataclasses.replace(rows.block, order=order)
+    frame = streaming.sample_frame(layout, sample)
+    matrix, size = gram.sum_gram(layout, sample, frame, Grade.FLOAT64, 1)[0].rounded, layout.size
+    with np.errstate(all="ignore"):
+        if penalty:
+            matrix.flat[width + 1 : size * (width + 1) : width + 1] += (
+                penalty * count / rows.n_rows * frame[GAIN, 1:size] ** 2
+            )
+        norms = np.sqrt(matrix.diagonal())
+        matrix = matrix / norms / norms[:, None]
+    if not np.isfinite(matrix).all():
+        return False  # a column that is mostly constant, or a bad value
+    inverse = np.linalg.inv(matrix[:size, :size] + 1e-14 * np.eye(size))
+    unexplained = 1 - (matrix[:size, size:] * (inverse @ matrix[:size, size:])).sum(axis=0).max()
+    is_exact = not penalty and unexplained * SPREAD_GOAL < FAST_ERROR
+    return bool(is_exact or FAST_ERROR * inverse.trace() > WELL_CONDITIONED)

@@ -1,0 +1,163 @@
+"""Passes over many indicators or splines that touch only what is not zero, so the levels' number costs nothing."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.codegen.trace import LANES
+from ..._kernels.gram.banded import sum_banded_gram
+from ..._kernels.gram.extended import PLANES, with_bare
+from ..._kernels.gram.sparse import mirror
+from ..._kernels.rows.tile import read_tile
+from ..._threads import share, thread_count
+from ..basis.bands import Bands, bands_of
+from ..basis.layout import Layout
+from ..data.block import Block
+from ..data.pair import Pair
+from ..data.tasks import share_steps
+from .schedule import new_tile, tile_height
+
+_PIECE_CELLS = 2**19
+_MOST_CHUNKS, _CHUNKS_BYTES = 8, 2**25
+
+
+def bands_for_gram(layout: Layout) -> Bands | None:
+    """The layout's bands, if they are the quicker way. The costs are cycles a row, as measured."""
+    bands = bands_of(layout)
+    if bands is None:
+        return None
+    dense, entries = bands.dense.width, bands.count
+    banded = 40 + 6 * dense + (dense + 2 * entries) * (dense + 8) / 2 + 5 * entries * (entries + 3)
+    return bands if banded < layout.width * (layout.width / 14 + 4) else None
+
+
+def bands_for_rows(layout: Layout) -> Bands | None:
+    """The same for the passes whose cost is linear in the slots."""
+    bands = bands_of(layout)
+    return bands if bands and layout.width > 2 * bands.dense.width + 12 * bands.count else None
+
+
+def _pieces(bands: Bands, block: Block) -> Iterator[Block]:
+    step = max(1024, _PIECE_CELLS // (bands.count + bands.dense.width))
+    return (block[start : start + step].gathered() for start in range(0, block.n_rows, step))
+
+
+def sum_gram(bands: Bands, block: Block, frame: np.ndarray, n_threads: int | None) -> tuple[Pair, float, float]:
+    """As `gram.sum_gram`, in double-double. Each chunk has sums of its own, so a large Gram has only one chunk."""
+    width, dense, padded = frame.shape[1], bands.dense_slots, -(-bands.dense.width // LANES) * LANES
+    n_chunks = max(1, min(_MOST_CHUNKS, _CHUNKS_BYTES // (16 * width**2), block.n_rows // max(2**15, width**2)))
+    cuts = (np.arange(n_chunks + 1) * block.n_rows // n_chunks).tolist()
+    grams, crosses = np.zeros((n_chunks, 2, width, width)), np.zeros((n_chunks, width, 2, padded))
+    tallies = np.zeros((n_chunks, 2))
+
+    def work(chunks: Iterator[int]) -> Iterator[None]:
+        tile = new_tile(bands.dense.n_slots * PLANES, 64)
+        scratch = np.zeros((64, 2, padded)), np.empty((bands.count, 2))
+        for k in chunks:
+            for piece in _pieces(bands, block[cuts[k] : cuts[k + 1]]):
+                entries, first = (dense, bands.multipliers, *bands.entries(piece.inputs)), 0
+                for plan, part in bands.dense.plans(piece, frame[:, dense]):
+                    sum_banded_gram(with_bare(plan), tile, *entries, first, part.n_rows, *scratch, crosses[k], grams[k])
+                    first += part.n_rows
+                tallies[k] += _tally(piece)
+                yield None
+
+    share_steps(work, n_chunks, thread_count(n_threads))
+    gram, cross = Pair(grams[0]), Pair(crosses[0].swapaxes(0, 1))
+    for k in range(1, n_chunks):
+        gram, cross = gram + Pair(grams[k]), cross + Pair(crosses[k].swapaxes(0, 1))
+    cross = cross[:, : len(dense)]
+    gram[dense], gram[:, dense] = cross.T, cross
+    share(lambda counter: mirror(counter, gram.parts), min(thread_count(n_threads), 1 + width // 500))
+    return gram, *tallies.sum(axis=0).tolist()  # type: ignore[return-value]
+
+
+def _tally(piece: Block) -> tuple[int, float]:
+    if piece.weights is None:
+        return piece.n_rows, 0.0
+    weights = piece.weights.column(0)
+    weights = weights[weights != 0].astype(np.float64)
+    return len(weights), float(np.log(weights).sum()) if (weights > 0).all() else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class BandedRows:
+    """Some rows, unweighted. Nothing has checked that their values are finite."""
+
+    dense_slots: np.ndarray
+    dense: np.ndarray  # (dense slots, rows)
+    slots: np.ndarray  # (entries, rows)
+    values: np.ndarray
+    weights: np.ndarray | None
+
+    def times(self, factors: np.ndarray) -> np.ndarray:
+        """`factors @ slots`. The constant comes last: it may dwarf the other terms."""
+        result = np.einsum("kj,jr->kr", factors[:, self.dense_slots[1:]], self.dense[1:])
+        for slots, values in zip(self.slots, self.values, strict=True):
+            result += factors.take(slots, axis=1) * values
+        return result + factors[:, :1]
+
+    def sums_with(self, multiples: np.ndarray, width: int) -> np.ndarray:
+        """Each slot's product with a value for each row."""
+        sums = np.bincount(self.slots.ravel(), (self.values * multiples).ravel(), width)
+        sums[self.dense_slots] = np.einsum("jr,r->j", self.dense, multiples)
+        return sums
+
+    def kept(self) -> tuple["BandedRows", np.ndarray]:
+        """Those that have weight, and their positions."""
+        if self.weights is None or self.weights.all():
+            return self, np.arange(self.dense.shape[1])
+        rows = np.flatnonzero(self.weights)
+        parts = (part[:, rows] for part in (self.dense, self.slots, self.values))
+        return BandedRows(self.dense_slots, *parts, self.weights[rows]), rows  # type: ignore[call-arg, arg-type]
+
+    def matrix(self, size: int) -> Any:
+        """The first `size` slots as a SciPy CSR matrix, a row for each row."""
+        from scipy.sparse import csr_array
+
+        count, n_rows = int((self.dense_slots < size).sum()), self.dense.shape[1]
+        slots = np.vstack([np.broadcast_to(self.dense_slots[:count, None], (count, n_rows)), self.slots])
+        values = np.vstack([self.dense[:count], self.values])
+        return csr_array((values.T.ravel(), slots.T.ravel(), np.arange(n_rows + 1) * len(slots)), (n_rows, size))
+
+
+def banded_rows(bands: Bands, block: Block, frame: np.ndarray) -> Iterator[BandedRows]:
+    layout = bands.dense
+    for piece in _pieces(bands, block):
+        for plan, part in layout.plans(piece, frame[:, bands.dense_slots]):
+            tile = new_tile(layout.n_slots, tile_height(part.n_rows, 2**30))
+            read_tile(plan, 0, part.n_rows, tile)
+            tile, (slots, values) = tile[:, : part.n_rows], bands.entries(part.inputs)
+            with np.errstate(all="ignore"):
+                for own, multiplier in zip(values, bands.multipliers.tolist(), strict=True):
+                    if multiplier:
+                        own *= tile[multiplier]
+            weights = tile[plan.weight_slot] if plan.weight_slot else None
+            yield BandedRows(bands.dense_slots, tile[: layout.width], slots, values, weights)
+
+
+@np.errstate(all="ignore")  # the caller looks for the cause
+def predict(bands: Bands, block: Block, frame: np.ndarray, factors: np.ndarray, out: np.ndarray) -> bool:
+    start = 0
+    for rows in banded_rows(bands, block, frame):
+        out[:, start : start + rows.dense.shape[1]], start = rows.times(factors), start + rows.dense.shape[1]
+    return bool(np.isfinite(out).all())
+
+
+@np.errstate(all="ignore")
+def sum_residuals(
+    bands: Bands, block: Block, frame: np.ndarray, factors: np.ndarray, with_products: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    width = frame.shape[1]
+    squares, products = np.zeros(len(factors)), np.zeros((len(factors), width * with_products))
+    for every in banded_rows(bands, block, frame):
+        rows = every.kept()[0]
+        residuals = rows.times(factors)
+        weighted = residuals if rows.weights is None else residuals * np.where(rows.weights > 0, rows.weights, np.nan)
+        squares += (weighted * residuals).sum(axis=1)
+        if with_products:
+            products += [rows.sums_with(each, width) for each in weighted]
+    return squares, products

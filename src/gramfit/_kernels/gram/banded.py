@@ -1,0 +1,73 @@
+"""The Gram of rows that are a few dense slots and a few entries among many slots, in double-double.
+
+Each entry's products with all the dense slots are a short run of vectors in `cross`. Its products with the other
+entries go to the upper triangle of `gram`, a cell at a time. The cost of a row does not depend on the slots' number.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..codegen.arrays import Floats2, Floats3, Ints1, Ints2
+from ..codegen.exact import add_product, multiply
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import load, store
+from ..codegen.trace import LANES, traced
+from ..rows.tile import Plan
+from .extended import PLANES, fill_extended_tile
+
+
+@traced
+def _add_vector(cross: Any, slot: Any, factor: Any, dense: Any, at: Any) -> None:
+    total = [load(cross, slot, part, at) for part in range(2)]
+    for part, vector in enumerate(add_product(total, factor, [load(dense, part, at) for part in range(2)])):
+        store(vector, cross, slot, part, at)
+
+
+@inner
+def _add_line(cross: np.ndarray, slot: int, factor: tuple[float, float], dense: np.ndarray, first: int) -> None:
+    for at in range(first, cross.shape[2], LANES):
+        _add_vector(cross, slot, factor, dense, at)
+
+
+@kernel
+def sum_banded_gram(
+    plans: tuple[Plan, Plan],
+    tile: Floats2,
+    dense_slots: Ints1,
+    multipliers: Ints1,
+    slots: Ints2,
+    values: Floats2,
+    first: int,
+    n_rows: int,
+    lines: Floats3,
+    entries: Floats2,
+    cross: Floats3,
+    gram: Floats3,
+) -> None:
+    """Add the plan's rows, whose entries start at column `first`. A dense slot's line is whole only from itself on.
+
+    `lines` holds a tile's rows side by side, as pairs padded with zeros, and `entries` one row's as pairs.
+    """
+    plan, plane, height = plans[0], len(tile) // PLANES, len(lines)
+    for start in range(0, n_rows, height):
+        count = min(height, n_rows - start)
+        fill_extended_tile(plans, start, count, tile)
+        for slot in range(plan.width):
+            for row in range(count):
+                lines[row, 0, slot], lines[row, 1, slot] = tile[slot, row], tile[plane + slot, row]
+        for row in range(count):
+            weight, dense, column = tile[plan.weight_slot, row], lines[row], np.uint64(first + start + row)
+            if weight == 0:
+                continue
+            for a in range(plan.width):
+                _add_line(cross, dense_slots[a], multiply((dense[0, a], dense[1, a]), (weight, 0.0)), dense, a & -LANES)
+            for a in range(len(multipliers)):
+                own, k = slots[a, column], np.uint64(multipliers[a])
+                entries[a, 0], entries[a, 1] = value = multiply((dense[0, k], dense[1, k]), (values[a, column], 0.0))
+                value = multiply(value, (weight, 0.0))
+                _add_line(cross, own, value, dense, 0)
+                for b in range(a + 1):
+                    i, j = np.uint64(min(own, slots[b, column])), np.uint64(max(own, slots[b, column]))
+                    total = gram[0, i, j], gram[1, i, j]
+                    gram[0, i, j], gram[1, i, j] = add_product(total, value, (entries[b, 0], entries[b, 1]))

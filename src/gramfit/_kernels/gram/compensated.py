@@ -1,0 +1,150 @@
+"""Nearly the digits of the extended pass, for a third of its arithmetic.
+
+Each sum starts from a pedestal three times as large as it can get in the tile, so one step changes it by less than a
+factor of two. Then `before - after` is exact, and one more fused product gives what the step rounded off. That is two
+multiplications and two additions a term, which most CPUs run on separate units. The tile and the partial sums are laid
+out as in `extended`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..codegen.arrays import Floats2, Floats3, Ints1
+from ..codegen.exact import add, two_sum
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import (
+    UNROLL,
+    absolute,
+    fused,
+    lane_sum,
+    lane_sums,
+    load,
+    multiply_add,
+    next_task,
+    opaque,
+    splat,
+    sqrt,
+    store,
+)
+from ..codegen.trace import LANES, traced
+from ..rows.read import INT64, UINT64
+from ..rows.tile import CODE, SHIFT, Plan, padded
+from ..rows.weights import tally_tile
+from .extended import BLOCK, PITCH, PLANES, fill_extended_tile, weight_extended_tile
+
+NORM, LOW = range(2)
+_PAIRS = [(a, b) for a in range(BLOCK) for b in range(BLOCK)]
+
+
+@traced
+def _zeros() -> Any:
+    return [splat(0.0)] * UNROLL
+
+
+@traced
+def _add_squares(sums: Any, tile: Any, slot: Any, weighted: Any, row: Any) -> Any:
+    places = [row + k * LANES for k in range(UNROLL)]
+    return [multiply_add(load(tile, slot, at), load(tile, weighted, at), s) for at, s in zip(places, sums, strict=True)]
+
+
+@traced
+def _add_sizes(sums: Any, tile: Any, slot: Any, row: Any) -> Any:
+    return [total + absolute(load(tile, slot, row + k * LANES)) for k, total in enumerate(sums)]
+
+
+@traced
+def _total(sums: Any) -> Any:
+    return lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
+@inner
+def _survey(plan: Plan, rows: int, tile: np.ndarray, weighted: int, sizes: np.ndarray) -> None:
+    """Each slot's NORM, and whether it has LOW parts."""
+    for slot in range(plan.width):
+        squares, lows = _zeros(), _zeros()
+        for row in range(0, rows, UNROLL * LANES):
+            squares = _add_squares(squares, tile, slot, weighted + slot, row)
+        if sizes[LOW, slot] >= 0:
+            for row in range(0, rows, UNROLL * LANES):
+                lows = _add_sizes(lows, tile, len(tile) // PLANES + slot, row)
+            sizes[LOW, slot] = _total(lows)
+        sizes[NORM, slot] = sqrt(_total(squares))
+
+
+@traced
+def _pedestals(sizes: Any, left: Any, right: Any) -> Any:
+    return [splat(3.0 * sizes[NORM, left + a] * sizes[NORM, right + b]) for a, b in _PAIRS]
+
+
+@traced
+def _add_highs(highs: Any, lows: Any, tile: Any, left: Any, right: Any, row: Any) -> Any:
+    lefts, rights = ([load(tile, first + k, row) for k in range(BLOCK)] for first in (left, right))
+    after = [fused(lefts[a], rights[b], high) for (a, b), high in zip(_PAIRS, highs, strict=True)]
+    steps = zip(_PAIRS, highs, after, lows, strict=True)
+    return after, [low + fused(lefts[a], rights[b], old - new) for (a, b), old, new, low in steps]
+
+
+@traced
+def _add_products(lows: Any, tile: Any, left: Any, right: Any, row: Any) -> Any:
+    lefts, rights = ([load(tile, first + k, row) for k in range(BLOCK)] for first in (left, right))
+    return [multiply_add(lefts[a], rights[b], low) for (a, b), low in zip(_PAIRS, lows, strict=True)]
+
+
+@traced
+def _flush(highs: Any, pedestals: Any, lows: Any, partial: Any, chunk: Any, offset: Any) -> None:
+    """The high parts are all multiples of one spacing, and small, so their sum over the lanes is exact."""
+    [high], [low] = lane_sums([a - b for a, b in zip(highs, pedestals, strict=True)]), lane_sums(lows)
+    total = add(two_sum(high, low), [load(partial, chunk, part, offset) for part in range(2)])
+    for part in range(2):
+        store(total[part], partial, chunk, part, offset)
+
+
+@kernel
+def sum_compensated_gram(
+    counter: Ints1,
+    scratch: tuple[Floats2, Floats2],
+    plans: tuple[Plan, Plan],
+    bounds: Ints1,
+    bands: Ints1,
+    partial: Floats3,
+) -> None:
+    """As `sum_extended_gram`. The scratch is a tile, and zeros for each slot's NORM and LOW."""
+    (tile, sizes), plan = scratch, plans[0]
+    height, n_bands, plane = tile.shape[1] - LANES, len(bands) - 1, len(tile) // PLANES
+    weighted = 2 * plane if plan.weight_slot else 0
+    for slot in range(sizes.shape[1]):
+        sizes[LOW, slot] = -1.0  # for a slot that never has any
+    for j in range(len(plan.columns)):
+        if plan.frame[SHIFT, plan.slots[j]] != 0 or INT64 <= plan.columns[j, CODE] <= UINT64:
+            sizes[LOW, plan.slots[j]] = 0.0
+    for k in range(len(plan.products)):
+        sizes[LOW, plan.products[k, 0]] = 0.0
+    while True:
+        task = next_task(counter)
+        if task >= (len(bounds) - 1) * n_bands:
+            break
+        chunk, band = task // n_bands, task % n_bands
+        for start in range(bounds[chunk], bounds[chunk + 1], height):
+            count = min(height, bounds[chunk + 1] - start)
+            rows = padded(count)
+            fill_extended_tile(plans, start, count, tile)
+            weight_extended_tile(plan, rows, tile)
+            if bands[band] == 0:
+                tally_tile(plan, count, tile, partial, chunk)
+            _survey(plan, rows, tile, weighted, sizes)
+            for j in range(bands[band], bands[band + 1]):
+                for i in range(j + 1):
+                    left, right = i * BLOCK, j * BLOCK
+                    pedestals = _pedestals(sizes, left, right)
+                    highs, lows, row = pedestals, _zeros(), 0
+                    while row < rows:
+                        highs, lows = _add_highs(highs, lows, tile, left, weighted + right, row)
+                        row = opaque(row + LANES)
+                    if max(sizes[LOW, left], sizes[LOW, left + 1]) > 0:
+                        for row in range(0, rows, LANES):
+                            lows = _add_products(lows, tile, plane + left, weighted + right, row)
+                    if weighted or max(sizes[LOW, right], sizes[LOW, right + 1]) > 0:
+                        for row in range(0, rows, LANES):
+                            lows = _add_products(lows, tile, left, plane + weighted + right, row)
+                    _flush(highs, pedestals, lows, partial, chunk, (j * (j + 1) // 2 + i) * PITCH)
