@@ -115,7 +115,7 @@ class BayesianRegression(PenalizedRegressor):
         prior = self._prior(sums.expansion, sums.targets)
         learned = self._precisions(spectrum_of(sums, self.fit_intercept, prior), sums.weight, sums.n_samples)
         equations = RidgeProblem(self.fit_intercept, prior, learned.prior / learned.noise).equations(sums)
-        residual_error = equations.quality(residual=True).residual  # the evidence has it, whatever is read again
+        residual_error = equations.quality(residual=True, is_last=reread is None).residual  # the evidence has it
         equations.improve(reread if equations.sums is sums else None)
         quality = dataclasses.replace(equations.quality(), residual=residual_error)
         posterior = DensePosterior.of(*equations.covariance_roots())

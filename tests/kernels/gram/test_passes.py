@@ -13,6 +13,7 @@ from gramfit._core.basis.terms import Bumps, Indicators, Monomials
 from gramfit._core.data.block import Block, Columns
 from gramfit._core.passes import gram as gram_pass
 from gramfit._core.passes import schedule, streaming
+from gramfit._core.passes.sums import Grade
 from tests.exact import fractions
 
 ROW_COUNTS = [
@@ -69,8 +70,8 @@ def check_every_pass(X, y, weights, rng):
     w = np.ones(len(X)) if weights is None else weights
     expected = slots.T @ (slots * w[:, None])
     close = {"rtol": 0, "atol": 1e-12 * np.abs(expected).max()}
-    for is_extended in (False, True):
-        gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, is_extended, None)
+    for grade in Grade:
+        gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, grade, None)
         assert_allclose(gram.rounded, expected, **close)
         assert count == np.count_nonzero(w)
         assert log_weight == pytest.approx(np.log(w[w > 0]).sum(), abs=1e-9)
@@ -83,7 +84,7 @@ def check_every_pass(X, y, weights, rng):
     features, root = slots[:, : layout.size], rng.normal(size=(layout.size, 3))
     out, factors = np.empty((3, len(X))), factors[:, : layout.size].copy()
     arguments = frame[:, : layout.size], factors, out, None, streaming.triangular_root(root), 0.5
-    assert streaming.predict(layout_of(layout._terms, 0), block, *arguments)
+    assert streaming.predict(layout_of(layout.terms, 0), block, *arguments)
     assert_allclose(out[:2], factors @ features.T, atol=1e-12)
     assert_allclose(out[2], np.sqrt(0.5 + ((features @ root) ** 2).sum(axis=1)), rtol=1e-11)
 
@@ -125,7 +126,7 @@ def test_threads_change_no_bit(shape, rng):
     frame, factors = streaming.sample_frame(layout, block), rng.normal(size=(1, layout.width))
 
     def everything(n_threads):
-        grams = [gram_pass.sum_gram(layout, block, frame, extended, n_threads)[0].parts for extended in (False, True)]
+        grams = [gram_pass.sum_gram(layout, block, frame, grade, n_threads)[0].parts for grade in Grade]
         return [*grams, *streaming.sum_residuals(layout, block, frame, factors, True, n_threads)]
 
     alone = everything(1)
@@ -134,7 +135,8 @@ def test_threads_change_no_bit(shape, rng):
             assert_array_equal(found, expected)
 
 
-def test_extended_sums_have_thirty_digits(rng):
+@pytest.mark.parametrize(("grade", "most"), [(Grade.EXTENDED, 1e-31), (Grade.COMPENSATED, Grade.COMPENSATED.value / 2)])
+def test_extended_sums_have_thirty_digits(rng, grade, most):
     X, y, weights = rng.integers(2**62, 2**63 - 1, (300, 2)), rng.normal(size=(300, 1)), rng.random(300)
     block = Block(Columns(X), Columns(y), Columns([weights]))
     layout = layout_of((Monomials((0, 1), 2),), 1)
@@ -145,11 +147,26 @@ def test_extended_sums_have_thirty_digits(rng):
     )
     slots = np.array([a**0, a, b, a * a, a * b, b * b, target])
     expected = (slots * fractions(weights)) @ slots.T
-    errors = (fractions(gram_pass.sum_gram(layout, block, frame, True, None)[0].parts).sum(axis=0) - expected).astype(
+    errors = (fractions(gram_pass.sum_gram(layout, block, frame, grade, None)[0].parts).sum(axis=0) - expected).astype(
         float
     )
     norms = np.sqrt(expected.diagonal().astype(float))
-    assert np.abs(errors / np.outer(norms, norms)).max() < 1e-31
+    assert np.abs(errors / np.outer(norms, norms)).max() < most
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_compensated_sums_hold_their_bound_on_outliers_offsets_and_repeats(rng, is_weighted):
+    X = rng.normal(size=(64, 5)) * [1, 1, 1e-9, 1, 1] + [0, 3, 0, 1e7, 0]
+    X[5, 0], X[:, 4], weights = 1e9, np.abs(X[:, 4]), 10 ** rng.uniform(-6, 6, 64) if is_weighted else np.ones(64)
+    layout, block = plain(
+        np.tile(X[:, :4], (99, 1)), np.tile(X[:, 4:], (99, 1)), np.tile(weights, 99) if is_weighted else None
+    )
+    frame = streaming.sample_frame(layout, block)
+    slots = (fractions(np.column_stack([np.ones(64), X])) - fractions(frame[0])) * fractions(frame[1])
+    expected = 99 * (slots.T * fractions(weights)) @ slots
+    found = fractions(gram_pass.sum_gram(layout, block, frame, Grade.COMPENSATED, None)[0].parts).sum(axis=0)
+    norms = np.sqrt(expected.diagonal().astype(float))
+    assert np.abs((found - expected).astype(float) / np.outer(norms, norms)).max() < Grade.COMPENSATED.value
 
 
 def test_the_vector_exponential_is_right_to_an_ulp_or_so(rng):
@@ -174,9 +191,9 @@ def test_a_memory_map_is_read_without_a_copy(dtype, tmp_path, rng):
     np.save(tmp_path / "X.npy", rng.integers(0, 1000, (500_000, 8)).astype(dtype))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     layout, block = plain(X, X[:, :1])
-    gram_pass.sum_gram(layout, block[:10], layout.raw_frame, False, 2)
+    gram_pass.sum_gram(layout, block[:10], layout.raw_frame, Grade.FLOAT64, 2)
     tracemalloc.start()
-    gram = gram_pass.sum_gram(layout, block, layout.raw_frame, False, 2)[0]
+    gram = gram_pass.sum_gram(layout, block, layout.raw_frame, Grade.FLOAT64, 2)[0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 20

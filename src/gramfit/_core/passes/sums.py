@@ -25,7 +25,7 @@ class Grade(enum.Enum):
     """A way to sum, by its error."""
 
     FLOAT64 = FAST_ERROR
-    COMPENSATED = 2.0**-98
+    COMPENSATED = 2.0**-96
     EXTENDED = EXTENDED_ERROR
 
 

@@ -90,12 +90,16 @@ class NormalEquations:
         with np.errstate(over="ignore"):
             return (root / self.sums.frame[GAIN, self.sums.layout.size :]) ** 2
 
-    def quality(self, *, residual: bool = False, covariance: bool = False) -> Quality:
-        """The estimated errors of the coefficients, and of the other results that the caller will use."""
-        residual = residual and not self.sums.is_extended  # what is left then is below the rounding of y
+    def quality(self, *, residual: bool = False, covariance: bool = False, is_last: bool = True) -> Quality:
+        """The estimated errors of the coefficients, and of the other results that the caller will use.
+
+        In double-double, a residual that is lost is as small as the rounding of y. One that is only blurred calls for
+        a better pass, unless this `is_last`.
+        """
+        is_judged = residual & ((not self.sums.is_extended) | ((self._rss > self._rss_error) & (not is_last)))
         return Quality(
             float(self._error.max()),
-            float((self._rss_error / np.maximum(self._rss, self._rss_error + _TINY)).max()) if residual else 0.0,
+            float((is_judged * self._rss_error / np.maximum(self._rss, self._rss_error + _TINY)).max()),
             self._sensitivity if covariance else 0.0,
             self._dependent_names(),
             self._is_rank_certain,
