@@ -208,7 +208,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             raise ValueError("There are no rows with weight to score.")
         return score.r2
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, moments: bool = True) -> None:
         """Write the fitted model to a file that `gramfit.load` reads, in this release and every later one.
 
         A file holds no code. A `Function` basis must therefore be a NumPy ufunc, and a `cv` or `random_state` that is
@@ -218,8 +218,12 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         ----------
         path : str or path
             The file. One that exists is replaced only once the new one is complete.
+        moments : bool, default=True
+            False keeps only what `predict` needs. The loaded model then has no `partial_fit`, `summary` or
+            `moments_`, and no attribute that is a path or a history.
         """
-        kind, fit = kind_of(self), self._fitted
+        checks.flag("moments", moments)
+        kind, fit = kind_of(self), self._fitted if moments else self._fitted.brief()
         results = {key: fit.results[key] for key in self._results + self._private_results}
         save_fit(path, kind, options_record(self), dataclasses.replace(fit, results=results))
 
@@ -232,9 +236,11 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
     @property
     def moments_(self) -> Moments:
         """The moments of all the rows so far."""
-        if self._fitted.sums is None:
-            raise AttributeError("This model was fitted to wide data without forming moments.")
-        return Moments(self._fitted.sums)
+        fit = self._fitted
+        try:
+            return Moments(fit.sums_for("moments_"))
+        except ValueError as error:
+            raise AttributeError(str(error)) from None
 
     @property
     def basis_(self) -> Basis:
@@ -317,8 +323,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         state = {"_fit": fit, "coef_": coef, "intercept_": intercept, "n_features_in_": expansion.n_inputs}
         if expansion.input_names is not None:
             state["feature_names_in_"] = np.array(expansion.input_names, dtype=object)
-        for key in self._results:
-            state[f"{key}_"] = fit.results[key]
+        state |= {f"{key}_": fit.results[key] for key in self._results if fit.results[key] is not None}
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(state)
         return self

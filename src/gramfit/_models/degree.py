@@ -98,7 +98,7 @@ def select_degree(
                 equations = NormalEquations(train, fit_intercept)
                 residuals, quality = equations.residuals(), equations.quality(covariance=True)
                 columns = [residuals[:, target : target + 1] for target in range(rows.targets.count)]
-                [error], [noise] = held_out_errors(test, train.frame, columns)
+                [error], [noise] = np.mean(held_out_errors(test, train.frame, columns), axis=1)
                 errors[k, fold] = error
                 doubts[k, fold] = noise + error * (quality.covariance if quality.is_rank_certain else 1.0)
         whole, mse = folds.whole, errors.mean(axis=1)

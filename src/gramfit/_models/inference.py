@@ -27,9 +27,11 @@ class InferringRegressor(MomentsRegressor):
     @property
     def condition_(self) -> float:
         """The condition number of the independent features, centred and scaled to unit variance in the frame."""
-        if self._fitted.sums is None:
+        if self._fitted.sums is None and not self._fitted.is_brief:
             return math.inf
-        return NormalEquations(self._fitted.sums_for("condition_"), self._fitted.results["has_intercept"]).condition()
+        return NormalEquations(
+            next(self.moments_._sums.batches())[1], self._fitted.results["has_intercept"]
+        ).condition()
 
     def predict_interval(
         self,

@@ -7,9 +7,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._api import checks
 from .._bases.base import Basis
-from .._core.passes.sums import Sums
+from .._core.passes.sums import SlimSums, Sums
 from .._core.solve.elastic import Net, Path, combined, nets
-from .._core.solve.fit import Fit
+from .._core.solve.fit import Fit, joined
 from .._core.solve.solver import Reread
 from .._core.solve.system import fitting_frame
 from .._errors import warn
@@ -45,6 +45,9 @@ class NetRegressor(PenalizedRegressor):
         return path
 
     def _fit_at(self, sums: Sums, alpha: float, l1_ratio: float) -> Fit:
+        if isinstance(sums, SlimSums):
+            parts = ((own, self._fit_at(batch, alpha, l1_ratio)) for own, batch in sums.batches())
+            return joined(sums, sums.targets, parts, ["n_iter"])
         prior = self._prior(sums.expansion, sums.targets)
         framed = fitting_frame(sums, self.fit_intercept, prior, alpha * (1 - l1_ratio) * sums.weight)
         paths = [self._path(net, np.array([alpha], float), l1_ratio, finish_last=True) for net in self._nets(framed)]

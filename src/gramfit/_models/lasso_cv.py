@@ -127,7 +127,7 @@ class ElasticNetCV(ValidatedRegressor, NetRegressor):
             [net] = self._nets(train)
             for k, ratio in enumerate(ratios):
                 path = self._path(net, grids[k], ratio)
-                errors[k, :, fold], noise = held_out_errors(test, train.frame, [path.residuals])
+                [errors[k, :, fold]], [noise] = held_out_errors(test, train.frame, [path.residuals])
                 doubts[k, :, fold] = noise + path.doubt * errors[k, :, fold]
         k, best = divmod(int(errors.mean(axis=2).argmin()), grids.shape[1])
         fit = self._fit_at(folds.whole, grids[k, best], ratios[k])

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._api import checks
 from .._bases.base import Basis
 from .._core.basis.expansion import Expansion
@@ -22,8 +24,8 @@ class Ridge(PenalizedRegressor):
 
     Parameters
     ----------
-    alpha : float, default=1.0
-        The strength of the penalty, as in scikit-learn.
+    alpha : float or array of shape (n_targets,), default=1.0
+        The strength of the penalty, as in scikit-learn: one for all the targets, or one for each.
     penalize_intercept : bool, default=False
         Whether the intercept is penalised like any coefficient.
     prior_mean : float or array of shape (n_features,) or (n_targets, n_features), optional
@@ -59,7 +61,7 @@ class Ridge(PenalizedRegressor):
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: Any = 1.0,
         *,
         penalize_intercept: bool = False,
         prior_mean: Any = None,
@@ -88,17 +90,24 @@ class Ridge(PenalizedRegressor):
 
     def _check_options(self) -> None:
         super()._check_options()
-        checks.number("alpha", self.alpha)
+        if not hasattr(self.alpha, "__len__") or isinstance(self.alpha, str):
+            checks.number("alpha", self.alpha)
+        elif (alphas := checks.finite_array("alpha", self.alpha)).ndim > 1 or (alphas < 0).any():
+            raise ValueError(f"alpha must be a number of at least 0, or one for each target; got {self.alpha!r}.")
         checks.flag("positive", self.positive)
 
     def _problem(self, expansion: Expansion, targets: Targets) -> RidgeProblem:
         limits = limits_of(self.bounds, self.constraints, self.positive, expansion)
-        return RidgeProblem(self.fit_intercept, self._prior(expansion, targets), self.alpha, self.positive, limits)
+        alpha: Any = np.array(self.alpha, np.float64)
+        if alpha.size not in (1, targets.count):
+            raise ValueError(f"alpha has {alpha.size} values, but y has {targets.count} target(s).")
+        alpha = alpha.item() if alpha.size == 1 else alpha
+        return RidgeProblem(self.fit_intercept, self._prior(expansion, targets), alpha, self.positive, limits)
 
     def _fit_small(self, X: Any, y: Any) -> Fit | None:
         if self.positive or self.penalize_intercept or not self.scale is self.prior_mean is self.penalty_factor is None:
             return None
-        if not self.bounds is self.constraints is None:
+        if not self.bounds is self.constraints is None or hasattr(self.alpha, "__len__"):
             return None
         small = fit_small(X, y, bool(self.fit_intercept), float(self.alpha))
         return None if small is None else Fit(*small.solution_and_sums())

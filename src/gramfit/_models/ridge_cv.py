@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._api import checks
 from .._bases.base import Basis
 from .._core.fits.accuracy import Summing
 from .._core.fits.ridge import RidgeProblem
@@ -11,9 +12,9 @@ from .._core.fits.routes import Route, route_of
 from .._core.fits.splits import Splits, no_usable_split, with_doubt
 from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums, Targets
-from .._core.selection.folds import Folds, blocks_of, held_out_errors
+from .._core.selection.folds import Folds, blocks_of
 from .._core.selection.leave_one_out import leave_one_out
-from .._core.selection.ridge_path import default_penalties, ridge_path
+from .._core.selection.ridge_path import default_penalties, ridge_errors, ridge_path
 from .._core.solve.fit import Fit
 from .._core.solve.solver import Reread
 from .._core.wide import validation as wide_validation
@@ -32,6 +33,8 @@ class RidgeCV(ValidatedRegressor):
         The penalties to try, or how many to spread over a range that follows the features' scale. By default 100.
     cv : int, scikit-learn splitter or iterable of (train, test) positions, optional
         An integer makes that many folds of consecutive rows, as `KFold` does. By default exact leave-one-out.
+    alpha_per_target : bool, default=False
+        Whether each target gets its own best penalty.
     penalty_factor : array of shape (n_features,), optional
         A multiplier of each feature's penalty. 0 leaves the feature free.
     scale : {None, "standard", "range"}, default=None
@@ -47,12 +50,13 @@ class RidgeCV(ValidatedRegressor):
 
     Attributes
     ----------
-    alpha_ : float
-        The penalty of least mean squared error, over all targets.
+    alpha_ : float or ndarray of shape (n_targets,)
+        The penalty of least mean squared error: over all targets, or with `alpha_per_target` for each of several.
     alphas_ : ndarray of shape (n_alphas,)
         The penalties tried.
-    mse_path_ : ndarray of shape (n_alphas, n_folds)
-        The mean squared error on each held-out fold. Leave-one-out has one column, the mean over the rows.
+    mse_path_ : ndarray of shape (n_alphas, n_folds) or (n_alphas, n_targets, n_folds)
+        The mean squared error on each held-out fold, and for each target that has a penalty of its own.
+        Leave-one-out has one column, the mean over the rows.
     coef_path_ : ndarray of shape (n_alphas, n_features) or (n_alphas, n_targets, n_features)
         The coefficients on all the rows at each penalty.
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
@@ -68,6 +72,7 @@ class RidgeCV(ValidatedRegressor):
         alphas: Any = None,
         *,
         cv: Any = None,
+        alpha_per_target: bool = False,
         penalty_factor: Any = None,
         scale: str | None = None,
         basis: Basis | None = None,
@@ -77,6 +82,7 @@ class RidgeCV(ValidatedRegressor):
     ) -> None:
         self.alphas = alphas
         self.cv = cv
+        self.alpha_per_target = alpha_per_target
         self.penalty_factor = penalty_factor
         self.scale = scale
         self.basis = basis
@@ -87,6 +93,7 @@ class RidgeCV(ValidatedRegressor):
     def _check_options(self) -> None:
         super()._check_options()
         given_penalties(self.alphas)
+        checks.flag("alpha_per_target", self.alpha_per_target)
 
     def _splits(self, rows: Rows, X: Any, y: Any, groups: Any) -> Splits | None:
         return None if self.cv is None and groups is None else super()._splits(rows, X, y, groups)
@@ -101,12 +108,8 @@ class RidgeCV(ValidatedRegressor):
 
     def _choose(self, folds: Folds, reread: Reread | None) -> Fit:
         alphas, prior = self._grid(folds.whole), self._prior(folds.whole.expansion, folds.whole.targets)
-        errors, doubts = np.empty((2, len(alphas), len(folds.pairs)))
-        for fold, (train, test) in enumerate(folds.pairs):
-            residuals, _, doubt = ridge_path(train, self.fit_intercept, prior, alphas)
-            errors[:, fold], noise = held_out_errors(test, train.frame, residuals)
-            doubts[:, fold] = noise + doubt * errors[:, fold]
-        return with_doubt(self._fit_best(folds.whole, reread, alphas, errors), errors, doubts)
+        found = [ridge_errors(train, test, self.fit_intercept, prior, alphas) for train, test in folds.pairs]
+        return self._fit_best(folds.whole, reread, alphas, found)
 
     def _fit_splits(self, summing: Summing, splits: Splits | None) -> Fit:
         if route_of(summing) is Route.DUAL:
@@ -117,9 +120,8 @@ class RidgeCV(ValidatedRegressor):
         def solve(sums: Sums, reread: Reread | None) -> Fit:
             _require_two_rows(sums.n_samples)
             alphas, prior = self._grid(sums), self._prior(sums.expansion, sums.targets)
-            errors, doubt = leave_one_out(summing.rows, sums, self.fit_intercept, prior, alphas, self.n_threads)
-            fit = self._fit_best(sums, reread, alphas, errors[:, None])
-            return with_doubt(fit, errors[:, None], (doubt * errors)[:, None])
+            found = leave_one_out(summing.rows, sums, self.fit_intercept, prior, alphas, self.n_threads)
+            return self._fit_best(sums, reread, alphas, [found])
 
         return summing.solve(solve)
 
@@ -143,14 +145,21 @@ class RidgeCV(ValidatedRegressor):
                     columns.append(wide_validation.held_out_errors(dual, alphas, test))
             if not columns:
                 raise no_usable_split()
-        path = np.stack([whole.solution(alpha).coefficients[:, 1:] for alpha in alphas], axis=-1)
-        results = _results(alphas, np.column_stack(columns), rows.targets, path)
-        return Fit(whole.solution(results["alpha"]), None, whole.quality(results["alpha"]), results)
+        path = np.array([whole.solution(alpha).coefficients[:, 1:] for alpha in alphas])
+        results = _results(alphas, self._compared(np.stack(columns, axis=-1)), rows.targets, path)
+        return Fit(whole.solution(results["alpha"]), None, whole.quality(np.min(results["alpha"])), results)
 
-    def _fit_best(self, sums: Sums, reread: Reread | None, alphas: np.ndarray, errors: np.ndarray) -> Fit:
+    def _compared(self, errors: np.ndarray) -> np.ndarray:
+        """Errors by (target, penalty, fold) as `mse_path_` has them."""
+        return errors.swapaxes(0, 1).copy() if self.alpha_per_target and len(errors) > 1 else errors.mean(axis=0)
+
+    def _fit_best(self, sums: Sums, reread: Reread | None, alphas: np.ndarray, found: list[Any]) -> Fit:
+        """`found` has each fold's errors and doubts."""
+        errors, doubts = (self._compared(np.stack(parts, axis=-1)) for parts in zip(*found, strict=True))
         prior = self._prior(sums.expansion, sums.targets)
-        results = _results(alphas, errors, sums.targets, ridge_path(sums, self.fit_intercept, prior, alphas)[1])
-        return RidgeProblem(self.fit_intercept, prior, results["alpha"]).solve(sums, reread).with_results(**results)
+        results = _results(alphas, errors, sums.targets, ridge_path(sums, self.fit_intercept, prior, alphas))
+        fit = RidgeProblem(self.fit_intercept, prior, results["alpha"]).solve(sums, reread).with_results(**results)
+        return with_doubt(fit, errors, doubts)
 
 
 def _require_two_rows(n_samples: int) -> None:
@@ -159,10 +168,7 @@ def _require_two_rows(n_samples: int) -> None:
 
 
 def _results(alphas: np.ndarray, errors: np.ndarray, targets: Targets, path: np.ndarray) -> dict[str, Any]:
-    """`path` is (targets, features, penalties)."""
-    return {
-        "alpha": float(alphas[errors.mean(axis=1).argmin()]),
-        "alphas": alphas,
-        "mse_path": errors,
-        "coef_path": np.moveaxis(targets.shaped(path), -1, 0).copy(),
-    }
+    """`path` is (penalties, targets, features)."""
+    best = alphas[errors.mean(axis=-1).argmin(axis=0)]
+    coef_path = path[:, 0] if targets.is_flat else path
+    return {"alpha": best if best.ndim else float(best), "alphas": alphas, "mse_path": errors, "coef_path": coef_path}

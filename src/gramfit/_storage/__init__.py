@@ -53,8 +53,9 @@ class Stored:
             solution=read_solution(fields.part("solution"), self.expansion, self.targets),
             sums=self.sums() if fields.has("moments") else None,
             quality=Quality(dependent=fields.names("dependent_features")),
-            results={key: results.get(key, bool, int, float, np.ndarray) for key in results.record},
+            results={key: results.get(key, bool, int, float, np.ndarray, type(None)) for key in results.record},
             posterior=read_posterior(fields.part("posterior"), self.expansion) if fields.has("posterior") else None,
+            is_brief=fields.newer("brief", False, bool),
         )
 
 
@@ -83,7 +84,8 @@ def save_fit(path: str | os.PathLike[str], kind: str, options: Record, fit: Fit)
         "options": options,
         "results": fit.results,
         "dependent_features": fit.quality.dependent,
-        "solution": solution_record(fit.solution),
+        "solution": solution_record(fit.solution, fit.is_brief),
+        "brief": fit.is_brief,
         "moments": None if fit.sums is None else sums_record(fit.sums),
         "posterior": None if fit.posterior is None else posterior_record(fit.posterior),
     }

@@ -12,7 +12,7 @@ from .._core.basis.terms import TERMS
 from .._core.basis.terms.base import read_term, term_record
 from .._core.data.fields import Fields
 from .._core.data.pair import Pair
-from .._core.passes.sums import Sums, Targets
+from .._core.passes.sums import SlimSums, Sums, Targets
 from .._core.solve.posterior import DensePosterior, Posterior, WidePosterior
 from .._core.solve.solution import Solution
 
@@ -73,6 +73,7 @@ def sums_record(sums: Sums) -> Record:
         "sum_log_weight": sums.log_weight,
         "sum_decay": sums.decayed_count,
         "accuracy": "extended" if sums.is_extended else "fast",
+        "slim": isinstance(sums, SlimSums),
         "gram": sums.gram.parts,
         "gram_error": sums.rounding,
         "input_precision": sums.precision,
@@ -83,11 +84,12 @@ def sums_record(sums: Sums) -> Record:
 def read_sums(fields: Fields, expansion: Expansion, targets: Targets) -> Sums:
     size = slot_count(expansion)
     width = size + targets.count
-    return Sums(
+    is_slim = fields.newer("slim", False, bool)
+    return (SlimSums if is_slim else Sums)(
         expansion=expansion,
         targets=targets,
         frame=_read_frame(fields, width),
-        gram=Pair(fields.array("gram", 2, width, width)),
+        gram=Pair(fields.array("gram", 2, size + 1 if is_slim else width, width)),
         n_samples=fields.count("n_samples"),
         log_weight=fields.number("sum_log_weight"),
         is_extended=fields.choice("accuracy", ("fast", "extended")) == "extended",
@@ -98,19 +100,32 @@ def read_sums(fields: Fields, expansion: Expansion, targets: Targets) -> Sums:
     )
 
 
-def solution_record(solution: Solution) -> Record:
-    return _frame_record(solution.frame) | {"slot_coef": solution.factors, "coef": solution.coefficients}
+def solution_record(solution: Solution, is_brief: bool = False) -> Record:
+    """A brief one leaves out the features' factors, if they are just the coefficients over the gains."""
+    factors, coefficients = solution.factors, solution.coefficients
+    if is_brief and np.array_equal(_factors(solution.expansion, solution.frame, factors[:, 0], coefficients), factors):
+        return _frame_record(solution.frame) | {
+            "slot_coef": None,
+            "slot_intercept": factors[:, 0],
+            "coef": coefficients,
+        }
+    return _frame_record(solution.frame) | {"slot_coef": factors, "coef": coefficients}
+
+
+def _factors(expansion: Expansion, frame: np.ndarray, constants: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    factors = np.zeros((len(constants), frame.shape[1]))
+    factors[:, expansion.slots] = coefficients / frame[1, expansion.slots]
+    factors[:, 0] = constants
+    return factors
 
 
 def read_solution(fields: Fields, expansion: Expansion, targets: Targets) -> Solution:
     size = slot_count(expansion)
-    return Solution(
-        expansion=expansion,
-        targets=targets,
-        frame=_read_frame(fields, size),
-        factors=fields.array("slot_coef", targets.count, size),
-        coefficients=fields.array("coef", targets.count, 1 + expansion.n_features),
-    )
+    frame, coefficients = _read_frame(fields, size), fields.array("coef", targets.count, 1 + expansion.n_features)
+    if fields.has("slot_coef"):
+        return Solution(expansion, targets, frame, fields.array("slot_coef", targets.count, size), coefficients)
+    factors = _factors(expansion, frame, fields.array("slot_intercept", targets.count), coefficients)
+    return Solution(expansion, targets, frame, factors, coefficients)
 
 
 def posterior_record(posterior: Posterior) -> Record:

@@ -1,5 +1,6 @@
 """A block of rows that lies in memory, described so that kernels can read it in place."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -109,6 +110,14 @@ class Block:
             return Block(self.inputs, self.targets, self.weights, self.first_row, self.order[rows])
         targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
         return Block(self.inputs[rows], targets, weights, self.first_row + (rows.start or 0))
+
+    def of_targets(self, positions: np.ndarray) -> "Block":
+        """With only these neighbouring targets."""
+        assert self.targets is not None
+        data, own = self.targets.data, slice(positions[0], positions[-1] + 1)
+        if len(positions) == self.targets.n_columns:
+            return self
+        return dataclasses.replace(self, targets=Columns(data[:, own] if isinstance(data, np.ndarray) else data[own]))
 
     def gathered(self) -> "Block":
         """The same rows without an `order`: a copy, if there was one."""

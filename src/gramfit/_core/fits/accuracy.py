@@ -103,7 +103,10 @@ class _Lasting:
             return _Lasting(tally, Quality())
         if _is_small(tally.n_rows, tally.total.expansion):  # rows that could not be counted beforehand
             return _Lasting(tally, Quality(math.inf))
-        return _Lasting(tally, NormalEquations(tally.total, True).quality(residual=True, covariance=True))
+        solved = (NormalEquations(batch, True) for _, batch in tally.total.batches())
+        return _Lasting(
+            tally, Quality.worst([e.quality(residual=True, covariance=True, is_last=False) for e in solved])
+        )
 
 
 def _lasting_tally(request: Request, block: Block) -> Tally:

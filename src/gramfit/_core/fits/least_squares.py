@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..passes.sums import Sums, Targets
+from ..passes.sums import SlimSums, Sums, Targets
 from ..solve.constraints import Limits, constrained
 from ..solve.elastic import combined, non_negative
-from ..solve.fit import Fit
+from ..solve.fit import Fit, joined
 from ..solve.prior import Prior
 from ..solve.small import fit_small
 from ..solve.solver import NormalEquations, Reread
@@ -43,6 +43,9 @@ class LeastSquares:
         return Fit(dual.solution(0.0), None, dual.quality(0.0), results)
 
     def solve(self, sums: Sums, reread: Reread | None = None) -> Fit:
+        if isinstance(sums, SlimSums):
+            parts = ((own, self.solve(batch)) for own, batch in sums.batches())
+            return joined(sums, sums.targets, parts, ["noise_precision"])
         equations = NormalEquations(sums, self.fit_intercept)
         if self._is_held:
             problem = sums, self.fit_intercept, Prior.plain(sums.expansion, sums.targets), 0.0
@@ -53,11 +56,8 @@ class LeastSquares:
             rss = np.concatenate([vertex.equations.rss for vertex in vertices])
         else:
             equations.improve(reread, residual=True, covariance=True)
-            solution, quality, rss = (
-                equations.solution(),
-                equations.quality(residual=True, covariance=True),
-                equations.rss,
-            )
+            solution, rss = equations.solution(), equations.rss
+            quality = equations.quality(residual=True, covariance=True, is_last=reread is None)
         return Fit(solution, sums, quality, self._results(equations.rank, _precisions(sums.targets, sums.weight, rss)))
 
     def _results(self, rank: int, precision: Any) -> dict[str, Any]:

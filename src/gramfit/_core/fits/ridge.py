@@ -1,12 +1,18 @@
 """Ridge regression."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ..passes.sums import Sums
+import numpy as np
+
+from ..basis.expansion import Expansion
+from ..passes.sparse import Compressed
+from ..passes.sums import SlimSums, Sums, target_batches
 from ..solve.constraints import Limits, constrained
 from ..solve.elastic import combined, non_negative
-from ..solve.fit import Fit
+from ..solve.fit import Fit, joined
 from ..solve.prior import Prior
 from ..solve.solver import NormalEquations, Reread
 from ..solve.system import fitting_frame
@@ -19,7 +25,7 @@ from .routes import Route, has_room_for_moments, route_of
 class RidgeProblem:
     fit_intercept: bool
     prior: Prior
-    alpha: float
+    alpha: Any  # a number, or an array with one for each target
     positive: bool = False
     limits: Limits | None = None  # they include `positive`
 
@@ -28,16 +34,36 @@ class RidgeProblem:
         route = Route.MOMENTS if self.positive or self.limits else route_of(summing)
         if route is Route.DUAL:
             dual = Dual.of(rows, expansion, self.fit_intercept, self.prior)
-            return Fit(dual.solution(self.alpha), None, dual.quality(self.alpha))
+            return Fit(dual.solution(self.alpha), None, dual.quality(np.min(self.alpha)))
         if route is Route.SPARSE_DUAL and rows.compressed is not None:
-            from ..wide.sparse_dual import wide_sparse_ridge  # SciPy is slow to import
+            fit = self._from_sparse_rows(rows.compressed, expansion)
+            if fit and (fit.quality.meets_goal or summing.accuracy == "fast" or not has_room_for_moments(expansion)):
+                return fit
+        return summing.solve(self.solve, float(np.min(self.alpha)) or math.ulp(0.0))
 
-            found = wide_sparse_ridge(rows.compressed, expansion, self.fit_intercept, self.prior, self.alpha)
-            if found and (found[1].meets_goal or summing.accuracy == "fast" or not has_room_for_moments(expansion)):
-                return Fit(found[0], None, found[1])
-        return summing.solve(self.solve, self.alpha or math.ulp(0.0))
+    def _by_penalty(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, "RidgeProblem"]]:
+        """Those of these targets that share a penalty, and their problem."""
+        alphas = np.broadcast_to(self.alpha, self.prior.mean.shape[1])[positions]
+        for alpha in np.unique(alphas).tolist():
+            own = positions[alphas == alpha]
+            yield own, replace(self, prior=self.prior.of_targets(own), alpha=alpha)
+
+    def _from_sparse_rows(self, rows: Compressed, expansion: Expansion) -> Fit | None:
+        from ..wide.sparse_dual import wide_sparse_ridge  # SciPy is slow to import
+
+        parts = []
+        for own, part in self._by_penalty(np.arange(rows.targets.count)):
+            if not (
+                found := wide_sparse_ridge(rows.of_targets(own), expansion, self.fit_intercept, part.prior, part.alpha)
+            ):
+                return None
+            parts.append((own, Fit(found[0], None, found[1])))
+        return joined(None, rows.targets, parts)
 
     def solve(self, sums: Sums, reread: Reread | None) -> Fit:
+        if isinstance(sums, SlimSums) or np.ndim(self.alpha):
+            problems = (each for batch in target_batches(sums.layout) for each in self._by_penalty(batch))
+            return joined(sums, sums.targets, ((own, part.solve(sums.of_targets(own), None)) for own, part in problems))
         if self.positive or self.limits:
             framed = fitting_frame(sums, self.fit_intercept, self.prior, self.alpha)
             problem = framed, self.fit_intercept, self.prior, self.alpha

@@ -144,6 +144,11 @@ class Compressed:
         for row in np.flatnonzero(is_bad & weights.all(axis=1))[:1].tolist():
             raise_on_bad_value(self.dense(row, row + 1), expansion)
 
+    def of_targets(self, positions: np.ndarray) -> "Compressed":
+        assert self.outcomes is not None
+        outcomes = Columns([self.outcomes.column(k) for k in positions])
+        return Compressed(self._matrix, outcomes, self.weights, self.targets.picked(positions))
+
     def subset(self, part: slice | np.ndarray) -> "Compressed":
         outcomes, weights = self._beside(part)
         return Compressed(self._matrix[part], outcomes, weights, self.targets)

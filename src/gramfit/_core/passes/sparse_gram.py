@@ -13,7 +13,7 @@ from ..._kernels.rows.tile import SHIFT
 from ..._threads import share, thread_count
 from ..data.pair import Pair
 from .sparse import Compressed, SparsePiece, is_near
-from .sums import FAST_ERROR, Sums, joined_ranges, running_error
+from .sums import FAST_ERROR, SlimSums, Sums, is_many, joined_ranges, running_error, target_batches
 from .tally import Request, Tally, tally_block
 
 _SHARD_ENTRIES = 2**16
@@ -25,6 +25,14 @@ def tally_compressed(request: Request, rows: Compressed) -> Tally:
         whole = dataclasses.replace(request, parts=None)
         return Tally(rows.n_rows, [tally_compressed(whole, rows.subset(part)).total for part in request.parts], False)
     request.expansion.require_room_for_moments()
+    if is_many(layout := request.expansion.layout(rows.targets.count)):
+        rows.require_finite(request.expansion)
+        tallies = [
+            tally_compressed(dataclasses.replace(request, targets=part.targets, frame=None), part)
+            for part in map(rows.of_targets, target_batches(layout))
+        ]
+        batches = zip(*(tally.folds for tally in tallies), strict=True)
+        return Tally(rows.n_rows, [SlimSums.of(each, rows.targets) for each in batches])
     folds, shifts = [], _target_shifts(rows, request.is_extended)
     for fold in range(request.n_folds):
         sums = _sum_fold(rows, request, fold, shifts)

@@ -12,7 +12,7 @@ from ..basis.layout import Layout
 from ..data.block import Block
 from . import banded, streaming
 from . import gram as gram_pass
-from .sums import Grade, Sums, Targets, running_error
+from .sums import Grade, SlimSums, Sums, Targets, is_many, running_error, target_batches
 
 
 def slot_ranges(layout: Layout, block: Block) -> np.ndarray:
@@ -40,6 +40,8 @@ def sum_block(
     raise_on_only_nulls(block, expansion)
     layout = expansion.layout(targets.count)
     frame = streaming.sample_frame(layout, block) if frame is None else frame
+    if is_many(layout):
+        return _sum_batches(block, expansion, targets, grade, n_threads, frame)
     if grade is Grade.COMPENSATED and not len(layout.products):
         frame = frame.copy()  # a small shift gains few digits, and its rounding doubles the arithmetic
         frame[SHIFT, np.abs(frame[SHIFT] * frame[GAIN]) < 8] = 0.0
@@ -63,3 +65,19 @@ def sum_block(
     rounding, is_extended = np.sqrt(diagonal) * math.sqrt(error), grade is not Grade.FLOAT64 or bands is not None
     precision = layout.precision(block)
     return Sums(expansion, targets, frame, gram, int(count), float(log_weight), is_extended, rounding, precision)
+
+
+def _sum_batches(
+    block: Block, expansion: Expansion, targets: Targets, grade: Grade, n_threads: int | None, frame: np.ndarray
+) -> Sums:
+    layout = expansion.layout(targets.count)
+
+    def summed(own: np.ndarray) -> Sums:
+        slots = np.r_[: layout.size, layout.size + own]
+        return sum_block(block.of_targets(own), expansion, targets.picked(own), grade, n_threads, frame[:, slots])
+
+    try:
+        return SlimSums.of(map(summed, target_batches(layout)), targets)
+    except ValueError:
+        raise_on_bad_value(block, expansion)  # a batch would name the target by its own count
+        raise

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,7 @@ from ..data.pair import Pair
 # The error of a Gram entry relative to the root of its two diagonals. Measured errors are several times smaller.
 FAST_ERROR = 2.0**-50
 EXTENDED_ERROR = 2.0**-102
+_BATCH = 96  # targets: fewer would cost more calls, and more would cost their square
 
 
 class Grade(enum.Enum):
@@ -39,6 +40,9 @@ class Targets:
     count: int
     is_flat: bool  # y had one dimension, so predictions have too
     names: tuple[str, ...] | None = None
+
+    def picked(self, positions: Sequence[int] | np.ndarray) -> "Targets":
+        return Targets(len(positions), False, self.names and tuple(self.names[k] for k in positions))
 
     def shaped(self, per_target: np.ndarray) -> np.ndarray:
         """An array with one entry or row per target, without that axis if y was flat."""
@@ -67,10 +71,9 @@ class Sums:
     def empty(expansion: Expansion, targets: Targets) -> "Sums":
         expansion.require_room_for_moments()
         layout = expansion.layout(targets.count)
-        zeros = np.zeros(layout.width)
-        return Sums(
-            expansion, targets, layout.raw_frame, Pair.zeros(len(zeros), len(zeros)), 0, 0.0, True, zeros, zeros
-        )
+        zeros, is_slim = np.zeros(layout.width), is_many(layout)
+        gram = Pair.zeros(layout.size + 1 if is_slim else layout.width, layout.width)
+        return (SlimSums if is_slim else Sums)(expansion, targets, layout.raw_frame, gram, 0, 0.0, True, zeros, zeros)
 
     @cached_property
     def layout(self) -> Layout:
@@ -142,6 +145,21 @@ class Sums:
             is_constant[slot] = is_tiny or (is_constant[left] and is_constant[right])
         return np.where(is_constant, 0.0, std)
 
+    def cells(self, slots: np.ndarray) -> Pair:
+        """The Gram of some slots."""
+        return Pair(self.gram.parts.take(slots, axis=1).take(slots, axis=2))
+
+    def of_targets(self, positions: np.ndarray) -> "Sums":
+        return sub_block(self, self.expansion, self.targets.picked(positions), positions)
+
+    def batches(self) -> Iterator[tuple[np.ndarray, "Sums"]]:
+        """Square sums of some targets at a time, with their positions."""
+        yield np.arange(self.targets.count), self
+
+    def alike(self, other: "Sums") -> "Sums":
+        """The other, in a form whose Gram adds to this one's."""
+        return other
+
     def in_frame(self, frame: np.ndarray) -> "Sums":
         if np.array_equal(frame, self.frame):
             return self
@@ -156,6 +174,8 @@ class Sums:
         blank = Sums.empty(expansion, self.targets)
         if not self.n_samples:
             return blank
+        if isinstance(blank, SlimSums) or isinstance(self, SlimSums):
+            return SlimSums.changed(self, lambda batch: batch.widened(expansion))
         features = self.expansion.places_in(expansion)
         slots = np.concatenate([features, np.arange(blank.layout.size, blank.layout.width)])
         frame, gram, rounding, precision = blank.frame.copy(), blank.gram, blank.rounding.copy(), blank.precision.copy()
@@ -182,9 +202,9 @@ class Sums:
         if not self.n_samples or not other.n_samples:
             return other if other.n_samples else self
         frame = self.frame if np.array_equal(self.frame, other.frame) else common_frame([self, other])
-        a, b = self.in_frame(frame), other.in_frame(frame)
+        a, b = other.alike(self).in_frame(frame), self.alike(other).in_frame(frame)
         ranges = None if a.ranges is None or b.ranges is None else joined_ranges(a.ranges, b.ranges)
-        return Sums(
+        return type(a)(
             a.expansion,
             a.targets if a.targets.names else dataclasses.replace(a.targets, names=b.targets.names),
             frame,
@@ -224,20 +244,100 @@ class Sums:
         )
 
 
-def sub_block(sums: Sums, expansion: Expansion, targets: Targets, first_target: int = 0) -> Sums:
-    """The sums of an expansion whose features are the leading ones of `sums`, and of some neighbouring targets."""
+class SlimSums(Sums):
+    """The sums of many targets, without one target's products with another, which no model reads.
+
+    `gram` has a row for the constant and for each feature, and then one whose last entries are the targets' squares.
+    Work on it is done a batch of targets at a time, so time and memory are linear in their number.
+    """
+
+    @staticmethod
+    def of(batches: Iterable[Sums], targets: Targets) -> "SlimSums":
+        """From the sums of the same rows and features, for consecutive targets."""
+        parts, first = [], None
+        for batch in batches:
+            first, size = first or batch, batch.layout.size
+            own = slice(0 if batch is first else size, None)
+            batch = batch.in_frame(np.hstack([first.frame[:, :size], batch.frame[:, size:]]))
+            lines = np.concatenate([batch.gram.parts[:, :size], batch.gram.parts.diagonal(0, 1, 2)[:, None]], axis=1)
+            parts.append([each[..., own].copy() for each in (batch.frame, lines, batch.rounding, batch.precision)])
+        assert first is not None
+        frame, gram, rounding, precision = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        return SlimSums(
+            first.expansion, targets, frame, Pair(gram), first.n_samples, first.log_weight, first.is_extended,
+            rounding, precision, first.ranges, first.decayed_count,
+        )  # fmt: skip
+
+    @staticmethod
+    def changed(sums: Sums, change: Callable[[Sums], Sums]) -> "SlimSums":
+        return SlimSums.of((change(sums.of_targets(own)) for own in target_batches(sums.layout)), sums.targets)
+
+    def cells(self, slots: np.ndarray) -> Pair:
+        """The features come first."""
+        size, cells = self.layout.size, np.zeros((2, len(slots), len(slots)))
+        count = int((slots < size).sum())
+        own = np.arange(count, len(slots))
+        cells[:, :count] = self.gram.parts.take(slots, axis=2)[:, slots[:count]]
+        cells[:, count:, :count] = cells[:, :count, count:].swapaxes(1, 2)
+        cells[:, own, own] = self.gram.parts[:, size, slots[count:]]
+        return Pair(cells)
+
+    def batches(self) -> Iterator[tuple[np.ndarray, Sums]]:
+        return ((positions, self.of_targets(positions)) for positions in target_batches(self.layout))
+
+    def alike(self, other: Sums) -> Sums:
+        return other if isinstance(other, SlimSums) else SlimSums.of([other], other.targets)
+
+    def _per_slot(self, of: Callable[[Sums], np.ndarray]) -> np.ndarray:
+        size = self.layout.size
+        return np.concatenate([of(batch)[..., size * bool(own[0]) :] for own, batch in self.batches()], axis=-1)
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return np.sqrt(np.abs(self.gram.rounded[-1]))
+
+    @cached_property
+    def mean(self) -> Pair:
+        return Pair(self._per_slot(lambda batch: batch.mean.parts))
+
+    @cached_property
+    def std(self) -> np.ndarray:
+        return self._per_slot(lambda batch: batch.std)
+
+    def covariance(self) -> Pair:
+        """Of the features and the first target."""
+        return self.of_targets(np.arange(1)).covariance()
+
+    def in_frame(self, frame: np.ndarray) -> Sums:
+        if np.array_equal(frame, self.frame):
+            return self
+        size = self.layout.size
+        moved = (batch.in_frame(frame.take(np.r_[:size, size + own], axis=1)) for own, batch in self.batches())
+        return SlimSums.of(moved, self.targets)
+
+    def narrowed(self, features: list[int]) -> Sums:
+        return SlimSums.changed(self, lambda batch: batch.narrowed(features))
+
+
+def is_many(layout: Layout) -> bool:
+    """Whether the targets' products with each other would be most of the Gram."""
+    return layout.width - layout.size > 2 * max(_BATCH, layout.size)
+
+
+def target_batches(layout: Layout) -> list[np.ndarray]:
+    count = layout.width - layout.size
+    return np.array_split(np.arange(count), -(-count // max(_BATCH, layout.size)))
+
+
+def sub_block(sums: Sums, expansion: Expansion, targets: Targets, positions: np.ndarray | None = None) -> Sums:
+    """The sums of an expansion whose features are the leading ones of `sums`, and of some targets or all."""
     size = expansion.layout(0).size
-    slots = np.r_[:size, sums.layout.size + first_target + np.arange(targets.count)]
-    return dataclasses.replace(
-        sums,
-        expansion=expansion,
-        targets=targets,
-        frame=sums.frame[:, slots].copy(),
-        gram=sums.gram[np.ix_(slots, slots)].copy(),
-        rounding=sums.rounding[slots],
-        precision=sums.precision[slots],
-        ranges=None if sums.ranges is None else sums.ranges[:, :size],
-    )
+    slots = np.r_[:size, sums.layout.size + (np.arange(targets.count) if positions is None else positions)]
+    return Sums(
+        expansion, targets, sums.frame.take(slots, axis=1), sums.cells(slots), sums.n_samples, sums.log_weight,
+        sums.is_extended, sums.rounding[slots], sums.precision[slots],
+        None if sums.ranges is None else sums.ranges[:, :size], sums.decayed_count,
+    )  # fmt: skip
 
 
 def joined_ranges(a: np.ndarray, b: np.ndarray) -> np.ndarray:

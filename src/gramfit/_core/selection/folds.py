@@ -1,6 +1,5 @@
 """Cross-validation on sums: each fold is summed once, and a training set is a merge of the others."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +42,7 @@ def blocks_of(blocks: Iterable[Block], part: Part) -> Iterator[Block]:
 
 
 def held_out_errors(test: Sums, frame: np.ndarray, residuals: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean squared error of some models over the targets, and a bound on what the sums' rounding adds to it.
+    """The mean squared errors of some models, (targets, models), and bounds on what the sums' rounding adds to them.
 
     `residuals` has, for each target, a column per model over the slots in `frame`.
     """
@@ -53,5 +52,5 @@ def held_out_errors(test: Sums, frame: np.ndarray, residuals: Sequence[Pair]) ->
         squares = ((test.gram @ columns) * columns).column_sums().rounded
         noise = ((test.rounding[:, None] * columns.rounded) ** 2).sum(axis=0)
         errors.append(np.array([np.maximum(squares, 0.0), noise]) / gain / gain)
-    mean_squares, doubts = functools.reduce(np.add, errors) / (test.weight * len(errors))
+    mean_squares, doubts = np.swapaxes(errors, 0, 1) / test.weight
     return mean_squares, doubts

@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,34 +14,36 @@ from ..passes.schedule import Job, chunk_bounds, new_tile, sweep, tile_height
 from ..passes.sums import Grade, Sums
 from ..passes.tally import Request
 from ..solve.prior import Prior
-from .folds import Folds, held_out_errors
-from .ridge_path import RidgeBand, bands, ridge_path
+from .folds import Folds
+from .ridge_path import ridge_bands, ridge_errors
 
 _HEIGHT = 64
 
 
 def _in_panels(matrix: np.ndarray) -> np.ndarray:
-    """The transpose, with rows of zeros added to fill the kernel's last panel."""
-    result = np.zeros((*matrix.shape[:-2], -(-matrix.shape[-1] // PANEL) * PANEL, matrix.shape[-2]))
-    result[..., : matrix.shape[-1], :] = matrix.swapaxes(-1, -2)
-    return result
+    """With rows of zeros added to fill the kernel's last panel."""
+    return np.pad(np.ascontiguousarray(matrix), ((0, -len(matrix) % PANEL), (0, 0)))
 
 
-def _job(n_slots: int, matrices: list[np.ndarray], slack: np.ndarray) -> Job:
-    root, gains, residuals = matrices
-    depth, row_work = max(matrix.shape[-2] for matrix in matrices), float(sum(matrix.size for matrix in matrices))
+def _job(n_slots: int, matrices: list[np.ndarray], n_penalties: int, slack: np.ndarray) -> Job:
+    root, gains, factors = matrices
+    depth, row_work = max(map(len, matrices[:2])), float(sum(matrix.size for matrix in matrices))
 
     def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
-        squares = partial.reshape(-1, *residuals.shape[:2])
-        sum_left_out(counter, own[0], plan, chunks, root, gains, residuals, own[1], slack[first_row:], squares)
+        sum_left_out(
+            counter, own[0], plan, chunks, root, gains, factors, n_penalties, own[1], slack[first_row:], partial
+        )
 
     def scratch(n_rows: int) -> Any:
         height = tile_height(n_rows, _HEIGHT)
         return new_tile(n_slots, height), new_tile(2 * depth, height).reshape(2, depth, -1)
 
-    size = math.prod(residuals.shape[:2])
     return Job(
-        step, scratch, lambda n_rows: chunk_bounds(n_rows, tile_height(n_rows, _HEIGHT), row_work), row_work, size
+        step,
+        scratch,
+        lambda n_rows: chunk_bounds(n_rows, tile_height(n_rows, _HEIGHT), row_work),
+        row_work,
+        len(factors),
     )
 
 
@@ -57,11 +57,14 @@ class _LeftOut:
     tight: np.ndarray  # the rows with too little slack for the formula, which `squares` leaves out
 
     @staticmethod
-    def of(sums: Sums, matrices: list[np.ndarray], n_threads: int | None, block: Block) -> "_LeftOut":
-        slack = np.empty(block.n_rows)
-        matrices = [np.require(matrix, requirements="W") for matrix in matrices]  # a worker's may be read-only
-        total = sweep(_job(sums.layout.n_slots, matrices, slack), sums.layout, block, sums.frame, n_threads)
-        squares = total[0].reshape(matrices[-1].shape[:2])
+    def of(
+        sums: Sums, own: np.ndarray, matrices: list[np.ndarray], n_penalties: int, n_threads: int | None, block: Block
+    ) -> "_LeftOut":
+        slack, layout = np.empty(block.n_rows), sums.layout
+        total = sweep(
+            _job(layout.n_slots, matrices, n_penalties, slack), layout, block.of_targets(own), sums.frame, n_threads
+        )
+        squares = total[0, : len(own) * n_penalties].reshape(len(own), -1)
         return _LeftOut(block.n_rows, squares, slack.min(initial=np.inf), np.flatnonzero(slack < LEAST_SLACK))
 
     def followed_by(self, other: "_LeftOut") -> "_LeftOut":
@@ -69,44 +72,29 @@ class _LeftOut:
         return _LeftOut(self.n_rows + other.n_rows, self.squares + other.squares, least, tight)
 
 
-def _refit_without(
-    tight: np.ndarray, rows: Rows, n_rows: int, sums: Sums, path: Callable[[Sums], list], n_threads: int | None
-) -> np.ndarray:
-    """The weighted squared errors of a few rows, each from the sums of all the others."""
-    parts = [np.delete(np.arange(n_rows), tight), *tight[:, None]]
-    rest, *singles = rows.tally(Request(sums.expansion, sums.targets, Grade.EXTENDED, n_threads, parts=parts)).folds
-    pairs = Folds.of_partition([*singles, rest]).pairs[: len(singles)]
-    return np.sum([test.weight * held_out_errors(test, train.frame, path(train))[0] for train, test in pairs], axis=0)
-
-
 def leave_one_out(
-    rows: Rows,
-    sums: Sums,
-    fit_intercept: bool,
-    prior: Prior,
-    alphas: np.ndarray,
-    n_threads: int | None,
+    rows: Rows, sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray, n_threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean squared error at each penalty, and its relative error from the sums' rounding."""
-    layout = sums.layout
+    """The weighted mean squared errors, (targets, penalties), and what the sums' rounding may have added to them."""
     prior = dataclasses.replace(prior, factor=prior.roots(sums) ** 2, scale=None)  # the same scales for every row
-    errors, doubts = np.empty(len(alphas)), np.empty(len(alphas))
-    for positions in bands(alphas):
-        own = alphas[positions]
-        band = RidgeBand(sums, fit_intercept, prior, own)
-        matrices = [_in_panels(matrix) for matrix in (band.root, band.gains, band.residuals)]
-        found = rows.reduce(
-            functools.partial(_LeftOut.of, sums, matrices, rows.threads(n_threads)), _LeftOut.followed_by
-        )
-        gains = sums.frame[GAIN, layout.size :, None]
-        total = (found.squares[:, : len(own)] / gains / gains).mean(axis=0)
+    errors, doubts = np.empty((2, sums.targets.count, len(alphas)))
 
-        least = found.least_slack
-        if least < LEAST_SLACK:  # such a row decides a coefficient alone, so there are no more of them than features
+    @functools.cache
+    def refitted(tight: tuple[int, ...], positions: tuple[int, ...], n_rows: int) -> np.ndarray:
+        """The weighted squared errors of a few rows, each from the sums of all the others."""
+        parts = [np.delete(np.arange(n_rows), tight), *np.array(tight)[:, None]]
+        rest, *singles = rows.tally(Request(sums.expansion, sums.targets, Grade.EXTENDED, n_threads, parts=parts)).folds
+        pairs, own = Folds.of_partition([*singles, rest]).pairs[: len(singles)], alphas[list(positions)]
+        return np.sum([pair[1].weight * ridge_errors(*pair, fit_intercept, prior, own)[0] for pair in pairs], axis=0)
 
-            def path(train: Sums, own: np.ndarray = own) -> list:
-                return ridge_path(train, fit_intercept, prior, own)[0]
-
-            total += _refit_without(found.tight, rows, found.n_rows, sums, path, n_threads)
-        errors[positions], doubts[positions] = total / sums.weight, band.doubt / max(least, LEAST_SLACK)
+    for own, positions, band in ridge_bands(sums, fit_intercept, prior, alphas):
+        factors = band.factors().reshape(-1, len(band.root))
+        matrices = [_in_panels(matrix) for matrix in (band.root.T, band.gains.T, factors)]
+        work = functools.partial(_LeftOut.of, band.sums, own, matrices, len(positions), rows.threads(n_threads))
+        found, gains = rows.reduce(work, _LeftOut.followed_by), band.sums.frame[GAIN, len(band.root) :, None]
+        total = found.squares / gains / gains
+        if len(found.tight):  # such a row decides a coefficient alone, so there are no more of them than features
+            total += refitted(tuple(found.tight.tolist()), tuple(positions.tolist()), found.n_rows)[own]
+        errors[own[:, None], positions] = total / sums.weight
+        doubts[own[:, None], positions] = total / sums.weight * band.doubt / max(found.least_slack, LEAST_SLACK)
     return errors, doubts

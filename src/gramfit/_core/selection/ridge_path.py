@@ -16,6 +16,7 @@ from ..data.pair import Pair
 from ..passes.sums import Sums
 from ..solve.prior import Prior
 from ..solve.solver import NormalEquations
+from .folds import held_out_errors
 
 _BAND = 1e10
 
@@ -41,8 +42,8 @@ def bands(alphas: np.ndarray) -> Iterator[np.ndarray]:
 class RidgeBand:
     """The fits at the penalties of one band.
 
-    `residuals` is (targets, slots, penalties) and `coefficients` (targets, features, penalties). The inverse of the
-    penalised Gram is `root diag(gains[:, k]) rootᵀ`, and `doubt[k]` its relative error from the sums' rounding.
+    The inverse of the penalised Gram is `root diag(gains[:, k]) rootᵀ`, and `doubt[k]` its relative error from the
+    sums' rounding. Target t's fit is the central one, less `root @ (pulls[t] * steps[:, k])`.
     """
 
     def __init__(self, sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray) -> None:
@@ -55,26 +56,92 @@ class RidgeBand:
         shares, rotation = np.linalg.eigh(penalty.T @ penalty)
         self.root, self.gains = root @ rotation, 1 / (1 + np.clip(shares, 0.0, 1.0)[:, None] * excess)
 
-        size, central = sums.layout.size, equations.solution().coefficients
-        pulls = (central * weights.T) @ penalty @ rotation
-        steps = pulls[:, :, None] * (excess * self.gains)
-        self.coefficients = (central[:, :, None] - raw_root @ rotation @ steps)[:, 1:]
-        self.residuals = np.repeat(equations.residuals().rounded.T[:, :, None], len(alphas), axis=2)
-        self.residuals[:, :size] -= self.root @ steps * sums.frame[GAIN, size:, None, None]
-        self.doubt = ((sums.rounding[:size, None] * self.root) ** 2).sum(axis=0) @ self.gains
+        self.sums, self._central, self._residuals = sums, equations.solution().coefficients, equations.residuals()
+        self._raw_root, self._rotation, self._steps = raw_root, rotation, excess * self.gains
+        self._pulls = (self._central * weights.T) @ penalty @ rotation
+        self._target_gains = sums.frame[GAIN, sums.layout.size :, None]
+        self.doubt = ((sums.rounding[: sums.layout.size, None] * self.root) ** 2).sum(axis=0) @ self.gains
         if equations.factor.rank < equations.system.size and not equations.quality().is_rank_certain:
             self.doubt[:] = 1.0
 
+    def coefficients(self) -> Iterator[np.ndarray]:
+        """At each penalty, (targets, features)."""
+        raw_root = (self._raw_root[1:] @ self._rotation).T
+        return (self._central[:, 1:] - (self._pulls * step) @ raw_root for step in self._steps.T)
 
-def ridge_path(
+    def factors(self) -> np.ndarray:
+        """(targets, penalties, the constant and the features): what multiplies the slots to give each target's."""
+        central, pulls = self._residuals.rounded[: len(self.root)].T, self._pulls * self._target_gains
+        moves = (pulls[:, None] * self._steps.T).reshape(-1, len(self._steps)) @ self.root.T
+        return np.subtract(central[:, None], moves := moves.reshape(len(pulls), -1, len(self.root)), out=moves)
+
+    def held_out_errors(self, test: Sums) -> tuple[np.ndarray, np.ndarray]:
+        """As `folds.held_out_errors`."""
+        size, count, test = len(self.root), len(self._pulls), test.in_frame(self.sums.frame)
+        if test.is_extended:
+            parts = [test.of_targets(own) for own in np.arange(count)[:, None]]
+            columns = (Pair.of(np.vstack([each.T, -np.ones(len(each))])) for each in self.factors())
+            found = [held_out_errors(part, part.frame, [own]) for part, own in zip(parts, columns, strict=True)]
+            return np.concatenate([each[0] for each in found]), np.concatenate([each[1] for each in found])
+        # Sums in float64 have no more digits than BLAS keeps, if the central fit's own error is taken exactly.
+        products, pulls = self._residuals.T @ test.gram, self._pulls * self._target_gains
+        central = (products.T * self._residuals).column_sums().rounded
+        slopes, curvature = (
+            products.rounded[:, :size] @ self.root * pulls,
+            self.root.T @ test.gram.rounded[:size, :size] @ self.root,
+        )
+        noises = ((test.rounding[:size, None] * self.root) ** 2).sum(axis=0)
+        errors = central[:, None] - 2 * slopes @ self._steps + self._quadratic(curvature, pulls)
+        doubts = 2 * (
+            ((test.rounding[:, None] * self._residuals.rounded) ** 2).sum(axis=0)[:, None]
+            + pulls**2 * noises @ self._steps**2
+        )
+        scale = self._target_gains * math.sqrt(test.weight)
+        return np.maximum(errors, 0.0) / scale / scale, doubts / scale / scale
+
+    def _quadratic(self, curvature: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        """`move @ curvature @ move` for each target's move at each penalty.
+
+        The steps are smooth in the penalty, so a few of their singular vectors span them all to the last digit.
+        """
+        scales = np.abs(self._steps).max(axis=1, keepdims=True) + 1e-300
+        left, values, right = np.linalg.svd(self._steps / scales, full_matrices=False)
+        rank = int((values > 1e-15 * values[0]).sum())
+        span, mixes = (left[:, :rank] * scales).T, values[:rank, None] * right[:rank]
+        result = np.empty((len(pulls), right.shape[1]))
+        for own in np.array_split(np.arange(len(pulls)), 1 + pulls.size * rank // 2**20):
+            moves = pulls[own, None] * span
+            bent = (moves.reshape(-1, len(curvature)) @ curvature).reshape(moves.shape)
+            result[own] = ((bent @ moves.swapaxes(1, 2) @ mixes) * mixes).sum(axis=1)
+        return result
+
+
+def ridge_bands(
     sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray
-) -> tuple[list[Pair], np.ndarray, np.ndarray]:
-    """`RidgeBand`'s residuals, coefficients and doubt, for any penalties."""
-    residuals = np.empty((sums.targets.count, sums.layout.width, len(alphas)))
-    coefficients = np.empty((sums.targets.count, sums.expansion.n_features, len(alphas)))
-    doubt = np.empty(len(alphas))
-    for positions in bands(alphas):
-        band = RidgeBand(sums, fit_intercept, prior, alphas[positions])
-        residuals[..., positions], coefficients[..., positions] = band.residuals, band.coefficients
-        doubt[positions] = band.doubt
-    return [Pair.of(each) for each in residuals], coefficients, doubt
+) -> Iterator[tuple[np.ndarray, np.ndarray, RidgeBand]]:
+    """Bands that cover every target and penalty, with the positions of both."""
+    for own, batch in sums.batches():
+        for positions in bands(alphas):
+            yield own, positions, RidgeBand(batch, fit_intercept, prior.of_targets(own), alphas[positions])
+
+
+def ridge_errors(
+    train: Sums, test: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean squared errors on the test rows, (targets, penalties), and what rounding may have added to them."""
+    errors, doubts = np.empty((2, train.targets.count, len(alphas)))
+    for own, positions, band in ridge_bands(train, fit_intercept, prior, alphas):
+        found, noise = band.held_out_errors(
+            test if len(own) == len(errors) and type(test) is Sums else test.of_targets(own)
+        )
+        errors[own[:, None], positions], doubts[own[:, None], positions] = found, noise + band.doubt * found
+    return errors, doubts
+
+
+def ridge_path(sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray) -> np.ndarray:
+    """The coefficients, (penalties, targets, features)."""
+    path = np.empty((len(alphas), sums.targets.count, sums.expansion.n_features))
+    for own, positions, band in ridge_bands(sums, fit_intercept, prior, alphas):
+        for position, coefficients in zip(positions, band.coefficients(), strict=True):
+            path[position, own] = coefficients
+    return path

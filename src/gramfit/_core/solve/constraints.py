@@ -14,7 +14,7 @@ import numpy as np
 from ..._kernels.rows.tile import GAIN, SHIFT
 from ..basis.frame import move_coefficients
 from ..data.pair import Pair
-from ..passes.sums import Sums, Targets, sub_block
+from ..passes.sums import Sums
 from .active_set import Objective, Vertex
 from .prior import Prior
 from .solver import NormalEquations
@@ -210,7 +210,7 @@ def constrained(sums: Sums, fit_intercept: bool, prior: Prior, alpha: float, lim
     """Each target's ridge fit within the limits."""
     vertices = []
     for k in range(sums.targets.count):
-        own = sums if sums.targets.count == 1 else sub_block(sums, sums.expansion, Targets(1, True), k)
+        own = sums if sums.targets.count == 1 else sums.of_targets(np.array([k]))
         own_prior = dataclasses.replace(prior, mean=prior.mean[:, k : k + 1])
         objective = Objective(own, fit_intercept, own_prior, float(alpha), np.zeros(len(limits.lower)), False)
         vertices.append(_minimize(_Problem(objective, limits)))

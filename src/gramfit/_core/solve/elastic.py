@@ -1,6 +1,5 @@
 """The elastic net and non-negative least squares on sums: coordinate descent first, then exact steps where needed."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from ..._kernels.solve.coordinate import ROUNDING, Problem, descend
 from ..basis.faults import require_in_range
 from ..basis.frame import move_coefficients, move_gram
 from ..data.pair import Pair
-from ..passes.sums import Sums, Targets, sub_block
+from ..passes.sums import Sums
 from .active_set import Objective, Vertex, minimize
 from .prior import Prior, feature_scales
 from .solution import Quality, Solution
@@ -146,15 +145,8 @@ def nets(sums: Sums, fit_intercept: bool, prior: Prior, positive: bool) -> list[
     """A separate problem for each target."""
     if sums.targets.count == 1:
         return [Net(sums, fit_intercept, prior, positive)]
-    return [
-        Net(
-            sub_block(sums, sums.expansion, Targets(1, True), k),
-            fit_intercept,
-            dataclasses.replace(prior, mean=prior.mean[:, k : k + 1]),
-            positive,
-        )
-        for k in range(sums.targets.count)
-    ]
+    each = np.arange(sums.targets.count)[:, None]
+    return [Net(sums.of_targets(own), fit_intercept, prior.of_targets(own), positive) for own in each]
 
 
 def combined(sums: Sums, fit_intercept: bool, vertices: list[Vertex]) -> tuple[Solution, Quality]:
@@ -166,12 +158,7 @@ def combined(sums: Sums, fit_intercept: bool, vertices: list[Vertex]) -> tuple[S
     solution.coefficients[:, 1:] = [vertex.coefficients for vertex in vertices]
     if not fit_intercept:
         solution.coefficients[:, 0] = 0.0
-    qualities = [vertex.quality for vertex in vertices]
-    return solution, Quality(
-        max(quality.coefficients for quality in qualities),
-        dependent=tuple(dict.fromkeys(name for quality in qualities for name in quality.dependent)),
-        is_rank_certain=all(quality.is_rank_certain for quality in qualities),
-    )
+    return solution, Quality.worst([vertex.quality for vertex in vertices])
 
 
 def non_negative(sums: Sums, fit_intercept: bool, prior: Prior, alpha: float) -> list[Vertex]:

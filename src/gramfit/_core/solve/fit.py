@@ -1,10 +1,13 @@
 """`Fit`: what fitting gives."""
 
 import dataclasses
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..passes.sums import Sums
+import numpy as np
+
+from ..passes.sums import Sums, Targets
 from .posterior import Posterior
 from .solution import Quality, Solution
 
@@ -18,11 +21,33 @@ class Fit:
     quality: Quality = field(default_factory=Quality)
     results: dict[str, Any] = field(default_factory=dict)  # the model's own, by their names in a file
     posterior: Posterior | None = None
+    is_brief: bool = False  # it was saved without its moments
 
     def with_results(self, **results: Any) -> "Fit":
         return dataclasses.replace(self, results=self.results | results)
 
     def sums_for(self, purpose: str) -> Sums:
         if self.sums is None:
-            raise ValueError(f"{purpose} needs moments, but this model was fitted to wide data without forming them.")
+            cause = "saved with moments=False" if self.is_brief else "fitted to wide data without forming them"
+            raise ValueError(f"{purpose} needs moments, but this model was {cause}.")
         return self.sums
+
+    def brief(self) -> "Fit":
+        """What predictions need, and the results that are a number, or one for each target."""
+        shapes = (), (self.solution.targets.count,)
+        results = {key: value if np.shape(value) in shapes else None for key, value in self.results.items()}
+        return dataclasses.replace(self, sums=None, results=results, is_brief=True)
+
+
+def joined(
+    sums: Sums | None, targets: Targets, parts: Iterable[tuple[np.ndarray, Fit]], own: Collection[str] = ()
+) -> Fit:
+    """One fit from those of the targets at some positions each. The results in `own` have a value for each target."""
+    positions, fits = zip(*parts, strict=True)
+    order, first = np.argsort(np.concatenate(positions)), fits[0]
+    factors, coefficients = (
+        np.concatenate([getattr(fit.solution, name) for fit in fits])[order] for name in ("factors", "coefficients")
+    )
+    solution = dataclasses.replace(first.solution, targets=targets, factors=factors, coefficients=coefficients)
+    results = {key: np.concatenate([np.atleast_1d(fit.results[key]) for fit in fits])[order] for key in own}
+    return Fit(solution, sums, Quality.worst([fit.quality for fit in fits]), first.results | results)

@@ -48,6 +48,9 @@ class Prior:
         factor[0] = 0.0
         return Prior(factor, np.zeros((len(factor), targets.count)))
 
+    def of_targets(self, positions: np.ndarray) -> "Prior":
+        return Prior(self.factor, self.mean[:, positions], self.scale)
+
     def roots(self, sums: Sums) -> np.ndarray:
         """The root of each coefficient's weight in the penalty."""
         return np.sqrt(self.factor) * feature_scales(sums, self.scale)

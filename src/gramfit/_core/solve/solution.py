@@ -1,6 +1,7 @@
 """A fitted linear function, and what is known about its accuracy."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +68,12 @@ class Quality:
     covariance: float = 0.0
     dependent: tuple[str, ...] = ()  # the features that take part in a linear dependence
     is_rank_certain: bool = True
+
+    @staticmethod
+    def worst(parts: Sequence["Quality"]) -> "Quality":
+        errors = np.max([[part.coefficients, part.residual, part.covariance] for part in parts], axis=0).tolist()
+        dependent = tuple(dict.fromkeys(name for part in parts for name in part.dependent))
+        return Quality(errors[0], errors[1], errors[2], dependent, all(part.is_rank_certain for part in parts))
 
     @property
     def meets_goal(self) -> bool:

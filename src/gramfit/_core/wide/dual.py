@@ -129,9 +129,10 @@ class Dual:
         spectrum = self.spectrum
         return spectrum.rest + (alpha / (spectrum.values**2 + alpha)) ** 2 @ spectrum.shares**2
 
-    def solution(self, alpha: float) -> Solution:
+    def solution(self, alpha: float | np.ndarray) -> Solution:
         spectrum, slots, size = self.spectrum, self.expansion.slots, self.expansion.layout(0).size
-        scaled = spectrum.directions.T @ ((spectrum.values / (spectrum.values**2 + alpha))[:, None] * spectrum.shares)
+        values = spectrum.values[:, None]
+        scaled = spectrum.directions.T @ (values / (values**2 + alpha) * spectrum.shares)
         theta = self._prior.mean + self._inverse_roots[:, None] * scaled
         theta[self._free] += self._free_root @ (self._free_shares - self._coupling @ scaled)
         theta[0] += self._level

@@ -10,23 +10,23 @@ from .dual import Dual
 
 
 def held_out_errors(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> np.ndarray:
-    """The weighted mean squared error on some other rows, at each penalty."""
+    """The weighted mean squared error on some other rows, (targets, penalties)."""
     solutions = [dual.solution(alpha) for alpha in alphas]
     layout = dual.expansion.layout(dual.targets.count)
     factors, frame = np.array([each.factors for each in solutions]), layout.raw_frame.copy()
     frame[:, : layout.size] = solutions[0].frame
-    squares, total = np.zeros(len(alphas)), 0.0
+    squares, total = np.zeros((dual.targets.count, len(alphas))), 0.0
     for block in blocks:
         for slots, weights in slot_blocks(layout, block, frame):
             weights = np.ones(slots.shape[1]) if weights is None else weights
             slots, weights = slots[:, weights != 0], weights[weights != 0]
-            squares += ((factors @ slots[: layout.size] - slots[layout.size :]) ** 2 @ weights).mean(axis=1)
+            squares += ((factors @ slots[: layout.size] - slots[layout.size :]) ** 2 @ weights).T
             total += weights.sum()
     return squares / total
 
 
 def leave_one_out(dual: Dual, alphas: np.ndarray) -> np.ndarray:
-    """The weighted mean squared error of each row's prediction by the others, at each penalty.
+    """The weighted mean squared error of each row's prediction by the others, (targets, penalties).
 
     Residuals and `1 - leverage` are both summed over the directions that the fit leaves, so neither cancels.
     """
@@ -43,4 +43,4 @@ def leave_one_out(dual: Dual, alphas: np.ndarray) -> np.ndarray:
             "Leave-one-out on wide data needs penalties above 0, and no row that alone decides an unpenalised "
             "coefficient. Pass an integer cv instead."
         )
-    return ((residuals / slack[:, :, None]) ** 2).mean(axis=2).sum(axis=1) / dual.weight
+    return ((residuals / slack[:, :, None]) ** 2).sum(axis=1).T / dual.weight

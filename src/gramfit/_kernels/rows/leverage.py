@@ -50,13 +50,15 @@ def sum_left_out(
     bounds: Ints1,
     root: Floats2,
     gains: Floats2,
-    residuals: Floats3,
+    factors: Floats2,
+    n_penalties: int,
     scratch: Floats3,
     slack: Floats1,
     partial: Floats3,
 ) -> None:
-    """Sum `(residuals[t] @ row / (1 - gains @ (root @ row)²))²` into `partial[chunk, t]`, a number for each penalty.
+    """Sum `((factors @ row - target) / (1 - gains @ (root @ row)²))²` into `partial[chunk, 0]`.
 
+    `factors` has a row for each penalty of the first target, then those of the next, and so on.
     `slack` gets each row's least `1 - leverage`. Rows where that is under LEAST_SLACK are not summed.
     """
     height, products, slacks, least = tile.shape[1] - LANES, scratch[0], scratch[1], len(tile) - 1
@@ -77,19 +79,19 @@ def sum_left_out(
             _multiply(gains, products, rows, slacks)
             for row in range(0, rows, LANES):
                 smallest = splat(1.0)
-                for k in range(len(gains)):
+                for k in range(n_penalties):
                     own = 1.0 - load(slacks, k, row)
                     smallest = where_less(own, smallest, own, smallest)
-                    store(own, slacks, k, row)
+                    store(1.0 / own, slacks, k, row)
                 store(smallest, tile, least, row)
             for row in range(count):
                 slack[start + row] = tile[least, row]
-            for target in range(len(residuals)):
-                _multiply(residuals[target], tile, rows, products)
-                for k in range(len(gains)):
-                    squares = splat(0.0)
+            for first in range(0, len(factors), PANEL):
+                _multiply(factors[first : first + PANEL], tile, rows, products)
+                for k in range(first, min(first + PANEL, (plan.width - factors.shape[1]) * n_penalties)):
+                    squares, target, penalty = splat(0.0), factors.shape[1] + k // n_penalties, k % n_penalties
                     for row in range(0, rows, LANES):
-                        error = load(products, k, row) / load(slacks, k, row)
+                        error = (load(products, k - first, row) - load(tile, target, row)) * load(slacks, penalty, row)
                         error = where_less(load(tile, least, row), LEAST_SLACK, 0.0, error)
                         squares = multiply_add(error, error, squares)
-                    partial[chunk, target, k] += lane_sum(squares)
+                    partial[chunk, 0, k] += lane_sum(squares)

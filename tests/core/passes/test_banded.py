@@ -1,0 +1,80 @@
+"""Many levels and knots are summed by their bands. The answers are those of the dense matrix."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
+
+import gramfit as gf
+from gramfit._core.passes import banded
+from tests import exact
+
+L, C = gf.Linear, gf.Categorical
+BASES = {
+    "levels": L(["x", "t"]) + C("g"),
+    "two columns": C(["g", "h"]) + gf.Polynomial(2, columns="x"),
+    "slopes": C("g") + L("x") * C("g", drop=None),
+    "knots": gf.Spline(120, columns="t") + L("x"),
+    "curves": gf.Spline(12, columns="t") * C("h", drop=None) + C("h"),
+}
+
+
+@pytest.fixture(scope="module")
+def d():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"x": rng.normal(9, 1, 6000), "t": rng.random(6000), "g": rng.integers(210, size=6000) * 7})
+    d["h"], d["w"] = rng.choice(list("abcdefghijkl"), 6000), rng.uniform(0.5, 2, 6000) * (d.index % 9 > 0)
+    return d.assign(y=d.x + d.g % 5 + np.sin(9 * d.t) + rng.normal(size=6000) * d.t)
+
+
+@pytest.mark.parametrize("name", BASES)
+def test_fits_predictions_gradients_and_robust_errors(d, name):
+    model = gf.LinearRegression(BASES[name]).fit(d, d.y, d.w)
+    layout, matrix, kept = model._fit.sums.layout, model.basis_.transform(d), d.w > 0
+    assert banded.bands_for_gram(layout) and banded.bands_for_rows(layout)
+    peer = sm.WLS(d.y[kept], sm.add_constant(matrix[kept], has_constant="add"), d.w[kept])
+    assert_allclose(model.predict(d)[kept], peer.fit().fittedvalues, atol=1e-9)
+    assert_allclose(model.summary().log_likelihood, peer.fit().llf)
+    for options, theirs in [
+        ({}, {}),
+        ({"cov": "HC3"}, {"cov_type": "HC3"}),
+        ({"cov": "HAC", "lags": 5}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 5}}),
+        (
+            {"cov": "cluster", "groups": d.index // 11},
+            {"cov_type": "cluster", "cov_kwds": {"groups": d.index[kept] // 11}},
+        ),
+    ]:
+        found, expected = model.summary(d, d.y, d.w, **options), peer.fit(**theirs)
+        assert_allclose([found.coef, found.std_err], [expected.params, expected.bse], rtol=1e-7, atol=1e-9)
+    coef = np.cos(np.arange(matrix.shape[1]))
+    slopes = gf.gradient(d, d.y, coef, 1.0, sample_weight=d.w, basis=model.basis_)[0]
+    assert_allclose(slopes, (d.w * (matrix @ coef + 1 - d.y)) @ matrix / d.w.sum(), atol=1e-12)
+    ridge = linear_model.Ridge(0.3).fit(matrix, d.y, d.w)
+    assert_allclose(gf.Ridge(0.3).fit_moments(model.moments_).coef_, ridge.coef_, atol=1e-8)
+
+
+def test_many_levels_keep_their_digits_where_float64_would_not(rng):
+    g = np.arange(3000) % 300
+    x = 1e5 * rng.normal(size=300)[g] + rng.normal(size=3000)  # nearly all of it is between the levels
+    y = 2 * x + rng.normal(size=3000)
+    within = [column - column.reshape(10, 300).mean(axis=0)[g] for column in map(exact.fractions, (x, y))]
+    model = gf.LinearRegression(L(0) + C(1)).fit(np.column_stack([x, g]), y)
+    assert exact.digits(model.coef_[:1], [within[0] @ within[1] / (within[0] @ within[0])]) > 14
+
+
+def test_threads_change_no_bit_and_bad_rows_are_named(d):
+    big = pd.concat([d] * 30, ignore_index=True)
+    alone, shared = (gf.Ridge(basis=BASES["knots"], n_threads=n).fit(big, big.y, big.w) for n in (1, 3))
+    assert_array_equal(alone.coef_, shared.coef_)
+    model, is_row = gf.Ridge(basis=BASES["levels"]).fit(d, d.y), d.index == 10
+    for call, message in [
+        (lambda: model.predict(d.assign(g=d.g.mask(is_row, 1))), "unseen level 1 at row 10"),
+        (lambda: model.fit(d.assign(g=d.g.mask(is_row)), d.y), "missing value.* at row 10"),
+        (lambda: model.fit(d.assign(x=d.x.mask(is_row)), d.y), "NaN at row 10, column 'x'"),
+        (lambda: model.fit(d, d.y, d.w.mask(is_row, -1.0)), "negative weight.* at row 10"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    assert_allclose(model.fit(d.assign(x=d.x.mask(d.w == 0)), d.y, d.w).coef_, model.fit(d, d.y, d.w).coef_)
