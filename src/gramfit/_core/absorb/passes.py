@@ -9,7 +9,7 @@ import numpy as np
 from ..._kernels.absorb import tiles
 from ..._kernels.absorb.quads import in_quads
 from ..._kernels.codegen.trace import LANES
-from ..._kernels.gram.extended import PLANES
+from ..._kernels.gram.extended import PLANES, with_bare
 from ..._kernels.rows.tile import Plan
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
@@ -73,7 +73,7 @@ class Columns:
     def _tile(self, plan: Plan, start: int, rows: slice, buffers: tuple[np.ndarray, np.ndarray]) -> Tile:
         pitch = self._height + LANES
         scratch, pairs = (part.reshape(2, -1, pitch) for part in (buffers[1][: 2 * pitch], buffers[1][2 * pitch :]))
-        tiles.read_pairs(plan, start, rows.stop - rows.start, buffers[0], self._slots, self.frame, pairs)
+        tiles.read_pairs(with_bare(plan), start, rows.stop - rows.start, buffers[0], self._slots, self.frame, pairs)
         for layer in self.layers:
             for codes, effects in zip(self.codes, layer, strict=True):
                 tiles.subtract_effects(codes[rows], effects, scratch, pairs)
