@@ -140,6 +140,26 @@ def test_a_child_forked_while_a_thread_compiles_can_compile(copy):
     assert copy.run(code, PYTHONWARNINGS="ignore") == "42"
 
 
+def test_ctrl_c_while_the_compiler_loads_spoils_no_later_call(copy):
+    shutil.rmtree(copy.cache)
+    code = """if True:
+        import signal, sys
+        from gramfit._kernels.plus import plus
+        from gramfit._kernels.times import times
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        once = [signal.SIGINT]
+        def interrupt(event, arguments):
+            if once and event == "import" and arguments[0] == "numba.core.decorators":
+                signal.raise_signal(once.pop())
+        sys.addaudithook(interrupt)
+        try:
+            plus(1)
+        except KeyboardInterrupt:
+            print(plus(1), times(21))
+    """
+    assert copy.run(code) == "2 42"
+
+
 def test_a_level_that_is_unknown_or_beyond_the_cpu_is_refused(copy):
     assert "GRAMFIT_CPU must be one of" in copy.start(CALL, GRAMFIT_CPU="sse9").communicate()[1]
     for name in [name for name, level in LEVELS.items() if not level.is_runnable]:

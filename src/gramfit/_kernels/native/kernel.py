@@ -4,9 +4,10 @@ import contextlib
 import functools
 import logging  # noqa: F401  # compiling needs its lock, so its fork hook must be older than ours, and so run later
 import os
+import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from . import store
@@ -25,6 +26,22 @@ def _announce() -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):  # standard error may be absent or closed
         if sys.stderr.isatty():
             print("gramfit: compiling kernels for this CPU, once. `gramfit warm` compiles them all.", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _holding_interrupts() -> Iterator[None]:
+    """Ctrl-C waits for the block. It would leave Numba half imported, and every later compilation would fail."""
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    held: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 class Kernel:
@@ -53,11 +70,12 @@ class Kernel:
             code = store.read(symbol) if self._fingerprint else None
             if code is None:
                 _announce()
-                from .compiler import compile_kernel
+                with _holding_interrupts():
+                    from .compiler import compile_kernel
 
-                code = compile_kernel(self.function, self.signatures[variant], symbol)
-                if self._fingerprint:
-                    store.keep(symbol, code)
+                    code = compile_kernel(self.function, self.signatures[variant], symbol)
+                    if self._fingerprint:
+                        store.keep(symbol, code)
         return code
 
     def _load_and_call(self, *arguments: Any) -> Any:
