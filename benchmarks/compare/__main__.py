@@ -11,7 +11,7 @@ from benchmarks.compare import report
 from benchmarks.compare.race import Race, run
 from benchmarks.pages import DOCS, replace_section
 
-TOPICS = ("fits", "work", "growth", "startup", "sources", "files", "many", "panels", "large_panels")
+TOPICS = ("fits", "work", "hard", "growth", "startup", "sources", "files", "many", "panels", "large_panels")
 # These hold NumPy, and the `dgemm` of the limit, to older instructions than the CPU has.
 _HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 

@@ -114,16 +114,17 @@ class InferringRegressor(MomentsRegressor):
         checks.choice("weights", weights, _WEIGHT_KINDS)
         checks.tail_probability(level)
         checks.flag("use_t", True if use_t is None else use_t)
-        uncertainty = Uncertainty(self._fitted, "summary", weights)
-        position = _target_position(uncertainty.sums, target)
+        uncertainty = Uncertainty(
+            self._fitted, "summary", weights, _target_position(self._fitted.sums_for("summary"), target)
+        )
         if cov == "classical":
-            return uncertainty.summary(position, level, use_t=use_t)
+            return uncertainty.summary(level, use_t=use_t)
         given = [] if groups is None else clusters.ways_in(groups, X)
         rows = self._later_rows(X, y, sample_weight, *given)
         checks.integer("lags", lags, least=0, most=rows.n_rows, optional=True)
         ways, has_weight = clusters.factors_of(given, X, rows), rows.has_weight() if given else None
         errors = Errors(cov, ways, int(lags or 0), are_counts=weights == "frequency", has_weight=has_weight)
-        return uncertainty.summary(position, level, errors, rows, use_t)
+        return uncertainty.summary(level, errors, rows, use_t)
 
 
 def _precisions(sample_weight: Any, rows: Rows) -> np.ndarray:

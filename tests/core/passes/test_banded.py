@@ -39,6 +39,10 @@ def test_fits_predictions_gradients_and_robust_errors(d, name):
     assert_allclose(model.summary().log_likelihood, peer.fit().llf)
     for options, theirs in [
         ({}, {}),
+        ({"cov": "cluster", "groups": d.index % 7}, {"cov_type": "cluster", "cov_kwds": {"groups": d.index[kept] % 7}}),
+        ({"cov": "HAC", "lags": 700}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 700}})
+        if name == "knots"
+        else ({}, {}),
         ({"cov": "HC3"}, {"cov_type": "HC3"}),
         ({"cov": "HAC", "lags": 5}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 5}}),
         (

@@ -117,7 +117,11 @@ class Block:
         data, own = self.targets.data, slice(positions[0], positions[-1] + 1)
         if len(positions) == self.targets.n_columns:
             return self
-        return dataclasses.replace(self, targets=Columns(data[:, own] if isinstance(data, np.ndarray) else data[own]))
+        if isinstance(data, np.ndarray):
+            return dataclasses.replace(self, targets=Columns(data[:, own]))
+        return dataclasses.replace(
+            self, targets=NamedColumns(data[own], self.targets.names and self.targets.names[own])
+        )
 
     def gathered(self) -> "Block":
         """The same rows without an `order`: a copy, if there was one."""

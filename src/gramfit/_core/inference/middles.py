@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Piece:
     """Some consecutive rows that have weight."""
 
     positions: np.ndarray | slice
-    features: np.ndarray  # (rank, rows), whitened. It may have columns to spare
+    features: Any  # (rank, rows), whitened. It may have columns to spare
     residuals: np.ndarray
     weights: np.ndarray | float
 
@@ -46,6 +47,20 @@ class Middle:
         return 0.0
 
 
+def row_factors(piece: Piece, squares: Any, leverage_power: int, are_counts: bool) -> Any:
+    """What multiplies each row's score in HC errors, given the squared norms of the whitened rows."""
+    factors = 1 / np.sqrt(piece.weights) if are_counts else 1.0
+    if not leverage_power:
+        return factors
+    slack = 1 - (1.0 if are_counts else piece.weights) * squares
+    if (slack < 1e-12).any():
+        raise ValueError(
+            f"Row {np.r_[piece.positions][slack.argmin()]} has leverage 1 (it alone sets a coefficient), so "
+            'HC2 and HC3 are undefined. Use cov="HC1".'
+        )
+    return factors * slack ** (-leverage_power / 2)
+
+
 class Independent(Middle):
     """HC0, or with each squared residual divided by `(1 - leverage) ** leverage_power`, HC2 and HC3."""
 
@@ -54,36 +69,38 @@ class Independent(Middle):
         self._leverage_power, self._are_counts = leverage_power, are_counts
 
     def add(self, piece: Piece) -> None:
-        factors = 1 / np.sqrt(piece.weights) if self._are_counts else 1.0
-        if self._leverage_power:
-            squares = (piece.features[:, : len(piece.residuals)] ** 2).sum(axis=0)
-            slack = 1 - (1.0 if self._are_counts else piece.weights) * squares
-            if (slack < 1e-12).any():
-                raise ValueError(
-                    f"Row {np.r_[piece.positions][slack.argmin()]} has leverage 1 (it alone sets a coefficient), so "
-                    'HC2 and HC3 are undefined. Use cov="HC1".'
-                )
-            factors = factors * slack ** (-self._leverage_power / 2)
-        scores = piece.scores(factors)
+        squares = (piece.features[:, : len(piece.residuals)] ** 2).sum(axis=0) if self._leverage_power else 0.0
+        scores = piece.scores(row_factors(piece, squares, self._leverage_power, self._are_counts))
         self._total += scores.T @ scores
 
 
 class NeweyWest(Middle):
-    """With Bartlett weights, for rows in time order."""
+    """With Bartlett weights, for rows in time order.
+
+    Two rows share as many windows of `lags + 1` rows as their weight says, so the middle is the Gram of the windows'
+    sums. Those are differences of running sums, whatever their length.
+    """
 
     def __init__(self, rank: int, lags: int) -> None:
         super().__init__(rank)
-        self._earlier = np.zeros((lags, in_quads(rank)))
+        self._span, self._waiting = lags + 1, [np.zeros((lags + 1, in_quads(rank)))]
+        self._count = 0  # of the waiting rows at which no window has ended yet
 
     def add(self, piece: Piece) -> None:
-        lags, count = len(self._earlier), len(piece.residuals)
-        scores = np.concatenate([self._earlier, piece.scores()])
-        lagged = scores[lags:] / 2
-        for lag in range(1, lags + 1):
-            lagged += (1 - lag / (lags + 1)) * scores[lags - lag : lags - lag + count]
-        half = scores[lags:].T @ lagged
-        self._total += half + half.T
-        self._earlier = scores[count:]
+        self._waiting.append(piece.scores())
+        self._count += len(piece.residuals)
+        if self._count >= self._span:
+            self._total += self._windows(scores := np.concatenate(self._waiting))
+            self._waiting, self._count = [scores[-self._span :]], 0
+
+    def _windows(self, scores: np.ndarray) -> np.ndarray:
+        running = np.cumsum(scores, axis=0)
+        sums = running[self._span :] - running[: -self._span]
+        return sums.T @ sums / self._span
+
+    def total(self) -> np.ndarray:
+        last = self._windows(np.concatenate([*self._waiting, np.zeros((self._span - 1, len(self._total)))]))
+        return (self._total + last)[: self._rank, : self._rank]
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +166,7 @@ class Errors:
         return counts
 
     @functools.cached_property
-    def _cells(self) -> list[_Cells]:
+    def cells(self) -> list[_Cells]:
         ways, result, fewest = list(self.ways), [], min(self.n_clusters)
         for way in self.ways:  # one that is nested in another adds nothing: its terms cancel in pairs
             if any(other is not way and way.is_nested_in(other) for other in ways):
@@ -167,13 +184,17 @@ class Errors:
                 result.append(_Cells(factor, places[cells.codes], size, has_lone_rows=True))
         return result
 
+    @property
+    def leverage_power(self) -> int:
+        return {"HC2": 1, "HC3": 2}.get(self.kind, 0)
+
     def middle(self, rank: int) -> Middle:
         """For any kind but the classical."""
         if self.kind == "cluster":
-            return Clustered(rank, self._cells)
+            return Clustered(rank, self.cells)
         if self.kind == "HAC":
             return NeweyWest(rank, self.lags)
-        return Independent(rank, max(int(self.kind[2]) - 1, 0), self.are_counts)
+        return Independent(rank, self.leverage_power, self.are_counts)
 
     def variance(
         self, middle: Middle | None, rank: int, rss: float, count: float, freedom: float, n_nested: int = 0

@@ -14,6 +14,7 @@ from ..solve.fit import Fit
 from ..solve.posterior import DensePosterior
 from ..solve.solver import NormalEquations
 from . import sandwich
+from .banded import InSlots, bands_for_errors
 from .estimate import Estimate, Variance
 from .middles import Errors
 from .summary import Summary, summary_of
@@ -22,8 +23,10 @@ from .summary import Summary, summary_of
 class Uncertainty:
     """Of a `LeastSquares` fit, whose weights are read as "precision" or "frequency"."""
 
-    def __init__(self, fit: Fit, purpose: str, weights: str = "precision") -> None:
-        self._fit, self._weights, self.sums = fit, weights, fit.sums_for(purpose)
+    def __init__(self, fit: Fit, purpose: str, weights: str = "precision", target: int = 0) -> None:
+        """A summary will be for this `target`."""
+        self._fit, self._weights, self._target, whole = fit, weights, target, fit.sums_for(purpose)
+        self.sums = whole if whole.targets.count == 1 else whole.of_targets(np.array([target]))
         if fit.results["held_positive"]:
             raise ValueError(
                 f"{purpose} is not valid for coefficients that were held positive, bounded or constrained."
@@ -53,16 +56,20 @@ class Uncertainty:
         half = std * (-stdtrit(self._freedom, tail) * np.sqrt(self._rss / self._freedom))[:, None]
         return solution.targets.shaped(out[:-1] - half).T, solution.targets.shaped(out[:-1] + half).T
 
-    def _variance(self, errors: Errors, rows: Rows | None, frame_root: np.ndarray, position: int) -> Variance:
-        sums, rank, rss, middle = self.sums, frame_root.shape[1], float(self._rss[position]), None
+    def _variance(self, errors: Errors, rows: Rows | None, frame_root: np.ndarray) -> Variance:
+        sums, rank, rss, middle = self.sums, frame_root.shape[1], float(self._rss[self._target]), None
         if rows is not None:
-            if rows.targets.count != sums.targets.count:
-                raise ValueError(f"y has {rows.targets.count} column(s), but {sums.targets.count} were fitted.")
-            pieces = sandwich.Pieces(rows.blocks(), sums, self._fit.solution, frame_root, position)
-            middle = errors.middle(rank)
+            if rows.targets.count != len(self._rss):
+                raise ValueError(f"y has {rows.targets.count} column(s), but {len(self._rss)} were fitted.")
+            blocks, bands = (
+                (block.of_targets(np.array([self._target])) for block in rows.blocks()),
+                bands_for_errors(sums, frame_root, errors),
+            )
+            pieces = sandwich.Pieces(blocks, sums, self._fit.solution.factors[self._target], frame_root, bands)
+            middle = errors.middle(rank) if bands is None else InSlots(errors, frame_root)
             for piece in pieces:
                 middle.add(piece)
-            _require_training_rows(pieces, sums, position, rss)
+            _require_training_rows(pieces, sums, rss)
         return errors.variance(middle, rank, rss, self._count, self._freedom)
 
     def _about_the_mean(self, frame_root: np.ndarray) -> tuple[NormalEquations, np.ndarray] | None:
@@ -77,22 +84,21 @@ class Uncertainty:
 
     def summary(
         self,
-        position: int = 0,
         level: float = 0.95,
         errors: Errors | None = None,
         rows: Rows | None = None,
         use_t: bool | None = None,
     ) -> Summary:
-        """For the target at this position. Robust errors need the rows."""
-        equations, sums, rss = self._equations, self.sums, float(self._rss[position])
+        """Robust errors need the rows."""
+        equations, sums, position, rss = self._equations, self.sums, self._target, float(self._rss[self._target])
         shown, (frame_root, root) = slice(1 - equations.fit_intercept, None), equations.covariance_roots()
-        variance = self._variance(errors or Errors(), rows, frame_root, position)
+        variance = self._variance(errors or Errors(), rows, frame_root)
         centered = self._about_the_mean(frame_root)
         first, (whole, rotation) = int(centered is not None), centered or (equations, np.eye(equations.factor.rank))
-        effects = whole.effects()[first:, position]
+        effects = whole.effects()[first:, 0]
         explained = float(effects @ effects)
         estimate = Estimate(
-            target=sums.targets.names[position] if sums.targets.names else f"y{position}" if position else "y",
+            target=sums.targets.names[0] if sums.targets.names else f"y{position}" if position else "y",
             names=("intercept", *sums.expansion.feature_names)[shown],
             coef=self._fit.solution.coefficients[position, shown],
             root=root[shown],
@@ -111,8 +117,8 @@ class Uncertainty:
         return summary_of(estimate, level, rows is None if use_t is None else use_t)
 
 
-def _require_training_rows(pieces: sandwich.Pieces, sums: Sums, target: int, rss: float) -> None:
-    slot = sums.layout.size + target
+def _require_training_rows(pieces: sandwich.Pieces, sums: Sums, rss: float) -> None:
+    slot = sums.layout.size
     rounding = 1e-9 * sums.norms[slot] / sums.frame[1, slot]
     is_same_fit = math.isclose(math.sqrt(pieces.rss), math.sqrt(rss), rel_tol=1e-6, abs_tol=rounding)
     if pieces.n_samples != sums.n_samples or not math.isclose(pieces.weight, sums.weight) or not is_same_fit:
