@@ -7,6 +7,7 @@ share of that matrix is diagonal, with entries κ from 0 to 1, the inverse at r 
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ..basis.faults import require_in_range
 from ..data.pair import Pair
 from ..passes.sums import Sums
 from ..solve.prior import Prior
-from ..solve.solver import NormalEquations
+from ..solve.solver import NormalEquations, products_with
 from .folds import held_out_errors
 
 _BAND = 1e10
@@ -64,10 +65,26 @@ class RidgeBand:
         if equations.factor.rank < equations.system.size and not equations.quality().is_rank_certain:
             self.doubt[:] = 1.0
 
-    def coefficients(self) -> Iterator[np.ndarray]:
-        """At each penalty, (targets, features)."""
-        raw_root = (self._raw_root[1:] @ self._rotation).T
-        return (self._central[:, 1:] - (self._pulls * step) @ raw_root for step in self._steps.T)
+    @cached_property
+    def _span(self) -> tuple[np.ndarray, np.ndarray]:
+        """`steps.T` as `mixes.T @ span`. They are smooth in the penalty, so a few vectors span them in full."""
+        scales = np.abs(self._steps).max(axis=1, keepdims=True, initial=0.0) + 1e-300
+        left, values, right = np.linalg.svd(self._steps / scales, full_matrices=False)
+        rank = int((values > 4e-15 * values.max(initial=0.0)).sum())
+        return (left[:, :rank] * scales).T, values[:rank, None] * right[:rank]
+
+    def _moves(self, pulls: np.ndarray, matrix: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """For some targets at a time, their moves along the span as (targets, span, root), and those times a matrix."""
+        span = self._span[0]
+        step = 1 + 2**19 // (span.size + 1)
+        for own in (slice(first, first + step) for first in range(0, len(pulls), step)):
+            moves = pulls[own, None] * span
+            yield own, moves, (moves.reshape(-1, len(matrix)) @ matrix).reshape(*moves.shape[:2], matrix.shape[1])
+
+    def coefficients(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """For some targets at a time, (penalties, targets, features)."""
+        for own, _, moved in self._moves(self._pulls, (self._raw_root[1:] @ self._rotation).T):
+            yield own, self._central[own, 1:] - (self._span[1].T @ moved).swapaxes(0, 1)
 
     def factors(self) -> np.ndarray:
         """(targets, penalties, the constant and the features): what multiplies the slots to give each target's."""
@@ -83,11 +100,10 @@ class RidgeBand:
             columns = (Pair.of(np.vstack([each.T, -np.ones(len(each))])) for each in self.factors())
             found = [held_out_errors(part, part.frame, [own]) for part, own in zip(parts, columns, strict=True)]
             return np.concatenate([each[0] for each in found]), np.concatenate([each[1] for each in found])
-        # Sums in float64 have no more digits than BLAS keeps, if the central fit's own error is taken exactly.
-        products, pulls = self._residuals.T @ test.gram, self._pulls * self._target_gains
-        central = (products.T * self._residuals).column_sums().rounded
+        # Each error is a quadratic in the move from the central fit.
+        (products, central), pulls = products_with(test, self._residuals), self._pulls * self._target_gains
         slopes, curvature = (
-            products.rounded[:, :size] @ self.root * pulls,
+            products[:size].T @ self.root * pulls,
             self.root.T @ test.gram.rounded[:size, :size] @ self.root,
         )
         noises = ((test.rounding[:size, None] * self.root) ** 2).sum(axis=0)
@@ -100,20 +116,9 @@ class RidgeBand:
         return np.maximum(errors, 0.0) / scale / scale, doubts / scale / scale
 
     def _quadratic(self, curvature: np.ndarray, pulls: np.ndarray) -> np.ndarray:
-        """`move @ curvature @ move` for each target's move at each penalty.
-
-        The steps are smooth in the penalty, so a few of their singular vectors span them all to the last digit.
-        """
-        scales = np.abs(self._steps).max(axis=1, keepdims=True) + 1e-300
-        left, values, right = np.linalg.svd(self._steps / scales, full_matrices=False)
-        rank = int((values > 1e-15 * values[0]).sum())
-        span, mixes = (left[:, :rank] * scales).T, values[:rank, None] * right[:rank]
-        result = np.empty((len(pulls), right.shape[1]))
-        for own in np.array_split(np.arange(len(pulls)), 1 + pulls.size * rank // 2**20):
-            moves = pulls[own, None] * span
-            bent = (moves.reshape(-1, len(curvature)) @ curvature).reshape(moves.shape)
-            result[own] = ((bent @ moves.swapaxes(1, 2) @ mixes) * mixes).sum(axis=1)
-        return result
+        """`move @ curvature @ move` for each target's move at each penalty."""
+        mixes, parts = self._span[1], self._moves(pulls, curvature)
+        return np.concatenate([((bent @ moves.swapaxes(1, 2) @ mixes) * mixes).sum(axis=1) for _, moves, bent in parts])
 
 
 def ridge_bands(
@@ -142,6 +147,6 @@ def ridge_path(sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray
     """The coefficients, (penalties, targets, features)."""
     path = np.empty((len(alphas), sums.targets.count, sums.expansion.n_features))
     for own, positions, band in ridge_bands(sums, fit_intercept, prior, alphas):
-        for position, coefficients in zip(positions, band.coefficients(), strict=True):
-            path[position, own] = coefficients
+        for some, coefficients in band.coefficients():
+            path[positions[:, None], own[some]] = coefficients
     return path

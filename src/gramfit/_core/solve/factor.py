@@ -68,21 +68,46 @@ class _LapackFactor(Factor):
     """A full-rank float64 factor, for large systems whose sums have no more digits than that."""
 
     def substitute(self, values: Pair, *, forward: bool = True, backward: bool = True) -> Pair:
-        from scipy.linalg import solve_triangular
-
-        result = values.rounded
-        for transposed in [1] * forward + [0] * backward:
-            result = solve_triangular(self.upper.rounded, result, trans=transposed, check_finite=False)
+        result = values.rounded.copy()
+        for is_forward in [True] * forward + [False] * backward:
+            _substitute(self.upper.rounded, result, is_forward)
         return Pair.of(result)
 
 
-def _lapack_factor(matrix: np.ndarray) -> Factor | None:
-    from scipy.linalg.lapack import dpotrf
+def _substitute(upper: np.ndarray, values: np.ndarray, is_forward: bool) -> None:
+    """In place, by halves. SciPy has a BLAS of its own, whose threads and NumPy's would spin against each other."""
+    if len(upper) <= 32:
+        values[:] = np.linalg.inv(upper).T @ values if is_forward else np.linalg.inv(upper) @ values
+        return
+    halves = slice(len(upper) // 2), slice(len(upper) // 2, None)
+    first, second = halves if is_forward else halves[::-1]
+    _substitute(upper[first, first], values[first], is_forward)
+    values[second] -= (upper[halves].T if is_forward else upper[halves]) @ values[first]
+    _substitute(upper[second, second], values[second], is_forward)
 
+
+def _factor_in_place(matrix: np.ndarray) -> None:
+    """Cholesky by halves, so that nearly all of it is matrix products. Raises unless it is positive definite."""
+    if len(matrix) <= 128:
+        matrix[:] = np.linalg.cholesky(matrix, upper=True)
+        return
+    first, second = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
+    _factor_in_place(matrix[first, first])
+    _substitute(matrix[first, first], cross := matrix[first, second], True)
+    matrix[second, second] -= cross.T @ cross
+    matrix[second, first] = 0.0
+    _factor_in_place(matrix[second, second])
+
+
+def _lapack_factor(matrix: np.ndarray) -> Factor | None:
     upper = Pair.zeros(*matrix.shape)
     upper.rounded[:] = matrix
-    _, failed_at = dpotrf(upper.rounded.T, lower=True, overwrite_a=True, clean=True)
-    return None if failed_at else _LapackFactor(upper, np.arange(len(matrix)), len(matrix))
+    try:
+        with np.errstate(all="ignore"):
+            _factor_in_place(upper.rounded)
+    except np.linalg.LinAlgError:
+        return None
+    return _LapackFactor(upper, np.arange(len(matrix)), len(matrix))
 
 
 def _sensitivity(solve: Callable[[Pair], Pair], noise: np.ndarray) -> float:

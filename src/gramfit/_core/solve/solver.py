@@ -73,7 +73,7 @@ class NormalEquations:
         )
 
         self._residuals = system.to_slots(self._unknowns)
-        self._rss = _quadratic_forms(sums.gram, self._residuals)
+        self._rss = products_with(sums, self._residuals)[1]
         self._sensitivity = float(np.linalg.norm(noise * solved[0, :size, count:]))
         self._disturbance = np.hypot.reduce(system.noise[:, None] * solved[0, :, :count], axis=0)
         self._rss_error = _norms(sums.rounding, self._residuals) ** 2
@@ -176,7 +176,7 @@ class NormalEquations:
         gradients = (vectors.T @ system.matrix).T + missed
         vectors = vectors - self._with_targets(self.factor.solve(gradients[: system.size]))
         change = system.to_slots(vectors) - tried
-        squares = squares + 2 * (change.rounded * products.T).sum(axis=0) + _quadratic_forms(sums.gram, change)
+        squares = squares + 2 * (change.rounded * products.T).sum(axis=0) + products_with(sums, change)[1]
 
         self._unknowns, self._rss = vectors[:, :count], squares[:count]
         self._residuals, self._error, self._rss_error = system.to_slots(self._unknowns), error, rss_error
@@ -258,8 +258,11 @@ def _norms(scales: np.ndarray, vectors: Pair) -> np.ndarray:
     return np.hypot.reduce(scales[:, None] * vectors.rounded, axis=0)
 
 
-def _quadratic_forms(gram: Pair, vectors: Pair) -> np.ndarray:
-    rows = vectors.T
-    if rows.shape[0] == 1:
-        return (rows @ gram @ vectors).rounded[0]
-    return ((rows @ gram).T * vectors).column_sums().rounded
+def products_with(sums: Sums, vectors: Pair) -> tuple[np.ndarray, np.ndarray]:
+    """The Gram times each column, and the column times that. Large float64 sums have no more digits than BLAS keeps."""
+    if not sums.is_extended and sums.layout.size >= LAPACK_SIZE and vectors.shape[1] > 8:
+        products = sums.gram.rounded @ vectors.rounded
+        return products, (products * vectors.rounded).sum(axis=0)
+    rows = vectors.T @ sums.gram
+    forms = (rows @ vectors)[0] if rows.shape[0] == 1 else (rows.T * vectors).column_sums()
+    return rows.rounded.T, forms.rounded

@@ -135,9 +135,10 @@ class System:
             self._substitute(forms, row, pivot, is_open)
             waiting[row] = 0.0
         if len(roots):
-            scaled = forms * roots[:, None]
-            self.matrix = self.matrix + scaled.T @ scaled
-            self.grain[scaled.rounded.any(axis=0)] = 0.0
+            touched = np.flatnonzero(forms.rounded.any(axis=0))
+            scaled, cells = forms[:, touched] * roots[:, None], np.ix_(touched, touched)
+            self.matrix[cells] = self.matrix[cells] + scaled.T @ scaled
+            self.grain[touched] = 0.0
 
         self._kept = np.flatnonzero(is_kept)
         self.size = len(self._kept) - sums.targets.count

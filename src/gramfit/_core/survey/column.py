@@ -13,7 +13,7 @@ from ..data.block import Block
 from ..passes.rows import Rows
 
 MOST_RANKED = 2**23  # values that are kept for quantiles: 64 MB
-_STEP = 2**17
+_STEP, _BINS = 2**17, 2**15
 
 
 def _values(expansion: Expansion, term: Computed, block: Block) -> Iterator[np.ndarray]:
@@ -62,20 +62,26 @@ class _Ranks:
             for values in _values(expansion, term, piece):
                 run[count : count + len(values)], count = values, count + len(values)
             if count:
-                run[:count].sort()
-                ranks = ranks.joined(_Ranks([run[:count]], 1, run[0], run[count - 1]))
+                ranks = ranks.joined(_Ranks([run[:count]], 1, run[:count].min(), run[:count].max()))
         return ranks
 
     def _thinned(self, step: int) -> list[np.ndarray]:
         ratio = step // self.step
-        return self.runs if ratio == 1 else [self.sorted()[ratio // 2 :: ratio].copy()]
+        return self.runs if ratio == 1 else [np.sort(run)[ratio // 2 :: ratio].copy() for run in self.runs]
 
-    def sorted(self) -> np.ndarray:
-        if len(self.runs) == 1:
-            return self.runs[0]
-        values = np.concatenate([np.zeros(0), *self.runs])
-        values.sort()
-        return values
+    def at(self, ranks: np.ndarray) -> np.ndarray:
+        """The values of these ranks. A histogram finds their bins, so that only what is in those is sorted."""
+        pieces = [run[start : start + _STEP] for run in self.runs for start in range(0, len(run), _STEP)]
+        scale = min((_BINS - 1) / max(float(self.high / 2 - self.low / 2), 1e-300), 1e300)
+
+        def bins(values: np.ndarray) -> np.ndarray:
+            return ((values / 2 - self.low / 2) * scale).astype(np.intp)
+
+        counts = sum((np.bincount(bins(piece), minlength=_BINS) for piece in pieces), np.zeros(_BINS, np.intp))
+        own, is_wanted = np.searchsorted(counts.cumsum(), ranks, "right"), np.zeros(_BINS, bool)
+        is_wanted[own] = True
+        values = np.sort(np.concatenate([piece[is_wanted[bins(piece)]] for piece in pieces]))
+        return values[ranks - (counts * ~is_wanted).cumsum()[own]]
 
     def joined(self, other: "_Ranks") -> "_Ranks":
         step = max(self.step, other.step)
@@ -103,7 +109,7 @@ def quantiles_of(rows: Rows, term: Computed, count: int) -> np.ndarray:
     ranks = rows.reduce(functools.partial(_Ranks.of, expansion, term), _Ranks.joined)
     if ranks.low > ranks.high:
         raise _nothing_to_learn(term)
-    values = ranks.sorted()
-    below, rest = np.divmod(np.arange(1, count - 1) * (len(values) - 1), count - 1)
-    inner = values[below] + (values[below + (rest > 0)] - values[below]) * (rest / (count - 1))
+    below, rest = np.divmod(np.arange(1, count - 1) * (sum(map(len, ranks.runs)) - 1), count - 1)
+    lower, upper = ranks.at(np.array([below, below + (rest > 0)]))
+    inner = lower + (upper - lower) * (rest / (count - 1))
     return np.array([ranks.low, *inner, ranks.high])

@@ -30,6 +30,11 @@ def _add_line(cross: np.ndarray, slot: int, factor: tuple[float, float], dense: 
         _add_vector(cross, slot, factor, dense, at)
 
 
+@inner
+def _times(value: tuple[float, float], factor: float) -> tuple[float, float]:
+    return value if factor == 1 else multiply(value, (factor, 0.0))
+
+
 @kernel
 def sum_banded_gram(
     plans: tuple[Plan, Plan],
@@ -61,11 +66,12 @@ def sum_banded_gram(
             if weight == 0:
                 continue
             for a in range(plan.width):
-                _add_line(cross, dense_slots[a], multiply((dense[0, a], dense[1, a]), (weight, 0.0)), dense, a & -LANES)
+                _add_line(cross, dense_slots[a], _times((dense[0, a], dense[1, a]), weight), dense, a & -LANES)
             for a in range(len(multipliers)):
                 own, k = slots[a, column], np.uint64(multipliers[a])
-                entries[a, 0], entries[a, 1] = value = multiply((dense[0, k], dense[1, k]), (values[a, column], 0.0))
-                value = multiply(value, (weight, 0.0))
+                value = _times((dense[0, k], dense[1, k]), values[a, column]) if k else (values[a, column], 0.0)
+                entries[a, 0], entries[a, 1] = value
+                value = _times(value, weight)
                 _add_line(cross, own, value, dense, 0)
                 for b in range(a + 1):
                     i, j = np.uint64(min(own, slots[b, column])), np.uint64(max(own, slots[b, column]))
