@@ -4,6 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 from sklearn.base import clone
@@ -179,3 +180,29 @@ def test_an_unseen_level_is_an_error_or_zeros_or_nan(d, tmp_path):
     for unknown in ("zero", "nan"):
         with pytest.raises(ValueError, match=r"missing value.*row 2"):
             fitted(unknown).predict(new.assign(g=["b", "new", None]))
+
+
+@pytest.mark.parametrize("name", [*BASES, "formula"])
+def test_groups_windows_and_plots_give_what_they_give_on_the_matrix(d, name):
+    basis = clone(BASES.get(name, gf.Formula("g * np.log(w) + bs(t, df=4) - 1"))).fit(d)
+    matrix, options = basis.transform(d), {"fit_intercept": name != "formula"}
+    expected = gf.fit_groups(matrix, d.y, d.k, **options)
+    parts = [gf.accumulate(part, part.y, basis=basis, groups="k") for part in (d[:400], d[400:])]
+    for fits in (gf.fit_groups(d, d.y, "k", basis=basis), sum(parts).fit()):
+        assert_allclose([fits.coef, fits.std_err], [expected.coef, expected.std_err], rtol=1e-7)
+        assert_allclose(fits.predict(d, "k"), expected.predict(matrix, d.k), atol=1e-8)
+    rolled = gf.fit_rolling(d, d.y, window=500, basis=basis)
+    assert_allclose(rolled.forecast, gf.fit_rolling(matrix, d.y, window=500, **options).forecast, atol=1e-7)
+    model = gf.LinearRegression(basis).fit(d, d.y)
+    x, curve = gf.plot.fit(model, d, d.y, column="t", ax=Figure().add_subplot()).lines[-1].get_data()
+    typical = {name: np.sort(d[name])[450] for name in "xzw"} | {"g": d.g.mode()[0], "t": x}
+    assert_allclose(curve, model.predict(pd.DataFrame(typical)), atol=1e-9)
+
+
+def test_groups_know_references_and_unseen_levels(d):
+    with pytest.raises(ValueError, match="reference level 'e'"):
+        gf.fit_groups(d, d.y, "k", basis=C("g", reference="e"))
+    new = pd.DataFrame({"g": ["a", "new"], "k": [0, 0]})
+    mean = d.y[(d.g == "a") & (d.k == 0)].mean()
+    for unknown, expected in (("zero", mean), ("nan", np.nan)):
+        assert_allclose(gf.fit_groups(d, d.y, "k", basis=C("g", unknown=unknown)).predict(new, "k"), [mean, expected])

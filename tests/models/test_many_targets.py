@@ -108,3 +108,11 @@ def test_it_predicts_the_same_bits_and_says_what_it_lacks(model, basis, tmp_path
     for call in calls:
         with pytest.raises((ValueError, AttributeError), match="saved with moments=False"):
             call()
+
+
+@pytest.mark.parametrize("convert", [np.array, sparse.csr_array])
+def test_the_loss_and_gradient_of_many_targets(convert):
+    (X, Y, w), coef = data(), np.cos(np.arange(1000)).reshape(250, 4)
+    errors = X @ coef.T + 1 - Y
+    assert_allclose(gf.loss(convert(X), Y, coef, 1.0, sample_weight=w), (w @ errors**2).sum() / w.sum() / 2)
+    assert_allclose(gf.gradient(convert(X), Y, coef, 1.0, sample_weight=w)[0], errors.T * w @ X / w.sum())

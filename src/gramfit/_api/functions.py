@@ -8,6 +8,7 @@ from .._core.basis.faults import no_weight, overflow
 from .._core.fits.accuracy import Summing, checked
 from .._core.fits.ridge import RidgeProblem
 from .._core.passes.rows import require_finite, sum_residuals
+from .._core.passes.sums import target_batches
 from .._core.solve.prior import Prior
 from .._core.solve.small import fit_small
 from .._sources import training_rows
@@ -38,20 +39,22 @@ def _mean_residuals(
             f"coef must have {expansion.n_features} values, and intercept one, for each of the {count} target(s); "
             f"got shapes {coef.shape} and {intercept.shape}."
         )
-    layout = expansion.layout(count)
-    factors = np.zeros((count + (weights is not None), layout.width))
-    factors[:count, 0], factors[:count, expansion.slots[1:]] = intercept, coef
-    np.fill_diagonal(factors[:, layout.size :], -1.0)
-    factors[count:, 0] = 1.0  # a residual of 1 sums the weights
-    squares, products = sum_residuals(rows, expansion, layout.raw_frame, n_threads, factors, slopes)
-    if not (np.isfinite(squares).all() and np.isfinite(products).all()):
-        require_finite(rows, expansion)
-        raise overflow("The loss")
-    total = rows.n_rows if weights is None else squares[-1]
-    if not total:
-        raise no_weight()
-    slope = rows.targets.shaped(products[:count, expansion.slots] / total) if slopes else None
-    return float(squares[:count].sum() / (2 * total)), slope
+    coef, intercept, value, slope = np.atleast_2d(coef), np.broadcast_to(intercept, count), 0.0, []
+    for own in target_batches(expansion.layout(count)):
+        layout = expansion.layout(size := len(own))
+        factors = np.zeros((size + (weights is not None), layout.width))
+        factors[:size, 0], factors[:size, expansion.slots[1:]] = intercept[own], coef[own]
+        np.fill_diagonal(factors[:, layout.size :], -1.0)
+        factors[size:, 0] = 1.0  # a residual of 1 sums the weights
+        squares, products = sum_residuals(rows, expansion, layout.raw_frame, n_threads, factors, slopes, own)
+        if not (np.isfinite(squares).all() and np.isfinite(products).all()):
+            require_finite(rows, expansion)
+            raise overflow("The loss")
+        if not (total := rows.n_rows if weights is None else squares[-1]):
+            raise no_weight()
+        value += float(squares[:size].sum() / (2 * total))
+        slope += [products[:size, expansion.slots] / total] if slopes else []
+    return value, rows.targets.shaped(np.concatenate(slope)) if slopes else None
 
 
 def loss(

@@ -144,14 +144,22 @@ def sum_residuals(
     n_threads: int | None,
     factors: np.ndarray,
     with_products: bool = True,
+    targets: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One pass for `Σ w r²`, and `Σ w r slots` if asked, where `r = factors @ slots`. It may not be finite."""
-    count, n_threads = rows.targets.count, rows.threads(n_threads)
-    return rows.reduce(
-        lambda block: streaming.sum_residuals(expansion.layout(count), block, frame, factors, with_products, n_threads),
-        lambda a, b: (a[0] + b[0], a[1] + b[1]),
-        (lambda own: own.sum_residuals(frame, factors, with_products)) if expansion.is_plain else None,
-    )
+    """One pass for `Σ w r²`, and `Σ w r slots` if asked, where `r = factors @ slots`. It may not be finite.
+
+    The slots end with all the targets, or with the neighbouring ones given.
+    """
+    own, n_threads = np.arange(rows.targets.count) if targets is None else targets, rows.threads(n_threads)
+
+    def of_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        layout = expansion.layout(len(own))
+        return streaming.sum_residuals(layout, block.of_targets(own), frame, factors, with_products, n_threads)
+
+    def of_compressed(part: Compressed) -> tuple[np.ndarray, np.ndarray]:
+        return part.of_targets(own).sum_residuals(frame, factors, with_products)
+
+    return rows.reduce(of_block, lambda a, b: (a[0] + b[0], a[1] + b[1]), of_compressed if expansion.is_plain else None)
 
 
 def require_finite(rows: Rows, expansion: Expansion) -> None:

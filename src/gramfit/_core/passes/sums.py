@@ -326,7 +326,8 @@ def is_many(layout: Layout) -> bool:
 
 def target_batches(layout: Layout) -> list[np.ndarray]:
     count = layout.width - layout.size
-    return np.array_split(np.arange(count), -(-count // max(_BATCH, layout.size)))
+    n_batches = -(-count // max(_BATCH, layout.size))
+    return [np.arange(k * count // n_batches, (k + 1) * count // n_batches) for k in range(n_batches)]
 
 
 def sub_block(sums: Sums, expansion: Expansion, targets: Targets, positions: np.ndarray | None = None) -> Sums:
