@@ -75,7 +75,7 @@ def _pair_job(layout: Layout, grade: Grade) -> Job:
         return (tile, np.zeros((2, layout.n_slots))) if is_quick else tile
 
     row_work = layout.width * ((1.5 if is_quick else 6.0) * layout.width + 2 * READ)
-    return _blocked_job(layout, extended, 256 if is_quick else 128, row_work, step, scratch)
+    return _blocked_job(layout, extended, 512 if is_quick and layout.width < 100 else 128, row_work, step, scratch)
 
 
 def sum_gram(
