@@ -99,8 +99,8 @@ class Stretches:
     def new_reader(self, entries: np.ndarray, is_extended: bool) -> Reader:
         layout, tile, held = self.layout, new_tile(self._n_slots, self.chunk + ROW_STEP), np.zeros(3, np.int64)
         local = numbers(2 * layout.width + 2, self.chunk, is_extended)
-        sizes = self.n_rows, layout.size - 1
-        return Reader(self._plan, layout.products, entries, *sizes, self._is_anchored, tile, held, local)
+        sizes, totals = (self.n_rows, layout.size - 1), np.zeros((2, len(entries) + ROW_STEP))
+        return Reader(self._plan, layout.products, entries, *sizes, self._is_anchored, tile, held, local, totals)
 
     def run(self, units: np.ndarray, prepare: Callable[[], tuple[Step, Reader]], n_threads: int | None) -> None:
         """Share the units among threads. Each prepares its own arrays, and returns to Python every few milliseconds."""

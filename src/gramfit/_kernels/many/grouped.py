@@ -6,8 +6,8 @@ from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1, Ints2
 from ..codegen.jit import inner, kernel
 from ..codegen.lanes import put_one
 from .batch import ANCHOR, Batch, solve_batch
-from .entries import LEFT, RIGHT, ROW, clear
-from .stretch import Reader, add_totals, copy_anchor, dot, fetch, find_anchor, localize
+from .entries import ROW, clear
+from .stretch import Reader, add_totals, copy_anchor, fetch, find_anchor, find_totals, localize
 
 UNIT, LAST_UNIT, DONE = range(3)  # a cursor: the unit in hand, the end of the task, and the unit's rows so far
 
@@ -42,9 +42,9 @@ def fit_some_groups(
         localize(reader, offset, count, anchor, ones)
         budget -= count + len(anchor)
         if count == stop - first:
+            find_totals(reader, count)
             for k in range(len(entries)):
-                total = dot(reader.local, entries[k, LEFT], entries[k, RIGHT], count)
-                put_one(total, batch.work, entries[k, ROW], filled)
+                put_one((reader.totals[0, k], reader.totals[1, k]), batch.work, entries[k, ROW], filled)
         else:
             if start == first:
                 clear(sums)

@@ -7,8 +7,21 @@ import numpy as np
 from ..codegen.arrays import Floats2, Floats3, Ints1, Ints2
 from ..codegen.exact import add, two_sum
 from ..codegen.jit import inner, subroutine
-from ..codegen.lanes import get, like, plus_product, put, times, total
-from ..codegen.simd import lane_numbers, lane_sum, load, multiply_add, splat, store, where_equal, where_less
+from ..codegen.lanes import get, like, plus, plus_product, put, times
+from ..codegen.simd import (
+    UNROLL,
+    choose,
+    lane_numbers,
+    lane_sum,
+    load,
+    multiply_add,
+    opaque,
+    reduce_lanes,
+    splat,
+    store,
+    where_equal,
+    where_less,
+)
 from ..codegen.trace import LANES, traced
 from ..rows.tile import Plan, fill_tile, padded
 from .entries import LEFT, RIGHT
@@ -28,6 +41,7 @@ class Reader(NamedTuple):
     tile: Floats2
     held: Ints1  # the FIRST and STOP of the tile's rows, and whether a row with weight was ever SKIPPED
     local: Floats2 | Floats3  # the slots about the anchor, those times the weights, 1 for a row that counts, its fading
+    totals: Floats2  # (2, entries + ROW_STEP) zeros
 
 
 @subroutine
@@ -96,19 +110,41 @@ def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, fading
             put(times(value, faded), local, width + products[k, 0], at)
 
 
+@traced
+def _sides(local: Any, entries: Any, first: Any) -> Any:
+    """The local rows of UNROLL entries. The last entry stands in for those beyond it."""
+    last = entries.shape[0] - 1
+    numbers = [choose(first + k, "<", last, first + k, last) for k in range(UNROLL)]
+    return [(entries[k, LEFT], entries[k, RIGHT]) for k in numbers], [like(local, 0.0, 0.0)] * UNROLL
+
+
+@traced
+def _add_products(sums: Any, local: Any, sides: Any, at: Any) -> Any:
+    return [plus_product(own, get(local, a, at), get(local, b, at)) for own, (a, b) in zip(sums, sides, strict=True)]
+
+
+@traced
+def _store_totals(sums: Any, totals: Any, first: Any) -> None:
+    for k, number in enumerate(reduce_lanes(sums, plus)):
+        for part, vector in enumerate(number):
+            store(vector, totals, part, first + k * LANES)
+
+
 @inner
-def dot(local: np.ndarray, a: int, b: int, count: int) -> tuple[float, float]:
-    sums = like(local, 0.0, 0.0)
-    for at in range(0, count, LANES):
-        sums = plus_product(sums, get(local, a, at), get(local, b, at))
-    return total(sums)
+def find_totals(reader: Reader, count: int) -> None:
+    """Sum each entry of the local rows into `totals`: several at once, since one would wait on its own additions."""
+    local = reader.local
+    for first in range(0, len(reader.entries), UNROLL):
+        sides, sums = _sides(local, reader.entries, first)
+        at = 0
+        while at < count:
+            sums, at = _add_products(sums, local, sides, at), opaque(at + LANES)
+        _store_totals(sums, reader.totals, first)
 
 
 @inner
 def add_totals(reader: Reader, count: int, sums: np.ndarray) -> None:
     """Add each entry of the local rows to the pairs `sums`."""
-    entries = reader.entries
-    for k in range(len(entries)):
-        sums[0, k], sums[1, k] = add(
-            (sums[0, k], sums[1, k]), dot(reader.local, entries[k, LEFT], entries[k, RIGHT], count)
-        )
+    find_totals(reader, count)
+    for k in range(len(reader.entries)):
+        sums[0, k], sums[1, k] = add((sums[0, k], sums[1, k]), (reader.totals[0, k], reader.totals[1, k]))
