@@ -16,7 +16,7 @@ from ..data.pair import Pair
 from .sums import Targets
 
 _DENSE_CELLS = 2**21  # in one densified block
-_PIECE_ENTRIES = 2**19  # packed, they stay in the last-level cache
+_PIECE_ENTRIES = 2**19
 
 
 class SparsePiece(NamedTuple):
@@ -110,14 +110,14 @@ class Compressed:
                 values = np.where(has_offset, values.view(np.int64), values.astype(np.float64))
         return np.require(values, np.float64, ["C", "W"])
 
-    def _runs(self) -> Iterator[tuple[int, int]]:
+    def _runs(self, length: int) -> Iterator[tuple[int, int]]:
         pointers = self._matrix.indptr
-        by_entries = np.searchsorted(pointers, np.arange(0, pointers[-1], _PIECE_ENTRIES))
-        by_rows = range(0, self.n_rows, 1 + _PIECE_ENTRIES // (2 + self.targets.count))
+        by_entries = np.searchsorted(pointers, np.arange(0, pointers[-1], length))
+        by_rows = range(0, self.n_rows, 1 + length // (2 + self.targets.count))
         return itertools.pairwise(np.union1d(by_entries, [*by_rows, self.n_rows]).tolist())
 
-    def pieces(self, fold: int = 0, n_folds: int = 1) -> Iterator[SparsePiece]:
-        for start, stop in self._runs():
+    def pieces(self, fold: int = 0, n_folds: int = 1, scale: int = 1) -> Iterator[SparsePiece]:
+        for start, stop in self._runs(scale * _PIECE_ENTRIES):
             pointers = self._matrix.indptr[start : stop + 1].astype(np.int64)
             entries = slice(pointers[0], pointers[-1])
             outcomes, weights = self._beside(slice(start, stop))

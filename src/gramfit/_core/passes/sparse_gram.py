@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.gram.sparse import mirror, pack_sparse_rows, sum_sparse_gram
+from ..._kernels.gram.sparse import LISTED, RUN, mirror, pack_sparse_rows, sum_sparse_gram
 from ..._kernels.rows.tile import SHIFT
 from ..._threads import share, thread_count
 from ..data.pair import Pair
@@ -17,6 +17,7 @@ from .sums import FAST_ERROR, SlimSums, Sums, is_many, joined_ranges, running_er
 from .tally import Request, Tally, tally_block
 
 _SHARD_ENTRIES = 2**16
+_STRIPE_CELLS = 2**18  # 2 MB. Narrower stripes read the rows more often, and wider ones leave the cache
 
 
 def tally_compressed(request: Request, rows: Compressed) -> Tally:
@@ -70,24 +71,25 @@ def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray)
     """None if a value is bad, or too large or small to square."""
     expansion, size = request.expansion, 1 + rows.n_inputs
     layout = expansion.layout(rows.targets.count)
-    gram, count, log_weight = np.zeros((2, layout.width, layout.width)), 0, 0.0
+    summer, count, log_weight = _Summer(layout.width, request.is_extended, request.n_threads), 0, 0.0
     ranges = np.outer([np.inf, -np.inf], np.ones(size))
-    for piece in rows.pieces(fold, request.n_folds):
+    scale = min(4, 1 + layout.width**2 // 2**20)  # a piece should use a stripe many times while that is in cache
+    for piece in rows.pieces(fold, request.n_folds, scale):
         if not (piece.weights > 0).all():
             return None
         with np.errstate(over="ignore"):
             shifted = piece._replace(targets=piece.targets - shifts)
-        _add_gram(shifted, request.is_extended, gram, request.n_threads)
+        summer.add(shifted)
         count += len(piece.weights)
         log_weight += 0.0 if rows.weights is None else float(np.log(piece.weights).sum())
         if request.ranges:
             ranges = joined_ranges(ranges, _ranges(piece.matrix(rows.n_inputs)))
     if not count:
         return Sums.empty(expansion, rows.targets)
+    gram = summer.finish()
     diagonal = gram[0].diagonal()
     if not diagonal.max() < 1e290 or _underflows(rows.n_inputs, diagonal, shifts, rows.pieces(fold, request.n_folds)):
         return None
-    share(lambda counter: mirror(counter, gram), min(thread_count(request.n_threads), 1 + size // 500))
     frame = layout.raw_frame.copy()
     frame[SHIFT, 1:size], frame[SHIFT, size:] = rows.offsets, shifts
     ranges[:, 1:] += rows.offsets
@@ -104,17 +106,45 @@ def _ranges(matrix: Any) -> np.ndarray:
     return np.array([np.append(1.0, bound.toarray()) for bound in (matrix.min(axis=0), matrix.max(axis=0))])
 
 
-def _add_gram(piece: SparsePiece, is_extended: bool, gram: np.ndarray, n_threads: int | None) -> None:
-    """Add to the upper triangle of the Gram of `[1, columns, targets]`."""
-    n_rows, width = len(piece.weights), gram.shape[1]
-    length = len(piece.values) + n_rows * (piece.targets.shape[1] + 2)
-    n_shards = 1 + length // _SHARD_ENTRIES
-    bounds, workers = np.arange(n_shards + 1) * n_rows // n_shards, min(thread_count(n_threads), 1 + length // 2**15)
-    packed = (
-        np.empty(length, np.uint32),
-        np.empty(length),
-        np.empty((length, 2), np.uint32),
-        np.zeros((n_shards, width + 2), np.int64),
-    )
-    share(lambda counter: pack_sparse_rows(counter, bounds, *piece, *packed), min(workers, n_shards))
-    share(lambda counter: sum_sparse_gram(counter, *packed, is_extended, np.zeros(width), gram), workers)
+class _Summer:
+    """Sums the Gram of `[1, columns, targets]`. Its pieces share their memory, as new pages are slow to come by."""
+
+    def __init__(self, width: int, is_extended: bool, n_threads: int | None) -> None:
+        self._gram, self._loose = np.zeros((2, width, width)), np.zeros(width, np.int64)
+        self._is_extended, self._threads = is_extended, thread_count(n_threads)
+        self._allot(0)
+
+    def _allot(self, length: int) -> None:
+        self._room = np.empty(length + 2 * RUN, np.uint32), np.empty(length + 2 * RUN), np.empty((length, 2), np.uint32)
+
+    def add(self, piece: SparsePiece) -> None:
+        n_rows, width = len(piece.weights), len(self._loose)
+        length = len(piece.values) + n_rows * (piece.targets.shape[1] + 2)
+        if length > len(self._room[2]):
+            self._allot(length + length // 8)
+        n_shards, workers = 1 + length // _SHARD_ENTRIES, min(self._threads, 1 + length // 2**15)
+        bounds = np.arange(n_shards + 1) * n_rows // n_shards
+        tops, stripes = self._stripes(piece, workers)
+        packed = *self._room, np.zeros((n_shards, len(tops) + 2), np.int64)
+        share(lambda counter: pack_sparse_rows(counter, bounds, stripes, *piece, *packed), min(workers, n_shards))
+        sums, room = (self._loose, self._gram, self._gram[1].ravel()), LISTED + width + 2 * RUN
+
+        def work(counter: np.ndarray) -> None:
+            sum_sparse_gram(counter, *packed, tops, self._is_extended, *sums, np.empty(room, np.uint32), np.empty(room))
+
+        share(work, workers)
+
+    def _stripes(self, piece: SparsePiece, workers: int) -> tuple[np.ndarray, np.ndarray]:
+        """The first line of each, and each line's. They fit in cache and share out the work, and change no result."""
+        width = len(self._loose)
+        shares = np.arange(width, 0, -1) / _STRIPE_CELLS
+        if workers > 1:
+            sample = piece.indices[:: 1 + len(piece.indices) // 4096]
+            work = np.bincount(sample + 1, minlength=width) * shares
+            shares = np.maximum(shares, work * (4 * workers / max(work.sum(), 1e-300)))
+        _, tops, stripes = np.unique(shares.cumsum().astype(np.int64), return_index=True, return_inverse=True)
+        return tops.astype(np.int64), stripes.astype(np.uint32)
+
+    def finish(self) -> np.ndarray:
+        share(lambda counter: mirror(counter, self._gram), min(self._threads, 1 + len(self._loose) // 500))
+        return self._gram

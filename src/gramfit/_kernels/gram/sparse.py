@@ -1,11 +1,11 @@
 """Passes over compressed sparse rows. Centring would fill the zeros, so digits are kept in double-double instead.
 
-The Gram is summed a line at a time, so that the cells being added to stay in cache: adding each row's outer product
-in turn misses on every one, and is slower. That takes the rows packed, and each slot's entries listed.
+The Gram is summed a stripe of lines at a time, so that the cells being added to stay in cache: adding each row's outer
+product in turn misses on every one. That takes the rows packed, and each stripe's entries listed.
 
 - `slots` and `values` hold each row's `[1, columns, targets]` in order, and then one more value, its weight.
-- `visits` holds, for each entry, its place there and the place of its row's weight. Shards of rows are sorted by slot
-  separately: slot s of shard k has `visits[starts[k, s] : starts[k, s + 1]]`.
+- `visits` holds, for each entry, its place there and the place of its row's weight. Shards of rows are sorted by stripe
+  separately: stripe s of shard k has `visits[starts[k, s] : starts[k, s + 1]]`.
 """
 
 from typing import Any
@@ -14,20 +14,32 @@ import numpy as np
 from numpy import int64, uint64
 
 from ..codegen.arrays import Floats1, Floats2, Floats3, Indices1, Ints1, Ints2, Words1, Words2
-from ..codegen.exact import add, add_product, two_product
+from ..codegen.exact import add_product, two_product, two_sum
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import next_task, prefetch_near
-from ..codegen.trace import traced
+from ..codegen.simd import choose, item, load, next_task, opaque, prefetch_near, store
+from ..codegen.trace import LANES, Value, builder, ir, spread, traced
 
+RUN = 8  # entries copied at once. `slots` and `values` have two runs to spare
+LISTED = 1024  # terms that wait to be added
+_MOST_LOOSE = 256  # rows that a line's low parts take before it is normalised, which bounds their rounding
 _AHEAD = 12  # visits; enough to cover a read from memory
-_MOST_PENDING = 256  # rows summed in float64 before they are added to the pair, which bounds their rounding
 _BLOCK = 32
+
+
+@inner
+def _put(slot: int, value: float, place: int, end: int, arrays: Any) -> None:
+    stripes, cursors, slots, values, visits = arrays
+    cursor = stripes[uint64(slot)] + uint64(1)
+    visit = uint64(cursors[cursor])
+    slots[uint64(place)], values[uint64(place)] = slot, value
+    visits[visit, 0], visits[visit, 1], cursors[cursor] = place, end, visit + uint64(1)
 
 
 @kernel
 def pack_sparse_rows(
     counter: Ints1,
     bounds: Ints1,
+    stripes: Words1,
     pointers: Ints1,
     indices: Indices1,
     data: Floats1,
@@ -38,48 +50,68 @@ def pack_sparse_rows(
     visits: Words2,
     starts: Ints2,
 ) -> None:
-    """Fill the last four arguments. A task is a shard. `starts` is zeros, with two more columns than the slots."""
-    extra, size = targets.shape[1] + 2, starts.shape[1] - 2 - targets.shape[1]
+    """Fill the last four arguments. A task is a shard. `starts` is zeros, with two more columns than the stripes."""
+    extra, size = targets.shape[1] + 2, len(stripes) - targets.shape[1]
     while True:
         shard = next_task(counter)
         if shard >= len(bounds) - 1:
             break
         low, high, cursors = bounds[shard], bounds[shard + 1], starts[shard]
         place = cursors[0] = cursors[1] = pointers[low] + low * extra
-        for row in range(low, high):
-            slots[place], values[place] = 0, 1.0
-            for a in range(pointers[row], pointers[row + 1]):
-                place += 1
-                own = uint64(indices[uint64(a)] + 1)
-                slots[uint64(place)], values[uint64(place)] = own, data[uint64(a)]
-                cursors[own + uint64(2)] += 1
-            for k in range(targets.shape[1]):
-                place += 1
-                slots[place], values[place] = size + k, targets[row, k]
-            values[place + 1] = weights[row]
-            place += 2
-        # Slot s counts up in `cursors[s + 1]`, which therefore ends as the start of the next.
-        for slot in range(len(cursors) - 2):
-            cursors[slot + 2] = cursors[slot + 1] + (cursors[slot + 2] if 0 < slot < size else high - low)
+        for a in range(uint64(pointers[low]), uint64(pointers[high])):
+            cursors[stripes[uint64(indices[a] + 1)] + uint64(2)] += 1
+        for k in range(-1, targets.shape[1]):
+            cursors[stripes[size + k if k >= 0 else 0] + 2] += high - low
+        # Stripe s counts up in `cursors[s + 1]`, which therefore ends as the start of the next.
+        for stripe in range(2, len(cursors)):
+            cursors[stripe] += cursors[stripe - 1]
+        arrays = stripes, cursors, slots, values, visits
         for row in range(low, high):
             end = pointers[row + 1] + (row + 1) * extra - 1
-            for a in range(pointers[row] + row * extra, end):
-                cursor = uint64(slots[uint64(a)] + 1)
-                visit = uint64(cursors[cursor])
-                visits[visit, 0], visits[visit, 1] = a, end
-                cursors[cursor] += 1
+            _put(0, 1.0, place, end, arrays)
+            for a in range(uint64(pointers[row]), uint64(pointers[row + 1])):
+                place = opaque(place + 1)
+                _put(indices[a] + 1, data[a], place, end, arrays)
+            for k in range(targets.shape[1]):
+                place = opaque(place + 1)
+                _put(size + k, targets[row, k], place, end, arrays)
+            values[uint64(end)], place = weights[row], end + 1
 
 
 @traced
-def _prefetch_entry(array: Any, place: Any) -> None:
-    prefetch_near(array.address(place))
+def _prefetch_visit(slots: Any, values: Any, first: Any, end: Any) -> None:
+    for place in first, end:
+        prefetch_near(slots.address(place))
+        prefetch_near(values.address(place))
+    prefetch_near(values.address((first + end) >> 1))
+
+
+@traced
+def _list_runs(
+    slots: Any, values: Any, first: Any, end: Any, line: Any, factor: Any, cells: Any, terms: Any, place: Any
+) -> None:
+    """Two runs. If the second is not needed it reads the first again, which is in cache."""
+    words = ir.VectorType(ir.I32, RUN)
+    offset = spread(Value(builder().trunc(line.raw, ir.I32)), words)
+    for run, source in (0, first), (RUN, choose(first + RUN, "<", end, first + RUN, first)):
+        for k in range(0, RUN, LANES):
+            store(load(values, source + k) * factor, terms, place + run + k)
+        own = builder().load(builder().bitcast(slots.pointer(source), words.as_pointer()), align=4)
+        target = builder().bitcast(cells.pointer(place + run), words.as_pointer())
+        builder().store(builder().add(own, offset), target, align=4)
 
 
 @inner
-def _settle(pending: np.ndarray, high: np.ndarray, low: np.ndarray, first: int) -> None:
-    for k in range(uint64(first), uint64(len(pending))):
-        high[k], low[k] = add((high[k], low[k]), (pending[k], 0.0))
-        pending[k] = 0.0
+def _add_terms(cells: np.ndarray, terms: np.ndarray, count: int, sums: np.ndarray) -> None:
+    for k in range(uint64(count)):
+        sums[cells[k]] += terms[k]
+
+
+@inner
+def _normalize(gram: np.ndarray, slot: Any) -> None:
+    high, low = gram[0, slot], gram[1, slot]
+    for k in range(uint64(slot), uint64(len(high))):
+        high[k], low[k] = two_sum(high[k], low[k])
 
 
 @kernel
@@ -89,60 +121,70 @@ def sum_sparse_gram(
     values: Floats1,
     visits: Words2,
     starts: Ints2,
+    tops: Ints1,
     is_extended: bool,
-    pending: Floats1,
+    loose: Ints1,
     gram: Floats3,
+    lows: Floats1,
+    cells: Words1,
+    terms: Floats1,
 ) -> None:
-    """Add packed rows to the upper triangle of `gram`, a pair. `pending` is this thread's line of zeros.
+    """Add packed rows to the upper triangle of `gram`, a pair that `mirror` normalises. `lows` is `gram[1]`, flat.
 
-    A task is a line, so every cell is summed in the rows' order by one thread.
+    A task is a stripe, whose first line is in `tops`, so every cell is summed in the rows' order by one thread. `loose`
+    counts each line's rows. A loop over a row's entries would end at a mispredicted branch, with few cache misses under
+    way. So whole runs go to a list, `cells` and `terms`, where the next row overwrites the excess.
     """
+    width = len(loose)
     while True:
-        slot = next_task(counter)
-        if slot >= len(pending):
+        stripe = next_task(counter)
+        if stripe >= len(tops):
             break
-        high, low, count, n_pending = gram[0, slot], gram[1, slot], 0, 0
+        top, filled = tops[stripe], 0
+        sums = lows[top * width :]
         for shard in range(len(starts)):
-            count += starts[shard, slot + 1] - starts[shard, slot]
-        is_direct = is_extended or 32 * count < len(pending) - slot  # too few to pay for a sweep of the line
-        for shard in range(len(starts)):
-            stop = starts[shard, slot + 1]
-            for visit in range(starts[shard, slot], stop):
+            stop = starts[shard, stripe + 1]
+            for visit in range(starts[shard, stripe], stop):
                 later = uint64(min(visit + _AHEAD, stop - 1))
-                _prefetch_entry(slots, int64(visits[later, 0]))
-                _prefetch_entry(values, int64(visits[later, 0]))
-                _prefetch_entry(values, int64(visits[later, 1]))
-                first, end = uint64(visits[visit, 0]), uint64(visits[visit, 1])
-                left = two_product(values[first], values[end])
-                if is_direct:
-                    for b in range(first, end):
+                _prefetch_visit(slots, values, int64(visits[later, 0]), int64(visits[later, 1]))
+                first, end = int64(visits[uint64(visit), 0]), int64(visits[uint64(visit), 1])
+                slot, factor = slots[uint64(first)], two_product(item(values, first), item(values, end))
+                if is_extended:
+                    high, low = gram[0, slot], gram[1, slot]
+                    for b in range(uint64(first), uint64(end)):
                         k = slots[b]
-                        high[k], low[k] = add_product((high[k], low[k]), left, (values[b], 0.0))
+                        high[k], low[k] = add_product((high[k], low[k]), factor, (values[b], 0.0))
                     continue
-                for b in range(first, end):
-                    pending[slots[b]] += left[0] * values[b]
-                n_pending += 1
-                if n_pending == _MOST_PENDING:
-                    _settle(pending, high, low, slot)
-                    n_pending = 0
-        if n_pending:
-            _settle(pending, high, low, slot)
+                while first < end:
+                    _list_runs(slots, values, first, end, (int64(slot) - top) * width, factor[0], cells, terms, filled)
+                    left: Any = end - first
+                    filled, first = filled + min(2 * RUN, left), first + 2 * RUN
+                loose[slot] += 1
+                is_due = loose[slot] % _MOST_LOOSE == 0
+                if is_due or filled > LISTED:
+                    _add_terms(cells, terms, filled, sums)
+                    filled = 0
+                    if is_due:
+                        _normalize(gram, int64(slot))
+        _add_terms(cells, terms, filled, sums)
 
 
 @kernel
 def mirror(counter: Ints1, gram: Floats3) -> None:
-    """Copy the upper triangles of a pair to the lower ones. A task is a band of rows."""
+    """Normalise the upper triangle of a pair, and copy it to the lower one. A task is a band of rows."""
     width = gram.shape[1]
     while True:
         band = next_task(counter)
         if band > width // _BLOCK:
             break
         top = band * _BLOCK
+        bottom = min(top + _BLOCK, width)
+        for row in range(top, bottom):
+            _normalize(gram, row)
         for part in range(2):
-            for left in range(0, top + _BLOCK, _BLOCK):
-                for row in range(top, min(top + _BLOCK, width)):
-                    for column in range(left, min(left + _BLOCK, row)):
-                        gram[part, row, column] = gram[part, column, row]
+            for column in range(top, width):
+                for own in range(uint64(top), uint64(min(bottom, column))):
+                    gram[part, uint64(column), own] = gram[part, own, uint64(column)]
 
 
 @kernel
