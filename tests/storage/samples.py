@@ -60,9 +60,47 @@ GROUP_SAMPLES = {  # since version 2
     "group-fits-with-moments": lambda: gf.accumulate(X, Y, WEIGHTS, groups=KEYS).fit(singular="drop"),
 }
 
+MANY = scattered(48, 200) + Y[:, None]
+TABLE = pd.DataFrame(scattered(240, 6), columns=["a", "b", "c", "t", "u", "y"]).assign(
+    b=lambda table: table.b + 5,
+    city=["Oslo", "Genève", "Lima"] * 80,
+    size=pd.Categorical(["low", "mid", "high", "mid", "low"] * 48, ["low", "mid", "high"], ordered=True),
+    firm=np.arange(240) // 12,
+)
+# No term has `a`, so its product with `b` needs a hidden slot.
+FORMULA = (
+    "a:b + np.log(b) + I(a > 0) + I((city == 'Lima') * u) + C(city, Treatment('Oslo')) * scale(c) + size"
+    " + center(b) + bs(t, df=5) + poly(u, 2, raw=True)"
+)
+
+
+def spline_and_product():
+    city = gf.Categorical("city", reference="Lima", unknown="zero")
+    return gf.Spline([-1, 0, 1], degree=1, columns="t") + gf.Linear(["a", "b"]) * city
+
+
+LATER_SAMPLES = {  # since version 2
+    "formula": lambda: gf.LinearRegression(gf.Formula(FORMULA)).fit(TABLE, TABLE.y),
+    "no-intercept": lambda: gf.accumulate(TABLE, TABLE.y, basis=gf.Formula("city + a - 1")),
+    "product": lambda: gf.Ridge(0.5, basis=spline_and_product()).fit(TABLE, TABLE.y),
+    "decayed": lambda: gf.accumulate(X, Y, WEIGHTS).decay(0.5),
+    "slim": lambda: gf.accumulate(X, MANY),
+    "brief": lambda: gf.RidgeCV(tuple(ALPHAS), cv=3).fit(X, Y),
+    "penalty-per-target": lambda: gf.Ridge([0.5, 20.0]).fit(X, TARGETS),
+    "bounded": lambda: gf.LinearRegression(bounds=(-0.5, 1.5)).fit(X, Y),
+    "ols": lambda: gf.ols("y ~ a + log(b) | firm + city", TABLE),
+    "ols-instrumented": lambda: gf.ols("y ~ a + [e ~ c]", TABLE.assign(e=TABLE.c + TABLE.u)),
+}
+
+
+def write(name, path):
+    thing = (SAMPLES | GROUP_SAMPLES | LATER_SAMPLES)[name]()
+    thing.save(path, **({"moments": False} if name == "brief" else {}))
+
+
 if __name__ == "__main__":
-    for name, make in (SAMPLES | GROUP_SAMPLES).items():
+    for name in SAMPLES | GROUP_SAMPLES | LATER_SAMPLES:
         path = FOLDER / f"v{VERSION}" / f"{name}.gramfit"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            make().save(path)
+            write(name, path)

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy.optimize import lsq_linear
 from sklearn import linear_model
 
 import gramfit as gf
-from gramfit._storage.envelope import VERSION
-from tests.storage.samples import ALPHAS, FOLDER, FRAME, TARGETS, WEIGHTS, WIDE, X, Y
+from gramfit._storage.envelope import VERSION, read
+from tests.storage.samples import ALPHAS, FOLDER, FORMULA, FRAME, MANY, TABLE, TARGETS, WEIGHTS, WIDE, X, Y
 
 EXACT = {"tol": 1e-14, "max_iter": 100_000}
 
@@ -16,6 +18,12 @@ EXACT = {"tol": 1e-14, "max_iter": 100_000}
 @pytest.fixture(params=range(1, VERSION + 1), ids="v{}".format)
 def load(request):
     return lambda name: gf.load(FOLDER / f"v{request.param}" / f"{name}.gramfit")
+
+
+@pytest.fixture(params=range(2, VERSION + 1), ids="v{}".format)
+def later(request):
+    """The path of a sample that version 1 could not hold."""
+    return lambda name: FOLDER / f"v{request.param}" / f"{name}.gramfit"
 
 
 def assert_close(actual, expected):
@@ -93,3 +101,95 @@ def test_penalized_models(load, name, peer, y):
         assert_close(getattr(model, attribute), getattr(peer, attribute))
     assert_close(model.predict(X), peer.predict(X))
     assert_close(model.fit(X, y).coef_, peer.coef_)  # so the options came back too
+
+
+def test_a_formula_with_every_kind_of_factor(later):
+    model = gf.load(later("formula"))
+    peer = smf.ols("y ~ " + FORMULA.replace("poly(u, 2, raw=True)", "u + I(u ** 2)"), TABLE).fit()
+    spellings = {"intercept": "Intercept", "poly(u, 2, raw=True)[0]": "u", "poly(u, 2, raw=True)[1]": "I(u ** 2)"}
+    summary = model.summary()
+    names = [spellings.get(name, name) for name in summary.names]
+    assert sorted(names) == sorted(peer.params.index)
+    assert_close([summary.coef, summary.std_err], [peer.params[names], peer.bse[names]])
+    assert_close(model.predict(TABLE.iloc[:9, ::-1].drop(columns="y")), peer.fittedvalues[:9])
+    assert_close(model.fit(TABLE, TABLE.y).coef_, peer.params[names[1:]])
+
+
+def test_a_formula_without_an_intercept(later):
+    model = gf.LinearRegression().fit_moments(gf.load(later("no-intercept")))
+    assert model.intercept_ == 0
+    assert_close(model.coef_, smf.ols("y ~ city + a - 1", TABLE).fit().params)
+
+
+def test_a_spline_and_a_product(later):
+    def features(d):
+        hats = [1 - abs(d.t), np.maximum(d.t, 0)]
+        return np.column_stack([*hats, *(d[x] * (d.city == city) for x in "ab" for city in ("Genève", "Oslo"))])
+
+    model, peer = gf.load(later("product")), linear_model.Ridge(0.5).fit(features(TABLE), TABLE.y)
+    new = TABLE[:4].assign(city=["Bern", "Oslo", "Lima", "Genève"])
+    assert_close(model.predict(new), peer.predict(features(new)))
+    more = peer.fit(features(TABLE), TABLE.y, 1 + (TABLE.index < 9))
+    assert_close(model.partial_fit(TABLE[:9], TABLE.y[:9]).coef_, more.coef_)
+
+
+def test_hidden_slots_are_in_the_documented_order(later):
+    moments = read(later("product"))["moments"]
+    a, b = ((TABLE[["a", "b"]].to_numpy() - moments["shift"][10:12]) * moments["gain"][10:12]).T
+    cities = [TABLE.city == city for city in ("Genève", "Lima", "Oslo")]
+    hats = np.maximum(-TABLE.t, 0), 1 - abs(TABLE.t), np.maximum(TABLE.t, 0)
+    y = (TABLE.y - moments["shift"][-1]) * moments["gain"][-1]
+    slots = np.array([np.ones(240), *hats, *(x * city for x in (a, b) for city in cities), a, b, *cities, y])
+    assert_close(moments["gram"].sum(axis=0), slots @ slots.T)
+
+
+def test_decayed_moments(later):
+    summary = gf.LinearRegression().fit_moments(gf.load(later("decayed"))).summary()
+    peer = sm.WLS(Y, sm.add_constant(X), WEIGHTS).fit()
+    assert (summary.n_samples, summary.df_resid) == (24, 20)
+    assert_close([summary.coef, summary.std_err], [peer.params, peer.bse * np.sqrt(44 / 20)])
+
+
+def test_slim_moments(later):
+    assert read(later("slim"))["moments"]["gram"].shape == (2, 5, 204)
+    model = gf.LinearRegression().fit_moments(gf.load(later("slim")) + gf.accumulate(X[:9], MANY[:9]))
+    weights = 1 + (np.arange(48) < 9)
+    peer = linear_model.LinearRegression().fit(X, MANY, weights)
+    assert_close(model.coef_, peer.coef_)
+    assert_close(model.noise_precision_, 57 / (weights @ (MANY - peer.predict(X)) ** 2))
+
+
+def test_a_brief_file(later):
+    model, peer = gf.load(later("brief")), linear_model.RidgeCV(ALPHAS, cv=3, scoring="neg_mean_squared_error")
+    assert read(later("brief"))["solution"]["slot_coef"] is None
+    assert_close(model.predict(X), peer.fit(X, Y).predict(X))
+    assert model.alpha_ == peer.alpha_ and not hasattr(model, "mse_path_")
+    with pytest.raises(AttributeError, match="moments=False"):
+        _ = model.moments_
+
+
+def test_a_penalty_per_target(later):
+    model, peer = gf.load(later("penalty-per-target")), linear_model.Ridge(np.array([0.5, 20.0]))
+    assert_close(model.predict(X), peer.fit(X, TARGETS).predict(X))
+    assert_close(model.partial_fit(X, TARGETS, WEIGHTS).coef_, peer.fit(X, TARGETS, 1 + WEIGHTS).coef_)
+
+
+def test_bounds(later):
+    model, limits = gf.load(later("bounded")), ([-np.inf, -0.5, -0.5, -0.5], [np.inf, 1.5, 1.5, 1.5])
+    expected = lsq_linear(sm.add_constant(X), Y, limits, "bvls").x
+    assert_close(model.predict(X), sm.add_constant(X) @ expected)
+    assert_close(model.fit(X, Y).coef_, expected[1:])
+
+
+def test_absorbed_effects(later):
+    fit, peer = gf.load(later("ols")), smf.ols("y ~ C(firm) + city + a + np.log(b)", TABLE).fit()
+    assert_close([fit.summary().coef, fit.summary().std_err], [peer.params[-2:], peer.bse[-2:]])
+    assert_close(fit.predict(TABLE), peer.fittedvalues)
+    assert_close(fit.effects["city"]["Oslo"], peer.params["city[T.Oslo]"])
+
+
+def test_instruments(later):
+    fit, d = gf.load(later("ols-instrumented")), TABLE.assign(e=TABLE.c + TABLE.u)
+    instruments, features = (sm.add_constant(d[["a", last]].to_numpy()) for last in "ce")
+    assert_close(fit.summary().coef, np.linalg.solve(instruments.T @ features, instruments.T @ d.y))
+    assert_close(fit.first_stage_f["e"], smf.ols("e ~ a + c", d).fit().tvalues["c"] ** 2)
