@@ -7,6 +7,7 @@ nav:
   - install.md
   - models.md
   - bases.md
+  - formulas.md
   - panels.md
   - selection.md
   - many-fits.md

@@ -4,6 +4,7 @@ Writes gradient_descent.png and gradient_descent.gif to the current folder.
 """
 
 import time
+import warnings
 
 import numpy as np
 from matplotlib import pyplot
@@ -25,13 +26,15 @@ plot.loss_surface(descent, kind="surface", ax=figure.add_subplot(233, projection
 
 # A small rate crawls, one near the limit overshoots at every step, and one past it blows up.
 rates = {"too small": 0.001, "right": 0.05, "too large": 0.095, "diverging": 0.1}
-runs = {
-    f"{name} ({rate})": gf.GradientDescentRegressor(rate, max_iter=60, tol=0, scale=None, on_divergence="warn").fit(
-        x, y
-    )
-    for name, rate in rates.items()
-}
-plot.loss(runs, ax=figure.add_subplot(234)).set_title("Four learning rates")
+runs = {}
+with warnings.catch_warnings(record=True, action="always") as caught:
+    for name, rate in rates.items():
+        run = gf.GradientDescentRegressor(rate, max_iter=60, tol=0, scale=None, on_divergence="warn")
+        runs[f"{name} ({rate})"] = run.fit(x, y)
+print(*(f"warning: {each.message}" for each in caught), sep="\n")
+ax = plot.loss(runs, ax=figure.add_subplot(234))
+ax.set_title("Four learning rates")
+ax.legend(loc="upper left")
 
 # Scaling turns a narrow valley into a round bowl. The default, scale="standard", does this inside the model.
 for place, name, column in [(235, "raw", x), (236, "standardised", (x - x.mean()) / x.std())]:
@@ -55,4 +58,4 @@ for n_columns in (10, 100, 1000, 2500):
         model.fit(X, target)
         seconds.append(time.perf_counter() - start)
     extra = descent.loss_history_[-1] / gf.loss(X, target, exact.coef_, exact.intercept_) - 1
-    print(f"{n_columns:>8} {seconds[0]:>15.3f} s {seconds[1]:>7.3f} s {extra:>11.1%}")
+    print(f"{n_columns:>8} {seconds[0]:>15.3f} s {seconds[1]:>7.3f} s {extra:>z11.1%}")
