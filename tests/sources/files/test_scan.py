@@ -182,6 +182,13 @@ def test_a_fitted_basis_keeps_its_levels():
         gf.scan(pa.table({"zone": ["a"] * 1500 + ["c"], "y": np.ones(1501)}), target="y", basis=basis)
 
 
+def test_knots_follow_the_start_of_a_stream_and_the_warning_names_them():
+    data = {"x": np.arange(N), "y": np.sin(np.arange(N))}
+    with pytest.warns(UserWarning, match="knots or means from the first 1,024 rows"):
+        moments = gf.scan(stream(data), target="y", basis=gf.Spline(3, degree=1))
+    assert_allclose(gf.Ridge().fit_moments(moments).basis_.knots_, [[0, 511.5, 1023]])
+
+
 def test_centres_span_files_and_follow_the_start_of_a_stream():
     data, basis = {"x": np.arange(N), "y": np.sin(np.arange(N))}, gf.SquaredExponential(3)
     model = gf.Ridge().fit_moments(gf.scan(pa.table(data), target="y", basis=basis))

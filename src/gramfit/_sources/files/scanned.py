@@ -124,8 +124,8 @@ class ScannedRows(Rows):
         head = list(itertools.islice(pieces, 2))
         if len(head) > 1 and self._begun is None:
             warn(
-                f"The stream can be read only once, so centres follow its first {head[0].n_rows:,} rows. If those are "
-                "not typical, pass the centres explicitly.",
+                f"The stream can be read only once, so the basis learns its centres, knots or means from the first "
+                f"{head[0].n_rows:,} rows. If those are not typical, give them explicitly, or pass a fitted basis.",
                 UserWarning,
             )
         self._begun = itertools.chain(head, pieces)
