@@ -99,6 +99,12 @@ def _anchors_of(anchors: Any, starts: Any, at: Any, slot: Any) -> Any:
     return Value(vector)
 
 
+@traced
+def _take(rows: Any, slot: Any, row: Any) -> Any:
+    prefetch_near(rows.address(slot, row + 2 * STRIP))
+    return load(rows, slot, row)
+
+
 @inner
 def _localize(
     rows: np.ndarray,
@@ -113,14 +119,14 @@ def _localize(
     """The rows about their anchors, which begin at `starts`. Returns 0, unless one has a bad value."""
     width, check = len(offsets), splat(0.0)
     for at in range(0, count, LANES):
-        weight = where_less(lane_numbers() + float(at), float(count), load(rows, 0, start + at), 0.0)
+        weight = where_less(lane_numbers() + float(at), float(count), _take(rows, 0, start + at), 0.0)
         check = multiply_add(weight, 0.0, check) + where_less(weight, 0.0, 1.0, 0.0)
         factor = like(local, weight, 0.0)
         put(like(local, where_less(0.0, weight, 1.0, 0.0), 0.0), local, 0, at)
         put(factor, local, width, at)
         for slot in range(1, width):
             high, low = two_sum(
-                load(rows, slot, start + at), item(offsets, slot) - _anchors_of(anchors, starts, at, slot)
+                _take(rows, slot, start + at), item(offsets, slot) - _anchors_of(anchors, starts, at, slot)
             )
             value = like(local, where_less(0.0, weight, high, 0.0), where_less(0.0, weight, low, 0.0))
             weighted = times(value, factor)

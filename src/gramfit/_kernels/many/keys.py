@@ -1,10 +1,15 @@
 """Number distinct keys, and sort rows by those numbers."""
 
+from typing import Any
+
 import numpy as np
 
 from ..codegen.arrays import Ints1, Words2
 from ..codegen.jit import kernel
+from ..codegen.simd import prefetch_near
+from ..codegen.trace import traced
 
+_AHEAD = 32
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -44,10 +49,16 @@ def count_codes(codes: Ints1, least: int, counts: Ints1) -> None:
         counts[np.uint64(codes[row] - least)] += 1
 
 
+@traced
+def _prefetch_item(array: Any, place: Any) -> None:
+    prefetch_near(array.address(place))
+
+
 @kernel
 def place_rows(codes: Ints1, least: int, first_row: int, places: Ints1, order: Ints1) -> None:
     """Put each row's number at its code's next place."""
     for row in range(len(codes)):
+        _prefetch_item(order, places[np.uint64(codes[min(row + _AHEAD, len(codes) - 1)] - least)])
         code = np.uint64(codes[row] - least)
         order[np.uint64(places[code])] = first_row + row
         places[code] += 1
