@@ -12,6 +12,7 @@ from benchmarks.suite import baselines
 from benchmarks.suite.workloads import rows, theta_of
 
 SHAPES = [(8_000_000, 1), (2_000_000, 8), (500_000, 32), (125_000, 128), (16_000, 1000)]
+GIGABYTE_SHAPES = [(64_000_000, 1), (14_000_000, 8), (4_000_000, 32)]
 
 
 def ours(X, y, **options):
@@ -82,3 +83,8 @@ def races(scale):
         for order in "CF":
             X, y = rows(*scaled(shape, scale), order)
             yield Race(f"{label(*X.shape)}, {order} order", _entrants(X, y), targets, **gram_limit(X, y))
+    for shape in GIGABYTE_SHAPES:
+        for order in "CF":
+            X, y = rows(*scaled(shape, scale), order)
+            name, targets = f"{label(*X.shape)}, {order} order, 1 GB", (Target(LIMIT, within=1.25),)
+            yield Race(name, {"gramfit": ours(X, y)}, targets, **gram_limit(X, y), seconds=1.0)

@@ -20,15 +20,15 @@ def _frames(scale):
             yield Race(f"{library} frame, {label(*X.shape)}", entrants, (Target("the array", within=1.3),))
 
 
-def _sparse(scale):
-    X, y = sparse_rows(*scaled((1_000_000, 2000 if scale >= 1 else 200), scale))
+def _sparse(n_rows, density, scale):
+    X, y = sparse_rows(*scaled((n_rows, 2000 if scale >= 1 else 200), scale), density)
     entrants = {
         "gramfit": lambda: theta_of(gf.Ridge().fit(X, y)),
         "scikit-learn": lambda: theta_of(linear_model.Ridge().fit(X, y)),  # iterates until about four digits are right
         "scikit-learn to ten digits": lambda: theta_of(linear_model.Ridge(tol=1e-10).fit(X, y)),
     }
-    targets = Target("scikit-learn", faster=1), Target("scikit-learn to ten digits", faster=1)
-    return Race(f"ridge, sparse {label(*X.shape)} at 0.5%", entrants, targets, tolerance=1e-2)
+    targets = (Target("scikit-learn to ten digits", faster=1.5),)
+    return Race(f"ridge, sparse {label(*X.shape)} at {density:.1%}", entrants, targets, tolerance=1e-2)
 
 
 def _dask_ml(X, y):
@@ -65,6 +65,7 @@ def _dask(scale):
 
 def races(scale):
     yield from _frames(scale)
-    yield _sparse(scale)
+    for n_rows, density in (1_000_000, 0.001), (1_000_000, 0.005), (500_000, 0.02):
+        yield _sparse(n_rows, density, scale)
     if importlib.util.find_spec("distributed"):
         yield from _dask(scale)

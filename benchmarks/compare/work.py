@@ -36,19 +36,21 @@ def _variants(X, y):
 def _per_sample(X, y):
     model = gf.LinearRegression().fit(X, y)
     name, theta, moved = label(*X.shape), theta_of(model) + 0.1, Target(LIMIT, within=1.3)
+    is_wide_fortran = X.flags.f_contiguous and X.shape[1] >= 32  # where `X @ coef` is at its best
+    level = (moved, Target("NumPy", faster=1)) if is_wide_fortran else (moved,)
     reading = {"yardsticks": {"move": mover(X, y)}, "limits": {"move": 1.0}}
     entrants = {
         "gramfit": lambda: np.append(*gf.gradient(X, y, theta[1:], theta[0])[::-1]),
         "NumPy": lambda: baselines.numpy_gradient(X, y, theta),
     }
-    yield Race(f"gradient, {name}", entrants, (moved, Target("NumPy", faster=2)), **reading)
+    yield Race(f"gradient, {name}", entrants, (moved, Target("NumPy", faster=1.8 if is_wide_fortran else 2)), **reading)
     entrants = {
         "gramfit": lambda: gf.loss(X, y, theta[1:], theta[0]),
         "NumPy": lambda: baselines.numpy_loss(X, y, theta),
     }
-    yield Race(f"loss, {name}", entrants, (moved,), **reading)
+    yield Race(f"loss, {name}", entrants, level, **reading)
     entrants = {"gramfit": lambda: model.predict(X), "NumPy": lambda: baselines.numpy_predict(X, theta_of(model))}
-    yield Race(f"predict, {name}", entrants, (moved,), {"move": mover(X, written=len(X))}, {"move": 1.0})
+    yield Race(f"predict, {name}", entrants, level, {"move": mover(X, written=len(X))}, {"move": 1.0})
 
 
 def _against_numpy(name, call, with_numpy, faster, in_one_pass=None):

@@ -36,3 +36,12 @@ class Many:
         _CALLS[workload](*self.data)
 
     peakmem_call = time_call
+
+
+class RollingTargets:
+    def setup(self):
+        self.X, self.Y = (rows(500 if IS_SMALL else 5040, n_columns)[0] for n_columns in (4, 500))
+        self.time_call()
+
+    def time_call(self):
+        gf.fit_rolling(self.X, self.Y, window=250)

@@ -22,10 +22,11 @@ def frame_of(library, X):
     return getattr(module, FRAMES[library])({f"x{k}": column.copy() for k, column in enumerate(X.T)})
 
 
-def sparse_rows(n_rows, n_columns):
-    """A CSR matrix of which 0.5% is filled, and a noisy linear target."""
+def sparse_rows(n_rows, n_columns, density=0.005):
+    """A CSR matrix with entries at random places, and a noisy linear target."""
     rng = np.random.default_rng(0)
-    cells = np.unique(rng.integers(0, n_rows * n_columns, n_rows * n_columns // 200))
+    cells = rng.geometric(density, int(n_rows * n_columns * density)).cumsum() - 1
+    cells = cells[cells < n_rows * n_columns]
     places = [part.astype(np.int32) for part in np.divmod(cells, n_columns)]
     X = sparse.csr_array((rng.random(len(cells)), places), shape=(n_rows, n_columns))
     return X, X @ rng.normal(size=n_columns) + rng.normal(1, 0.5, n_rows)
@@ -60,6 +61,14 @@ class Sparse(_FitAndPredict):
     def setup(self, layout, accuracy):
         X, y = sparse_rows(*((2000, 100) if IS_SMALL else (300_000, 1000)))
         self.prepare(gf.Ridge(accuracy=accuracy), X.asformat(layout), y)
+
+
+class SparseRidge(_FitAndPredict):
+    param_names = ("density",)
+    params = ([0.001, 0.005, 0.02],)
+
+    def setup(self, density):
+        self.prepare(gf.Ridge(), *sparse_rows(*((2000, 100) if IS_SMALL else (500_000, 2000)), density))
 
 
 class Storage:
