@@ -18,6 +18,7 @@ from tests.sources.uses import USES, arrays, assert_same_use, least_squares, the
 def small_pieces(monkeypatch):
     monkeypatch.setattr(source, "_PIECE_ENTRIES", 5000)
     monkeypatch.setattr(sparse_gram, "_SHARD_ENTRIES", 1500)
+    monkeypatch.setattr(sparse_gram, "_STRIPE_CELLS", 30)
     monkeypatch.setattr(source, "_DENSE_CELLS", 9000)
 
 
@@ -128,6 +129,20 @@ def test_the_sums_are_within_the_error_that_they_claim(shape, accuracy, rng, sma
 def test_threads_change_no_bit(rng):
     X, y = sparse.random_array((30_000, 40), density=0.1, rng=rng), rng.normal(size=30_000)
     assert_array_equal(*(gf.Ridge(n_threads=count).fit(X, y).coef_ for count in (1, 3)))
+
+
+@pytest.mark.parametrize("accuracy", ["fast", "extended"])
+def test_long_rows_and_busy_columns_in_any_stripes(accuracy, rng, monkeypatch):
+    """Some rows are empty, and some have more entries than the kernel's list of terms."""
+    filled = rng.random((600, 1100)) < np.geomspace(0.9, 0.01, 1100)
+    filled[::97], filled[5::50] = True, False
+    X, y = filled * rng.normal(size=filled.shape), rng.normal(size=600)
+    first = gf.accumulate(sparse.csr_array(X), y, accuracy=accuracy, n_threads=1)._sums
+    slots = np.column_stack([np.ones(600), X, y]) - first.frame[0]
+    assert_allclose(first.gram.rounded, slots.T @ slots, atol=1e-11)
+    monkeypatch.setattr(sparse_gram, "_STRIPE_CELLS", 3000)
+    second = gf.accumulate(sparse.csr_array(X), y, accuracy=accuracy, n_threads=3)._sums
+    assert_array_equal(first.gram.parts, second.gram.parts)
 
 
 def test_moments_merge_with_dense_ones():

@@ -107,7 +107,7 @@ def fit_rows(
     method = method.suited_to(expansion)
     stretches, bounds = Stretches(block, grouping.order, expansion, method), grouping.bounds
     width = stretches.layout.width
-    entries = entries_of(width - 1, width)
+    entries = stretches.suited(entries_of(width - 1, width))
 
     def run(solver: Solver, results: Results, groups: np.ndarray) -> None:
         def prepare() -> tuple[Step, Reader]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.many.batch import SCALE, Batch
+from ..._kernels.many.entries import LEFT, RIGHT, A, B
 from ..._kernels.many.grouped import LAST_UNIT, UNIT
 from ..._kernels.many.stretch import SKIPPED, Reader
 from ..._kernels.rows.tile import SHIFT, Plan
@@ -62,7 +63,9 @@ class Solver:
 class Stretches:
     """A block's rows, to be read in `order`. `has_skipped` says afterwards whether any had a bad value."""
 
-    def __init__(self, block: Block, order: np.ndarray | None, expansion: Expansion, method: Method) -> None:
+    def __init__(
+        self, block: Block, order: np.ndarray | None, expansion: Expansion, method: Method, fades: bool = False
+    ) -> None:
         assert block.targets is not None
         expansion.require_at_most(MOST_FEATURES, "for many fits at once")
         self.layout = layout = expansion.layout(block.targets.n_columns)
@@ -78,6 +81,14 @@ class Stretches:
         self.frame = frame_of(layout, block)
         self.frame[SHIFT, (self.precision > 0) | (not self._is_anchored)] = self.frame[SHIFT, layout.size :] = 0.0
         self._block, self._plan = self._planned(dataclasses.replace(block, order=order))
+        self._is_plain = not fades and not self._plan.weight_slot
+
+    def suited(self, entries: np.ndarray) -> np.ndarray:
+        """The entries, over the local rows that this block's readers fill."""
+        entries = entries.copy()
+        if self._is_plain:
+            entries[:, [LEFT, RIGHT]] = entries[:, [A, B]]
+        return entries
 
     def _planned(self, block: Block) -> tuple[Block, Plan]:
         """One plan for all the rows, and the block whose memory it points to."""
@@ -100,7 +111,8 @@ class Stretches:
         layout, tile, held = self.layout, new_tile(self._n_slots, self.chunk + ROW_STEP), np.zeros(3, np.int64)
         local = numbers(2 * layout.width + 2, self.chunk, is_extended)
         sizes, totals = (self.n_rows, layout.size - 1), np.zeros((2, len(entries) + ROW_STEP))
-        return Reader(self._plan, layout.products, entries, *sizes, self._is_anchored, tile, held, local, totals)
+        flags = self._is_anchored, self._is_plain
+        return Reader(self._plan, layout.products, entries, *sizes, *flags, tile, held, local, totals)
 
     def run(self, units: np.ndarray, prepare: Callable[[], tuple[Step, Reader]], n_threads: int | None) -> None:
         """Share the units among threads. Each prepares its own arrays, and returns to Python every few milliseconds."""

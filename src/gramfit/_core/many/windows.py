@@ -142,7 +142,7 @@ class _Fitter:
     def _slide(self, stretches: Stretches, solver: Solver, results: Results, units: np.ndarray, n_threads: int) -> None:
         layout, windows, chunk, is_extended = stretches.layout, self._windows, stretches.chunk, solver.is_extended
         entries = entries_of(layout.size, layout.width, self._statistics, self._statistics and bool(windows.half_life))
-        line = windows.timeline(chunk)
+        entries, line = stretches.suited(entries), windows.timeline(chunk)
         n_checkpoints = windows.most_checkpoints(line)
 
         def prepare() -> tuple[Step, Reader]:
@@ -158,7 +158,8 @@ class _Fitter:
 
     def _together(self, targets: Sequence[int], table: np.ndarray, n_threads: int) -> tuple[Results, bool]:
         """Also whether any row was left out."""
-        stretches = Stretches(self._block_of(targets), self._windows.grouping.order, self._expansion, self._method)
+        order, fades = self._windows.grouping.order, bool(self._windows.half_life)
+        stretches = Stretches(self._block_of(targets), order, self._expansion, self._method, fades)
         n_rows, units = stretches.n_rows, self._windows.blocks
         counts = np.zeros(n_rows * self._statistics, np.int64)
         results = Results(table.reshape(-1, n_rows), np.zeros(n_rows, np.uint8), counts)

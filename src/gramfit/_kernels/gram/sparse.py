@@ -101,9 +101,15 @@ def _list_runs(
         builder().store(builder().add(own, offset), target, align=4)
 
 
+@traced
+def _prefetch_cell(sums: Any, cell: Any) -> None:
+    prefetch_near(sums.address(cell))
+
+
 @inner
 def _add_terms(cells: np.ndarray, terms: np.ndarray, count: int, sums: np.ndarray) -> None:
     for k in range(uint64(count)):
+        _prefetch_cell(sums, int64(cells[k + uint64(2 * RUN)]))
         sums[cells[k]] += terms[k]
 
 

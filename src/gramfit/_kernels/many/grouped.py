@@ -5,6 +5,7 @@ import numpy as np
 from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1, Ints2
 from ..codegen.jit import inner, kernel
 from ..codegen.lanes import put_one
+from ..codegen.simd import item
 from .batch import ANCHOR, Batch, solve_batch
 from .entries import ROW, clear
 from .stretch import Reader, add_totals, copy_anchor, fetch, find_anchor, find_totals, localize
@@ -31,7 +32,7 @@ def fit_some_groups(
     sums: Floats2,
 ) -> None:
     """Fit the groups at the cursor, each `(start, stop, number)`, for about `budget` rows."""
-    entries, chunk, filled = reader.entries, len(ones), 0
+    entries, totals, chunk, filled = reader.entries, reader.totals, len(ones), 0
     while cursor[UNIT] < cursor[LAST_UNIT] and budget > 0:
         first, stop, group = units[cursor[UNIT], 0], units[cursor[UNIT], 1], units[cursor[UNIT], 2]
         start = first + cursor[DONE]
@@ -44,7 +45,7 @@ def fit_some_groups(
         if count == stop - first:
             find_totals(reader, count)
             for k in range(len(entries)):
-                put_one((reader.totals[0, k], reader.totals[1, k]), batch.work, entries[k, ROW], filled)
+                put_one((item(totals, 0, k), item(totals, 1, k)), batch.work, item(entries, k, ROW), filled)
         else:
             if start == first:
                 clear(sums)

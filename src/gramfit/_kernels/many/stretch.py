@@ -11,6 +11,7 @@ from ..codegen.lanes import get, like, plus, plus_product, put, times
 from ..codegen.simd import (
     UNROLL,
     choose,
+    item,
     lane_numbers,
     lane_sum,
     load,
@@ -38,6 +39,7 @@ class Reader(NamedTuple):
     n_rows: int
     n_features: int
     is_anchored: bool
+    is_plain: bool  # no weights and no fading, so only the first `width` local rows are filled
     tile: Floats2
     held: Ints1  # the FIRST and STOP of the tile's rows, and whether a row with weight was ever SKIPPED
     local: Floats2 | Floats3  # the slots about the anchor, those times the weights, 1 for a row that counts, its fading
@@ -52,8 +54,9 @@ def _refill(reader: Reader, start: int) -> None:
     for row in range(0, padded(count), LANES):
         weight = load(tile, plan.weight_slot, row)  # without weights, the constant
         check = weight * 0.0
-        for slot in range(1, plan.width):
-            check = multiply_add(load(tile, slot, row), 0.0, check)
+        slot = 1
+        while slot < plan.width:
+            check, slot = multiply_add(load(tile, slot, row), 0.0, check), opaque(slot + 1)
         kept = where_less(check, weight, weight, 0.0)
         skipped = skipped + where_equal(kept, weight, 0.0, 1.0)
         store(kept, tile, len(tile) - 1, row)
@@ -90,9 +93,26 @@ def _centered(local: Any, values: Any, anchor: Any, weight: Any) -> Any:
     return like(local, *(where_less(0.0, weight, part, 0.0) for part in two_sum(values, -anchor)))
 
 
+@inner
+def _localize_plain(reader: Reader, offset: int, count: int, anchor: np.ndarray) -> None:
+    tile, local, products = reader.tile, reader.local, reader.products
+    for at in range(0, count, LANES):
+        source, slot = offset + at, 1
+        counts = where_less(lane_numbers() + float(at), float(count), load(tile, len(tile) - 1, source), 0.0)
+        put(like(local, counts, 0.0), local, 0, at)
+        while slot < len(anchor):
+            put(_centered(local, load(tile, slot, source), item(anchor, slot), counts), local, slot, at)
+            slot = opaque(slot + 1)
+        for k in range(len(products)):
+            put(times(get(local, products[k, 1], at), get(local, products[k, 2], at)), local, products[k, 0], at)
+
+
 @subroutine
 def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, fading: np.ndarray) -> None:
     """Fill `local` from `count` of the tile's rows, with their weights times `fading`."""
+    if reader.is_plain:
+        _localize_plain(reader, offset, count, anchor)
+        return
     tile, local, products, width = reader.tile, reader.local, reader.products, len(anchor)
     for at in range(0, count, LANES):
         source = offset + at
