@@ -8,13 +8,14 @@ from .._core.basis.faults import no_weight, overflow
 from .._core.fits.accuracy import Summing, checked
 from .._core.fits.ridge import RidgeProblem
 from .._core.passes.rows import require_finite, sum_residuals
-from .._core.passes.sums import target_batches
 from .._core.solve.prior import Prior
 from .._core.solve.small import fit_small
 from .._sources import training_rows
 from .._sources.pairing import shared_index
 from . import checks
 from .binding import BasisLike, expansion_of
+
+_BATCH = 32  # targets in a pass, whose cost grows with their square
 
 
 def _mean_residuals(
@@ -39,11 +40,15 @@ def _mean_residuals(
             f"coef must have {expansion.n_features} values, and intercept one, for each of the {count} target(s); "
             f"got shapes {coef.shape} and {intercept.shape}."
         )
-    coef, intercept, value, slope = np.atleast_2d(coef), np.broadcast_to(intercept, count), 0.0, []
-    for own in target_batches(expansion.layout(count)):
-        layout = expansion.layout(size := len(own))
+    value, slope = 0.0, []
+    for first in range(0, count, _BATCH):
+        own = range(first, min(first + _BATCH, count))
+        layout, some = expansion.layout(size := len(own)), slice(first, own.stop) if count > 1 else ...
         factors = np.zeros((size + (weights is not None), layout.width))
-        factors[:size, 0], factors[:size, expansion.slots[1:]] = intercept[own], coef[own]
+        factors[:size, 0], factors[:size, expansion.slots[1:]] = (
+            intercept[some] if intercept.ndim else intercept,
+            coef[some],
+        )
         np.fill_diagonal(factors[:, layout.size :], -1.0)
         factors[size:, 0] = 1.0  # a residual of 1 sums the weights
         squares, products = sum_residuals(rows, expansion, layout.raw_frame, n_threads, factors, slopes, own)
@@ -54,7 +59,7 @@ def _mean_residuals(
             raise no_weight()
         value += float(squares[:size].sum() / (2 * total))
         slope += [products[:size, expansion.slots] / total] if slopes else []
-    return value, rows.targets.shaped(np.concatenate(slope)) if slopes else None
+    return value, rows.targets.shaped(slope[0] if len(slope) == 1 else np.concatenate(slope)) if slopes else None
 
 
 def loss(

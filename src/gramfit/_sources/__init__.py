@@ -13,14 +13,14 @@ from .._core.passes.sums import Targets
 from .arrays import matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
 from .frames import frame_columns, is_frame, is_series
-from .naming import column_of, in_fitted_places, only_needed
+from .naming import column_of, in_fitted_places, needed_labels
 from .pairing import index_of, shared_index
 
 
 def _inputs(X: Any, like: Expansion | None) -> Columns:
     if is_frame(X):
-        needed = only_needed(X, like)
-        return frame_columns(X, "X") if like is None or needed is None else in_fitted_places(needed, like)
+        needed = needed_labels(X, like)
+        return frame_columns(X, "X") if like is None or needed is None else in_fitted_places(X, needed, like)
     if isinstance(X, str) or hasattr(X, "collect") or (hasattr(X, "__arrow_c_stream__") and not is_series(X)):
         raise TypeError(f"X is a {type(X).__name__}, not rows in memory. Read files and streams with gramfit.scan.")
     return matrix_columns(X)
@@ -53,8 +53,8 @@ def _in_memory(block: Block, targets: Targets, index: Any) -> Rows:
 def _dask_rows(make_rows: Callable[..., Rows], like: Expansion | None, X: Any, *beside: Any) -> Rows:
     from .dask import DaskRows
 
-    needed = only_needed(X, like)
-    return DaskRows(functools.partial(make_rows, like=like), X if needed is None else needed, *beside)
+    needed = needed_labels(X, like)
+    return DaskRows(functools.partial(make_rows, like=like), X if needed is None else X[needed], *beside)
 
 
 def query_rows(X: Any, *, like: Expansion | None = None) -> Rows:

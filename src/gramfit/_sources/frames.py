@@ -143,8 +143,8 @@ def _column(series: Any, name: str, label: str | None) -> np.ndarray | Chunked |
     return chunks[0] if len(chunks) == 1 else Chunked(chunks)
 
 
-def frame_columns(data: Any, name: str) -> NamedColumns:
-    """The columns of a frame or a series. Only X may have columns that are not numbers."""
+def frame_columns(data: Any, name: str, only: list[Any] | None = None) -> NamedColumns:
+    """The columns of a frame or a series, or `only` some. Only X may have columns that are not numbers."""
     import narwhals
 
     if _is_record_batch(data):
@@ -155,8 +155,9 @@ def frame_columns(data: Any, name: str) -> NamedColumns:
         names = (frame.name,) if isinstance(frame.name, str) and frame.name else None
         columns = [_column(frame, name, names and repr(names[0]))]
     else:
-        names = column_names(frame.columns)
-        columns = [_column(series, name, repr(series.name)) for series in frame.iter_columns()]
+        names = column_names(only or frame.columns)
+        given = frame.iter_columns() if only is None else map(frame.get_column, only)
+        columns = [_column(series, name, repr(series.name)) for series in given]
         if not columns:
             raise ValueError(f"{name} has 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required.")
     for column in columns:

@@ -42,21 +42,22 @@ def column_of(X: Any, argument: str, value: Any) -> Any:
     return X[labels[value]]
 
 
-def only_needed(X: Any, like: Expansion | None) -> Any:
-    """The columns of a frame that an expansion finds by name, or None if it does not."""
+def needed_labels(X: Any, like: Expansion | None) -> list[Any] | None:
+    """Those of the columns of a frame that an expansion finds by name, or None if it does not."""
     needed = like and like.needed_names
     if not needed or not (labels := labels_of(X)):
         return None
     for name in needed:
         if name not in labels:
             raise ValueError(f"The model needs the column {name!r}, which X lacks. {nearest(name, list(labels))}")
-    picked = [labels[name] for name in needed]
-    return X.select(picked) if hasattr(type(X), "column_names") else X[picked]
+    return [labels[name] for name in needed]
 
 
-def in_fitted_places(needed: Any, like: Expansion) -> NamedColumns:
-    """The columns from `only_needed` where the expansion has them, with zeros in the places that it never reads."""
-    found = frame_columns(needed, "X")
+def in_fitted_places(X: Any, labels: list[Any], like: Expansion) -> NamedColumns:
+    """The needed columns where the expansion has them, with zeros in the places that it never reads."""
+    found = frame_columns(X, "X", labels)
+    if len(labels) == like.n_inputs:
+        return NamedColumns(found.data, like.input_names)  # type: ignore[arg-type]
     columns = [np.broadcast_to(0.0, found.n_rows)] * like.n_inputs
     for number, position in enumerate(like.used_columns):
         columns[position] = found.column(number)

@@ -111,12 +111,12 @@ class Block:
         targets, weights = (None if part is None else part[rows] for part in (self.targets, self.weights))
         return Block(self.inputs[rows], targets, weights, self.first_row + (rows.start or 0))
 
-    def of_targets(self, positions: np.ndarray) -> "Block":
+    def of_targets(self, positions: Sequence[int] | np.ndarray) -> "Block":
         """With only these neighbouring targets."""
         assert self.targets is not None
-        data, own = self.targets.data, slice(positions[0], positions[-1] + 1)
         if len(positions) == self.targets.n_columns:
             return self
+        data, own = self.targets.data, slice(positions[0], positions[-1] + 1)
         if isinstance(data, np.ndarray):
             return dataclasses.replace(self, targets=Columns(data[:, own]))
         return dataclasses.replace(

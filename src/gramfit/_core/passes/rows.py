@@ -144,13 +144,13 @@ def sum_residuals(
     n_threads: int | None,
     factors: np.ndarray,
     with_products: bool = True,
-    targets: np.ndarray | None = None,
+    targets: Sequence[int] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One pass for `Σ w r²`, and `Σ w r slots` if asked, where `r = factors @ slots`. It may not be finite.
 
     The slots end with all the targets, or with the neighbouring ones given.
     """
-    own, n_threads = np.arange(rows.targets.count) if targets is None else targets, rows.threads(n_threads)
+    own, n_threads = range(rows.targets.count) if targets is None else targets, rows.threads(n_threads)
 
     def of_block(block: Block) -> tuple[np.ndarray, np.ndarray]:
         layout = expansion.layout(len(own))

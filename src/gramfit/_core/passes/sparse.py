@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,8 +144,10 @@ class Compressed:
         for row in np.flatnonzero(is_bad & weights.all(axis=1))[:1].tolist():
             raise_on_bad_value(self.dense(row, row + 1), expansion)
 
-    def of_targets(self, positions: np.ndarray) -> "Compressed":
+    def of_targets(self, positions: Sequence[int] | np.ndarray) -> "Compressed":
         assert self.outcomes is not None
+        if len(positions) == self.targets.count:
+            return self
         outcomes = Columns([self.outcomes.column(k) for k in positions])
         return Compressed(self._matrix, outcomes, self.weights, self.targets.picked(positions))
 

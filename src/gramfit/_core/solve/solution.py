@@ -45,7 +45,8 @@ class Solution:
         if is_zero is not None:
             coefficients[:, is_zero] = 0.0
         factors = residuals.rounded[:size].T / gains
-        factors[:, 0] = (Pair(residuals.parts[:, 0] / gains[:, 0]) + sums.frame[0, size:]).rounded  # these may cancel
+        factors[:, 0] += sums.frame[0, size:]
+        factors[:, 0] += residuals.parts[1, 0] / gains[:, 0]  # which is what is left, if those two cancel
         return Solution(sums.expansion, sums.targets, sums.frame[:, :size].copy(), factors.copy(), coefficients.copy())
 
     @staticmethod

@@ -96,10 +96,13 @@ class NormalEquations:
         In double-double, a residual that is lost is as small as the rounding of y. One that is only blurred calls for
         a better pass, unless this `is_last`.
         """
-        is_judged = residual & ((not self.sums.is_extended) | ((self._rss > self._rss_error) & (not is_last)))
+        blur = 0.0
+        if residual and not (self.sums.is_extended and is_last):
+            blurs = self._rss_error / np.maximum(self._rss, self._rss_error + _TINY)
+            blur = float((blurs * (self._rss > self._rss_error) if self.sums.is_extended else blurs).max())
         return Quality(
             float(self._error.max()),
-            float((is_judged * self._rss_error / np.maximum(self._rss, self._rss_error + _TINY)).max()),
+            blur,
             self._sensitivity if covariance else 0.0,
             self._dependent_names(),
             self._is_rank_certain,
@@ -194,18 +197,22 @@ class NormalEquations:
         """How far the sums' rounding can move a standardised coefficient, against the largest, for each target."""
         sums, size = self.sums, self.sums.layout.size
         responses, residuals, spread = self.system.to_slots(self._responses), self._residuals, sums.frame_spread
-        cancelled = self.system.cancelled(self._unknowns.rounded)
-        scale = float(np.max(sums.rounding / (sums.norms + _TINY))) + _TINY
         if len(sums.layout.products):
             responses, residuals = self._in_callers_units(responses), self._in_callers_units(residuals)
-            cancelled, spread = coefficient_bound(sums.layout, sums.frame, cancelled), sums.std * sums.norms[0]
+            spread = sums.std * sums.norms[0]
         weights = spread[:size, None]
         response = np.hypot.reduce(weights * responses.rounded[:size], axis=1, initial=0.0).max()
-        largest = np.abs(weights * residuals.rounded[:size]).max(axis=0)
+        errors, largest = response * self._disturbance, np.abs(weights * residuals.rounded[:size]).max(axis=0)
+        if (largest > 1e-4 * sums.norms[size:]).all():
+            return errors / largest
         # Coefficients that are no more than the rounding of y would give have no digits to speak of.
-        largest = np.maximum(largest, 2.0**-53 * sums.norms[size:] * min(1.0, response / scale)) + _TINY
-        mapping = _PAIR_NOISE * (weights * cancelled[:size]).max(axis=0) * bool(response)
-        return (response * self._disturbance + mapping) / largest
+        scale = float(np.max(sums.rounding / (sums.norms + _TINY))) + _TINY
+        largest = np.maximum(largest, 2.0**-53 * sums.norms[size:] * min(1.0, response / scale))
+        cancelled = self.system.cancelled(self._unknowns.rounded)  # small ones may be differences of large terms
+        if len(sums.layout.products):
+            cancelled = coefficient_bound(sums.layout, sums.frame, cancelled)
+        errors = errors + _PAIR_NOISE * (weights * cancelled[:size]).max(axis=0) * bool(response)
+        return errors / (largest + _TINY)
 
     def _null_tolerances(self, nulls: Pair) -> np.ndarray:
         return (self.system.grain + _FLOAT_NOISE * self.system.norms()) @ np.abs(nulls.rounded)
