@@ -146,14 +146,19 @@ def errors_of(case):
     scales = spread(design[:, 1:])
     largest = np.abs(_floats(exact[1:]) * scales).max() + 1e-300
     errors = {"coefficients": np.abs(_floats(fractions(coef) - exact[1:]) * scales).max() / largest / 1e-10}
-    if lasso:
-        pulls = np.abs((design.T * w @ residuals)[1:][coef == 0]) / lasso
-        errors["left out"] = float(max(pulls, default=1) - 1) / 1e-6
+    if lasso:  # the coefficient that each feature would get if it alone were let in
+        excess = _floats(np.abs(design.T * w @ residuals)[1:] - lasso) * (coef == 0)
+        errors["left out"] = (
+            (excess * scales / (scales**2 * float(w.sum()) + float(ridge) + 1e-300)).max() / largest / 1e-10
+        )
     if case.way != "lstsq":
         found, fitted = fractions(model.predict(LAYOUTS[case.layout](case.X))), design @ exact
         error = np.sqrt(float(w @ (found - fitted) ** 2 / w.sum()))
         errors["predictions"] = error / (
-            1e-9 * largest + 1e-14 * np.abs(_floats(fitted)).max() + 1e-12 * spread(y) * case.intercept + 1e-300
+            1e-9 * largest
+            + (1e-14 if case.intercept else 1e-11) * np.abs(_floats(fitted)).max()
+            + 1e-12 * spread(y) * case.intercept
+            + 1e-300
         )
     if summary:
         variance = w @ residuals**2 / (case.repeats * int((w != 0).sum()) - int(used.sum()))

@@ -55,3 +55,10 @@ def test_the_elastic_net_at_extreme_scales_is_right_or_says_why_not(rng, x_scale
     pulls, sizes = X.T @ (y - X @ coef) / 40 - half * coef, np.abs(X).mean(axis=0) * np.abs(y).mean()
     excess = np.where(coef == 0, np.abs(pulls) - half, np.abs(pulls - half * np.sign(coef)))
     assert (excess <= sizes / 10**9 + half / 10**9).all()
+
+
+def test_the_lasso_names_a_column_that_it_takes_for_rounding(rng):
+    steps = rng.integers(2, size=200)
+    X = np.column_stack([np.float32(2**27) + 16 * steps.astype(np.float32), np.ones(200, np.float32)])
+    with pytest.warns(gf.RankWarning, match=r"constant: x0\."):
+        gf.ElasticNet(0.01).fit(X, steps + rng.normal(0, 0.1, 200))

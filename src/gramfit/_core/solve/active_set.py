@@ -5,6 +5,7 @@ So each step is `NormalEquations`, with its frame, its precision and its estimat
 """
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,6 +93,12 @@ def _along_dependence(
     return None, False
 
 
+def _stuck(sums: Sums, is_pulling: np.ndarray) -> tuple[str, ...]:
+    """Features that vary, but by no more than their input's rounding, and so were never let in."""
+    varies = (sums.frame_spread > 4 * sums.rounding + 1e-7 * sums.norms)[sums.expansion.slots[1:]]
+    return tuple(itertools.compress(sums.expansion.feature_names, is_pulling & varies))
+
+
 def minimize(objective: Objective, start: np.ndarray, is_usable: np.ndarray, most_entries: int) -> Vertex:
     """Descend from the coefficients `start`, letting in at most `most_entries` more features."""
     is_signed = (objective.l1 > 0) | objective.positive
@@ -130,6 +137,10 @@ def minimize(objective: Objective, start: np.ndarray, is_usable: np.ndarray, mos
         if not len(wanting) or not most_entries:
             quality = equations.quality()
             quality = dataclasses.replace(quality, is_rank_certain=quality.is_rank_certain and is_rank_certain)
+            if not is_usable.all():
+                quality = dataclasses.replace(
+                    quality, dependent=quality.dependent + _stuck(objective.sums, (excess > 0) & ~is_usable)
+                )
             return Vertex(equations, residuals, point, quality, not len(wanting))
         entering = int(wanting[np.argmax(excess[wanting] / (rounding[wanting] + 1e-300))])  # per unit of norm
         is_active[entering], signs[entering], most_entries = True, np.sign(pulls[entering]), most_entries - 1
