@@ -17,6 +17,10 @@ def test_random_fits_are_right_or_warn_and_seldom_warn():
     assert collections.Counter(verdicts.values())["warned"] < 45  # a fifth of the cases ask for accuracy="fast"
 
 
+def test_a_second_read_of_long_sparse_columns():
+    assert verdict(random_case(9870)) == "right"
+
+
 @pytest.mark.parametrize("seed", range(20, 32))
 def test_collinear_columns_with_a_large_residual(seed):
     rng = np.random.default_rng(seed)

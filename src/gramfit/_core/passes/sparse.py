@@ -16,6 +16,7 @@ from ..data.pair import Pair
 from .sums import Targets
 
 _DENSE_CELLS = 2**21  # in one densified block
+_RUN = 128
 _PIECE_ENTRIES = 2**19
 
 
@@ -32,6 +33,16 @@ class SparsePiece(NamedTuple):
         from scipy.sparse import csr_array
 
         return csr_array((self.values, self.indices, self.pointers), shape=(len(self.weights), n_columns))
+
+    def products(self, rows: np.ndarray, n_columns: int) -> np.ndarray:
+        """`rows @ matrix`. A long column is summed in runs, since the rounding of one running sum would add up."""
+        from scipy.sparse import csr_array
+
+        matrix, count = self.matrix(n_columns), len(self.weights)
+        if np.bincount(self.indices).max(initial=0) <= _RUN:
+            return rows @ matrix
+        runs = (csr_array((row, np.arange(count), np.r_[:count:_RUN, count])) @ matrix for row in rows)
+        return np.array([each.tocsc().sum(axis=0) for each in runs])
 
 
 def _as_matrix(columns: Columns | None, n_rows: int) -> np.ndarray:
@@ -168,7 +179,7 @@ class Compressed:
                 products = np.zeros_like(total[1])
                 if with_products:
                     products[:, 0] = weighted.sum(axis=1)
-                    products[:, 1:size] = weighted @ piece.matrix(self.n_inputs) - products[:, :1] * shifts
+                    products[:, 1:size] = piece.products(weighted, self.n_inputs) - products[:, :1] * shifts
                     products[:, size:] = weighted @ (piece.targets - frame[SHIFT, size:])
                     products *= frame[GAIN]
                 total = total[0] + (weighted * residuals).sum(axis=1), total[1] + products
