@@ -149,7 +149,9 @@ def errors_of(case):
     if lasso:  # the coefficient that each feature would get if it alone were let in
         excess = _floats(np.abs(design.T * w @ residuals)[1:] - lasso) * (coef == 0)
         errors["left out"] = (
-            (excess * scales / (scales**2 * float(w.sum()) + float(ridge) + 1e-300)).max() / largest / 1e-10
+            float((excess * scales / (scales**2 * float(w.sum()) + float(ridge) + 1e-300)).max())
+            / float(largest)
+            / 1e-10
         )
     if case.way != "lstsq":
         found, fitted = fractions(model.predict(LAYOUTS[case.layout](case.X))), design @ exact
