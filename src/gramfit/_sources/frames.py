@@ -115,7 +115,7 @@ def _long_numbers(series: Any) -> Any:
 
     text = series.cast(narwhals.String)
     floats = text.cast(narwhals.Float64)
-    is_whole = not getattr(series.dtype, "scale", 0) and not series.null_count() and floats.abs().max() < 2.0**63
+    is_whole = not series.null_count() and not text.str.contains("[.eE]").any() and floats.abs().max() < 2.0**63
     return text.cast(narwhals.Int64) if is_whole else floats  # kernels shift integers before they round them
 
 
