@@ -14,6 +14,7 @@ FASTEST_PEER = "fastest peer"
 LIMIT = "limit"
 
 _ROUNDS = 15
+_TIMED_ONCE = 20  # seconds; beside so long a call, warming up counts for nothing
 
 
 @dataclass(frozen=True)
@@ -66,16 +67,21 @@ def disagreement(found: np.ndarray, expected: np.ndarray) -> float:
 def run(race: Race, *, quick: bool = False) -> dict[str, float]:
     """Each call's best time in seconds. Slow calls sit out some rounds, evenly spread."""
     expected = np.asarray(race.entrants["gramfit"]())
+    slow = {}
     for name, call in list(race.entrants.items())[1:]:
-        error = disagreement(np.asarray(call(), float).reshape(expected.shape), expected)
+        start = time.perf_counter()
+        found = call()
+        if (taken := time.perf_counter() - start) > _TIMED_ONCE:
+            slow[name] = taken
+        error = disagreement(np.asarray(found, float).reshape(expected.shape), expected)
         if not error <= race.tolerance:
             raise AssertionError(f"{race.name}: {name} differs from gramfit by {error:.1e}")
     calls = race.entrants | race.yardsticks
-    best = {name: _seconds(call, 1) for name, call in calls.items()}
+    best = {name: slow.get(name) or _seconds(call, 1) for name, call in calls.items()}
     spacing = {name: min(_ROUNDS, math.ceil(first * _ROUNDS / race.seconds)) for name, first in best.items()}
     for round_number in range(0 if quick else _ROUNDS):
         for name, call in calls.items():
-            if round_number % spacing[name] == 0 and best[name] < 20:
+            if round_number % spacing[name] == 0 and best[name] < _TIMED_ONCE:
                 settle()
                 for _ in range(2 if best[name] < 0.05 else 1):  # a core that slept needs a moment to wake
                     best[name] = min(best[name], _seconds(call, max(1, int(0.005 / best[name]))))

@@ -30,7 +30,8 @@ loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_ad
 loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
 with distributed.LocalCluster(n_workers=1, **loopback) as cluster, distributed.Client(cluster) as client:
     gramfit.accumulate(da.random.random((200_000, 8), chunks=(50_000, 8)), da.random.random(200_000, chunks=50_000))
-    print(sum(client.run(lambda: "numba" in sys.modules).values()))
+    # Numba alone is no sign of compiling: Dask imports it where the package `sparse` is installed.
+    print(sum(client.run(lambda: "gramfit._kernels.native.compiler" in sys.modules).values()))
 """
 
 
