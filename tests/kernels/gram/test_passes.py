@@ -135,7 +135,7 @@ def test_threads_change_no_bit(shape, rng):
             assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize(("grade", "most"), [(Grade.EXTENDED, 1e-31), (Grade.COMPENSATED, Grade.COMPENSATED.value / 2)])
+@pytest.mark.parametrize(("grade", "most"), [(Grade.EXTENDED, 1e-31), (Grade.COMPENSATED, 2.0**-96)])
 def test_extended_sums_have_thirty_digits(rng, grade, most):
     X, y, weights = rng.integers(2**62, 2**63 - 1, (300, 2)), rng.normal(size=(300, 1)), rng.random(300)
     block = Block(Columns(X), Columns(y), Columns([weights]))
@@ -155,18 +155,22 @@ def test_extended_sums_have_thirty_digits(rng, grade, most):
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_compensated_sums_hold_their_bound_on_outliers_offsets_and_repeats(rng, is_weighted):
-    X = rng.normal(size=(64, 5)) * [1, 1, 1e-9, 1, 1] + [0, 3, 0, 1e7, 0]
-    X[5, 0], X[:, 4], weights = 1e9, np.abs(X[:, 4]), 10 ** rng.uniform(-6, 6, 64) if is_weighted else np.ones(64)
+@pytest.mark.parametrize(("count", "most"), [(64, 2.0**-95), (8, Grade.COMPENSATED.value)])
+def test_compensated_sums_hold_their_bound_on_outliers_offsets_and_repeats(rng, is_weighted, count, most):
+    repeats = 6336 // count  # with few distinct rows, a lane rounds the same way at every step
+    X = rng.normal(size=(count, 5)) * [1, 1, 1e-9, 1, 1] + [0, 3, 0, 1e7, 0]
+    X[5, 0], X[:, 4], weights = 1e9, np.abs(X[:, 4]), 10 ** rng.uniform(-6, 6, count) if is_weighted else np.ones(count)
     layout, block = plain(
-        np.tile(X[:, :4], (99, 1)), np.tile(X[:, 4:], (99, 1)), np.tile(weights, 99) if is_weighted else None
+        np.tile(X[:, :4], (repeats, 1)),
+        np.tile(X[:, 4:], (repeats, 1)),
+        np.tile(weights, repeats) if is_weighted else None,
     )
     frame = streaming.sample_frame(layout, block)
-    slots = (fractions(np.column_stack([np.ones(64), X])) - fractions(frame[0])) * fractions(frame[1])
-    expected = 99 * (slots.T * fractions(weights)) @ slots
+    slots = (fractions(np.column_stack([np.ones(count), X])) - fractions(frame[0])) * fractions(frame[1])
+    expected = repeats * (slots.T * fractions(weights)) @ slots
     found = fractions(gram_pass.sum_gram(layout, block, frame, Grade.COMPENSATED, None)[0].parts).sum(axis=0)
     norms = np.sqrt(expected.diagonal().astype(float))
-    assert np.abs((found - expected).astype(float) / np.outer(norms, norms)).max() < Grade.COMPENSATED.value
+    assert np.abs((found - expected).astype(float) / np.outer(norms, norms)).max() < most
 
 
 def test_the_vector_exponential_is_right_to_an_ulp_or_so(rng):

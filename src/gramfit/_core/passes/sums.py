@@ -26,7 +26,7 @@ class Grade(enum.Enum):
     """A way to sum, by its error."""
 
     FLOAT64 = FAST_ERROR
-    COMPENSATED = 2.0**-95
+    COMPENSATED = 2.0**-94
     EXTENDED = EXTENDED_ERROR
 
 

@@ -34,6 +34,7 @@ from ..rows.weights import tally_tile
 from .extended import BLOCK, PITCH, PLANES, fill_extended_tile, weight_extended_tile
 
 NORM, LOW = range(2)
+_RUN = 16 * LANES  # on repeated rows the low parts grow with every step, and their own rounding grows with them
 _PAIRS = [(a, b) for a in range(BLOCK) for b in range(BLOCK)]
 
 
@@ -83,6 +84,13 @@ def _add_highs(highs: Any, lows: Any, tile: Any, left: Any, right: Any, row: Any
     after = [fused(lefts[a], rights[b], high) for (a, b), high in zip(_PAIRS, highs, strict=True)]
     steps = zip(_PAIRS, highs, after, lows, strict=True)
     return after, [low + fused(lefts[a], rights[b], old - new) for (a, b), old, new, low in steps]
+
+
+@traced
+def _carried(highs: Any, lows: Any) -> Any:
+    """The same sums, with what the high parts can hold moved into them."""
+    after = [high + low for high, low in zip(highs, lows, strict=True)]
+    return after, [low + (old - new) for old, new, low in zip(highs, after, lows, strict=True)]
 
 
 @traced
@@ -139,8 +147,11 @@ def sum_compensated_gram(
                     pedestals = _pedestals(sizes, left, right)
                     highs, lows, row = pedestals, _zeros(), 0
                     while row < rows:
-                        highs, lows = _add_highs(highs, lows, tile, left, weighted + right, row)
-                        row = opaque(row + LANES)
+                        stop = min(rows, row + _RUN)
+                        while row < stop:
+                            highs, lows = _add_highs(highs, lows, tile, left, weighted + right, row)
+                            row = opaque(row + LANES)
+                        highs, lows = _carried(highs, lows)
                     if max(sizes[LOW, left], sizes[LOW, left + 1]) > 0:
                         for row in range(0, rows, LANES):
                             lows = _add_products(lows, tile, plane + left, weighted + right, row)
