@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from sklearn import linear_model, model_selection
@@ -82,6 +84,51 @@ def test_leave_one_out_equals_scikit_learn(data, fit_intercept):
     np.testing.assert_allclose(model.coef_, peer.coef_, rtol=1e-8)
     path = [linear_model.Ridge(alpha, fit_intercept=fit_intercept).fit(X, Y, w).coef_ for alpha in ALPHAS]
     np.testing.assert_allclose(model.coef_path_, path, rtol=1e-7)
+
+
+@pytest.mark.parametrize("case", ["plain", "offset", "scales", "standard", "levels", "collinear"])
+def test_many_columns_equal_refitting(rng, case):
+    """Well-conditioned ones take the Gram's own eigenvectors, and the others must not."""
+    X, w, options = rng.normal(size=(700, 200)), rng.uniform(0.2, 3, 700), {}
+    Y = (X @ rng.normal(size=(200, 3)) + 5 * rng.normal(size=(700, 3))) * [1, 300, 0.01] + 7
+    if case == "offset":
+        X = X * rng.uniform(0.3, 3, 200) + 1e4
+    elif case in ("scales", "standard"):
+        X, options = X * np.geomspace(1e-4, 1e4, 200), {"scale": "standard"} if case == "standard" else {}
+    elif case == "collinear":
+        X[:, 1:] = X[:, :1] + 1e-3 * X[:, 1:]
+    design, basis, splits = X, None, list(model_selection.KFold(3).split(X))
+    if case == "levels":
+        X[:, 0], basis = np.arange(700) % 4, gf.Categorical(0) + gf.Linear(list(range(1, 200)))
+        design = np.column_stack([X[:, :1] == [1, 2, 3], X[:, 1:]])
+    model = gf.RidgeCV(ALPHAS, cv=3, basis=basis, **options).fit(X, Y, w)
+    np.testing.assert_allclose(model.mse_path_, refitted(design, Y, w, splits, ALPHAS, **options), rtol=1e-7)
+    each = gf.RidgeCV(ALPHAS, cv=3, basis=basis, alpha_per_target=True, **options).fit(X, Y, w)
+    expected = refitted(design, Y[:, 2], w, splits, ALPHAS, **options)
+    np.testing.assert_allclose(each.mse_path_[:, 2], expected, rtol=1e-7)
+    if not options:
+        peer = linear_model.Ridge(ALPHAS[3]).fit(design, Y, w)
+        np.testing.assert_allclose(model.coef_path_[3] @ design[0], peer.coef_ @ design[0], rtol=1e-7)
+
+
+def test_leave_one_out_with_many_columns_equals_scikit_learn(rng):
+    X, w = rng.normal(size=(500, 200)) + 3, rng.uniform(0.2, 3, 500)
+    Y = X @ rng.normal(size=(200, 2)) + rng.normal(size=(500, 2))
+    peer = linear_model.RidgeCV(ALPHAS, store_cv_results=True).fit(X, Y, w)
+    expected = peer.cv_results_.mean(axis=1).sum(axis=0) / w.sum()
+    np.testing.assert_allclose(gf.RidgeCV(ALPHAS).fit(X, Y, w).mse_path_[:, 0], expected, rtol=1e-8)
+
+
+def test_the_path_is_that_of_the_fit_whenever_it_is_read(data, tmp_path):
+    X, y, _ = data
+    alphas = ALPHAS.copy()
+    model = gf.RidgeCV(alphas, cv=3).fit(X, y)
+    copied = pickle.loads(pickle.dumps(model))
+    alphas *= 5
+    model.set_params(fit_intercept=False).save(tmp_path / "model.gf")
+    for each in model, copied, gf.load(tmp_path / "model.gf"):
+        np.testing.assert_allclose(each.coef_path_, [linear_model.Ridge(a).fit(X, y).coef_ for a in ALPHAS], rtol=1e-9)
+    assert not hasattr(gf.RidgeCV(), "coef_path_")
 
 
 @pytest.mark.parametrize("cv", [None, 3])

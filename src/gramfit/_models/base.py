@@ -224,7 +224,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         """
         checks.flag("moments", moments)
         kind, fit = kind_of(self), self._fitted if moments else self._fitted.brief()
-        results = {key: fit.results[key] for key in self._results + self._private_results}
+        results = {key: fit.result(key) for key in self._results + self._private_results}
         save_fit(path, kind, options_record(self), dataclasses.replace(fit, results=results))
 
     @classmethod

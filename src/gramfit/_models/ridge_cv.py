@@ -1,5 +1,6 @@
 """Ridge regression with the penalty chosen by cross-validation."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from .._core.fits.ridge import RidgeProblem
 from .._core.fits.routes import Route, route_of
 from .._core.fits.splits import Splits, no_usable_split, with_doubt
 from .._core.passes.rows import Rows
-from .._core.passes.sums import Sums, Targets
+from .._core.passes.sums import Sums
 from .._core.selection.folds import Folds, blocks_of
 from .._core.selection.leave_one_out import leave_one_out
 from .._core.selection.ridge_path import default_penalties, ridge_errors, ridge_path
-from .._core.solve.fit import Fit
+from .._core.solve.fit import Deferred, Fit
 from .._core.solve.solver import Reread
 from .._core.wide import validation as wide_validation
 from .._core.wide.dual import Dual
@@ -58,14 +59,15 @@ class RidgeCV(ValidatedRegressor):
         The mean squared error on each held-out fold, and for each target that has a penalty of its own.
         Leave-one-out has one column, the mean over the rows.
     coef_path_ : ndarray of shape (n_alphas, n_features) or (n_alphas, n_targets, n_features)
-        The coefficients on all the rows at each penalty.
+        The coefficients on all the rows at each penalty. They are computed when first read.
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
         The coefficients at `alpha_`, in the caller's units.
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term.
     """
 
-    _results = "alpha", "alphas", "mse_path", "coef_path"
+    _results = "alpha", "alphas", "mse_path"
+    _private_results = ("coef_path",)
 
     def __init__(
         self,
@@ -95,6 +97,13 @@ class RidgeCV(ValidatedRegressor):
         given_penalties(self.alphas)
         checks.flag("alpha_per_target", self.alpha_per_target)
 
+    @property
+    def coef_path_(self) -> np.ndarray:
+        """The coefficients on all the rows at each penalty."""
+        if (path := self._fitted.result("coef_path")) is None:
+            raise AttributeError("This model has no coef_path_: it was saved with moments=False.")
+        return path
+
     def _splits(self, rows: Rows, X: Any, y: Any, groups: Any) -> Splits | None:
         return None if self.cv is None and groups is None else super()._splits(rows, X, y, groups)
 
@@ -108,7 +117,8 @@ class RidgeCV(ValidatedRegressor):
 
     def _choose(self, folds: Folds, reread: Reread | None) -> Fit:
         alphas, prior = self._grid(folds.whole), self._prior(folds.whole.expansion, folds.whole.targets)
-        found = [ridge_errors(train, test, self.fit_intercept, prior, alphas) for train, test in folds.pairs]
+        pooled = not self.alpha_per_target
+        found = [ridge_errors(*pair, self.fit_intercept, prior, alphas, pooled=pooled) for pair in folds.pairs]
         return self._fit_best(folds.whole, reread, alphas, found)
 
     def _fit_splits(self, summing: Summing, splits: Splits | None) -> Fit:
@@ -145,8 +155,8 @@ class RidgeCV(ValidatedRegressor):
                     columns.append(wide_validation.held_out_errors(dual, alphas, test))
             if not columns:
                 raise no_usable_split()
-        path = np.array([whole.solution(alpha).coefficients[:, 1:] for alpha in alphas])
-        results = _results(alphas, self._compared(np.stack(columns, axis=-1)), rows.targets, path)
+        path = np.array([whole.solution(alpha).split()[0] for alpha in alphas])
+        results = _results(alphas, self._compared(np.stack(columns, axis=-1)), path)
         return Fit(whole.solution(results["alpha"]), None, whole.quality(np.min(results["alpha"])), results)
 
     def _compared(self, errors: np.ndarray) -> np.ndarray:
@@ -157,7 +167,8 @@ class RidgeCV(ValidatedRegressor):
         """`found` has each fold's errors and doubts."""
         errors, doubts = (self._compared(np.stack(parts, axis=-1)) for parts in zip(*found, strict=True))
         prior = self._prior(sums.expansion, sums.targets)
-        results = _results(alphas, errors, sums.targets, ridge_path(sums, self.fit_intercept, prior, alphas))
+        path = Deferred(functools.partial(ridge_path, sums, self.fit_intercept, prior, alphas.copy()))
+        results = _results(alphas, errors, path)
         fit = RidgeProblem(self.fit_intercept, prior, results["alpha"]).solve(sums, reread).with_results(**results)
         return with_doubt(fit, errors, doubts)
 
@@ -167,8 +178,6 @@ def _require_two_rows(n_samples: int) -> None:
         raise ValueError("Leave-one-out needs at least 2 rows with weight, but there is only 1 sample.")
 
 
-def _results(alphas: np.ndarray, errors: np.ndarray, targets: Targets, path: np.ndarray) -> dict[str, Any]:
-    """`path` is (penalties, targets, features)."""
+def _results(alphas: np.ndarray, errors: np.ndarray, path: np.ndarray | Deferred) -> dict[str, Any]:
     best = alphas[errors.mean(axis=-1).argmin(axis=0)]
-    coef_path = path[:, 0] if targets.is_flat else path
-    return {"alpha": best if best.ndim else float(best), "alphas": alphas, "mse_path": errors, "coef_path": coef_path}
+    return {"alpha": best if best.ndim else float(best), "alphas": alphas, "mse_path": errors, "coef_path": path}

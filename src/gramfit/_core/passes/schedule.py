@@ -76,11 +76,15 @@ def _on_threads(step: Callable[..., Any], scratches: list[Any], *arguments: Any)
     share(lambda counter: step(counter, next(free), *arguments), len(scratches))
 
 
-def _triangle_bands(panels: int, work: float) -> np.ndarray:
-    """Cut a chunk's triangle of blocks into bands of equal area, if one task would take too long."""
-    if work <= _TASK_WORK:
+def _triangle_bands(panels: int, work: float, n_chunks: int, n_threads: int | None) -> np.ndarray:
+    """Cut a chunk's triangle of blocks into bands of equal area, if one task would take too long or be the only one.
+
+    Each block is summed by itself, so the cuts change no bit.
+    """
+    if work <= (_TASK_WORK if n_chunks > 1 else 8 * _CHUNK_WORK):
         return np.array([0, panels], np.int64)
-    shares = np.sqrt(np.linspace(0, 1, math.ceil(work / _TASK_WORK) + 1))
+    threads = min(thread_count(n_threads), int(work / (4 * _CHUNK_WORK)))
+    shares = np.sqrt(np.linspace(0, 1, threads * math.ceil(work / _TASK_WORK / threads) + 1))
     return np.unique(np.rint(panels * shares).astype(np.int64))
 
 
@@ -106,7 +110,9 @@ def sweep(job: Job, layout: Layout, block: Block, frame: np.ndarray, n_threads: 
     total, first_row = np.zeros((2, job.size)), 0
     for plan, piece in layout.plans(block, frame):
         bounds = job.bounds(piece.n_rows)
-        bands = _triangle_bands(job.panels, job.row_work * bounds[1]) if job.panels else _ONE_BAND
+        bands = _ONE_BAND
+        if job.panels:
+            bands = _triangle_bands(job.panels, job.row_work * bounds[1], len(bounds) - 1, n_threads)
         workers = _worker_count(n_threads, (len(bounds) - 1) * (len(bands) - 1), job.row_work * piece.n_rows)
         chunk_bytes = 8 * job.parts * job.size + 1
         per_round = 1 if len(bands) > 2 else _chunks_per_round(bounds, job.row_work, workers, chunk_bytes)

@@ -1,8 +1,9 @@
 """`Fit`: what fitting gives."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,17 @@ import numpy as np
 from ..passes.sums import Sums, Targets
 from .posterior import Posterior
 from .solution import Quality, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """A large result that most callers never read. It is made when one does."""
+
+    make: Callable[[], np.ndarray]
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        return self.make()
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +38,10 @@ class Fit:
     def with_results(self, **results: Any) -> "Fit":
         return dataclasses.replace(self, results=self.results | results)
 
+    def result(self, key: str) -> Any:
+        found = self.results[key]
+        return found.value if isinstance(found, Deferred) else found
+
     def sums_for(self, purpose: str) -> Sums:
         if self.sums is None:
             cause = "saved with moments=False" if self.is_brief else "fitted to wide data without forming them"
@@ -35,7 +51,10 @@ class Fit:
     def brief(self) -> "Fit":
         """What predictions need, and the results that are a number, or one for each target."""
         shapes = (), (self.solution.targets.count,)
-        results = {key: value if np.shape(value) in shapes else None for key, value in self.results.items()}
+        results = {
+            key: value if not isinstance(value, Deferred) and np.shape(value) in shapes else None
+            for key, value in self.results.items()
+        }
         return dataclasses.replace(self, sums=None, results=results, is_brief=True)
 
 

@@ -1,0 +1,178 @@
+"""Ridge at many penalties from one decomposition, in the frame."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._kernels.rows.tile import GAIN
+from ..data.pair import Pair
+from ..passes.sums import Sums
+from ..solve.factor import LAPACK_SIZE
+from ..solve.prior import Prior
+from ..solve.solver import NormalEquations, products_with
+from .folds import held_out_errors
+
+_MOST_CONDITION = 2.0**22  # at which float64 eigenvectors still give nine digits
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeBand:
+    """The fits at some penalties.
+
+    The inverse of the penalised Gram is `root diag(gains[:, k]) rootᵀ`. Target t's fit is the central one, less
+    `root @ (pulls[t] * steps[:, k])`.
+    """
+
+    sums: Sums
+    root: np.ndarray
+    gains: np.ndarray
+    steps: np.ndarray
+    pulls: np.ndarray  # in the targets' own units
+    residuals: Pair  # the central fits, as a column per target over the slots
+    raw_root: Callable[[], np.ndarray]  # the features' rows of `root`, in the caller's units
+    central: np.ndarray  # (targets, features), in the caller's units
+    own_error: float = 0.0  # of the decomposition
+
+    @cached_property
+    def doubt(self) -> np.ndarray:
+        """The relative error of each penalty's inverse."""
+        return self._noises(self.sums) @ self.gains + self.own_error
+
+    def _noises(self, sums: Sums) -> np.ndarray:
+        scaled = sums.rounding[: len(self.root), None] * self.root
+        return np.einsum("ij,ij->j", scaled, scaled)
+
+    @property
+    def _target_gains(self) -> np.ndarray:
+        return self.sums.frame[GAIN, len(self.root) :, None]
+
+    @cached_property
+    def _span(self) -> tuple[np.ndarray, np.ndarray]:
+        """`steps.T` as `mixes.T @ span`. They are smooth in the penalty, so a few vectors span them in full."""
+        scales = np.abs(self.steps).max(axis=1, keepdims=True, initial=0.0) + 1e-300
+        left, values, right = np.linalg.svd(self.steps / scales, full_matrices=False)
+        rank = int((values > 4e-15 * values.max(initial=0.0)).sum())
+        return (left[:, :rank] * scales).T, values[:rank, None] * right[:rank]
+
+    def _moves(self, pulls: np.ndarray, matrix: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """For some targets at a time, their moves along the span as (targets, span, root), and those times a matrix."""
+        span = self._span[0]
+        step = 1 + 2**19 // (span.size + 1)
+        for own in (slice(first, first + step) for first in range(0, len(pulls), step)):
+            moves = pulls[own, None] * span
+            yield own, moves, (moves.reshape(-1, len(matrix)) @ matrix).reshape(*moves.shape[:2], matrix.shape[1])
+
+    def coefficients(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """For some targets at a time, (penalties, targets, features)."""
+        for own, _, moved in self._moves(self.pulls, self.raw_root().T):
+            yield own, self.central[own] - (self._span[1].T @ moved).swapaxes(0, 1)
+
+    def factors(self) -> np.ndarray:
+        """(targets, penalties, the constant and the features): what multiplies the slots to give each target's."""
+        central, pulls = self.residuals.rounded[: len(self.root)].T, self.pulls * self._target_gains
+        moves = (pulls[:, None] * self.steps.T).reshape(-1, len(self.steps)) @ self.root.T
+        return np.subtract(central[:, None], moves := moves.reshape(len(pulls), -1, len(self.root)), out=moves)
+
+    def held_out_errors(self, test: Sums, pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+        """As `folds.held_out_errors`. If `pooled`, the errors may be one row, their mean over the targets."""
+        size, count, test = len(self.root), len(self.pulls), test.in_frame(self.sums.frame)
+        if test.is_extended:
+            parts = [test.of_targets(own) for own in np.arange(count)[:, None]]
+            columns = (Pair.of(np.vstack([each.T, -np.ones(len(each))])) for each in self.factors())
+            found = [held_out_errors(part, part.frame, [own]) for part, own in zip(parts, columns, strict=True)]
+            return np.concatenate([each[0] for each in found]), np.concatenate([each[1] for each in found])
+        # Each error is a quadratic in the move from the central fit.
+        (products, central), pulls = products_with(test, self.residuals), self.pulls * self._target_gains
+        slopes, noises = products[:size].T @ self.root * pulls, self._noises(test)
+        curvature = _symmetric_product(self.root.T, test.gram.rounded[:size, :size] @ self.root)
+        errors = central[:, None] - 2 * slopes @ self.steps
+        doubts = 2 * (
+            ((test.rounding[:, None] * self.residuals.rounded) ** 2).sum(axis=0)[:, None]
+            + pulls**2 * noises @ self.steps**2
+        )
+        scale = self._target_gains * math.sqrt(test.weight)
+        if not pooled or count == 1:
+            errors = np.maximum(errors + self._quadratic(curvature, pulls), 0.0)
+            return errors / scale / scale, doubts / scale / scale
+        least = scale.min()
+        pulls = pulls * (least / scale)
+        quadratic = (np.multiply(curvature, pulls.T @ pulls, out=curvature) @ self.steps * self.steps).sum(axis=0)
+        errors = np.maximum((least / scale).T ** 2 @ errors + quadratic, 0.0)
+        return errors / count / least / least, doubts / scale / scale
+
+    def _quadratic(self, curvature: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+        """`move @ curvature @ move` for each target's move at each penalty."""
+        mixes, parts = self._span[1], self._moves(pulls, curvature)
+        return np.concatenate([((bent @ moves.swapaxes(1, 2) @ mixes) * mixes).sum(axis=1) for _, moves, bent in parts])
+
+
+def _symmetric_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right`, which is known to be symmetric, for little more than half its arithmetic."""
+    out = np.empty((len(left), len(left)))
+    for first in range(0, len(out), LAPACK_SIZE):
+        rows = slice(first, first + LAPACK_SIZE)
+        np.matmul(left[rows], right[:, : rows.stop], out=out[rows, : rows.stop])
+        out[:first, rows] = out[rows, :first].T
+    return out
+
+
+def band_around_center(sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray) -> RidgeBand:
+    """For any sums and prior.
+
+    `NormalEquations` solves at a central penalty, and gives a root R of its inverse matrix. Rotated so that the
+    penalty's share of that matrix is diagonal, with entries κ from 0 to 1, the inverse at r times the penalty is
+    `R diag(1 / (1 + (r - 1) κ)) Rᵀ`. That loses a factor of r or 1 / r.
+    """
+    center = math.sqrt(alphas.min()) * math.sqrt(alphas.max())
+    excess = alphas / center - 1 if center else np.zeros(len(alphas))
+    equations = NormalEquations(sums, fit_intercept, prior, center)
+    root, raw_root = equations.covariance_roots()
+    weights = math.sqrt(center) * prior.roots(sums)[:, None]
+    penalty = weights * raw_root
+    shares, rotation = np.linalg.eigh(penalty.T @ penalty)
+    gains, central = 1 / (1 + np.clip(shares, 0.0, 1.0)[:, None] * excess), equations.solution().coefficients
+    is_unsure = equations.factor.rank < equations.system.size and not equations.quality().is_rank_certain
+    return RidgeBand(
+        sums, root @ rotation, gains, excess * gains, (central * weights.T) @ penalty @ rotation,
+        equations.residuals(), lambda: raw_root[1:] @ rotation, central[:, 1:], float(is_unsure),
+    )  # fmt: skip
+
+
+def band_of_eigenvectors(sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray) -> RidgeBand | None:
+    """In half the time, from the centred Gram itself: for many penalised columns that are well conditioned.
+
+    The central fit is the targets' mean, which is the fit at an infinite penalty.
+    """
+    size, slots, roots = sums.layout.size, sums.expansion.slots[1:], prior.roots(sums)
+    is_plain = fit_intercept and not (len(sums.layout.products) or roots[0] or prior.mean.any()) and roots[1:].all()
+    if size < LAPACK_SIZE or sums.is_extended or not is_plain:
+        return None
+    gram, count = sums.gram.rounded, sums.targets.count
+    means = gram[0] / sums.weight
+    with np.errstate(all="ignore"):
+        scales = 1 / (roots[1:] * sums.frame[GAIN, slots])
+        squares = (sums.norms[slots] * scales) ** 2  # not centred, since centring rounds at this size
+        if not 1e-200 < squares.max() < min(1e200, _MOST_CONDITION * (squares.min() + alphas.min())):
+            return None
+    centered = np.outer(-gram[0, slots], means)
+    centered += gram[1:size] if sums.expansion.shows_all else gram[slots]
+    centered *= scales[:, None]
+    square = centered[:, 1:size] if sums.expansion.shows_all else centered[:, slots]
+    square *= scales
+    values, vectors = np.linalg.eigh(square)
+    largest, least = max(values[-1], squares.max()), values[0] + alphas.min()
+    if not largest < _MOST_CONDITION * least:
+        return None
+    root, pulls = np.zeros((size, 1 + len(slots))), np.zeros((count, 1 + len(slots)))
+    pulls[:, 1:] = centered[:, size:].T @ vectors / sums.frame[GAIN, size:, None]
+    root[slots, 1:] = np.multiply(vectors, scales[:, None], out=vectors)
+    root[0] = np.r_[1 / sums.norms[0], -means[:size] @ root[:, 1:]]
+    gains = np.vstack([np.ones(len(alphas)), 1 / (values[:, None] + alphas)])
+    residuals = Pair.of(np.vstack([means[size:], np.zeros((size - 1, count)), -np.eye(count)]))
+    return RidgeBand(
+        sums, root, gains, -gains, pulls, residuals, lambda: root[slots] * sums.frame[GAIN, slots, None],
+        np.zeros((count, len(slots))), 2.0**-52 * largest / least,
+    )  # fmt: skip
