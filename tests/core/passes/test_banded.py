@@ -9,6 +9,7 @@ from sklearn import linear_model
 
 import gramfit as gf
 from gramfit._core.passes import banded
+from gramfit._core.passes.sums import Grade
 from tests import exact
 
 L, C = gf.Linear, gf.Categorical
@@ -33,7 +34,7 @@ def d():
 def test_fits_predictions_gradients_and_robust_errors(d, name):
     model = gf.LinearRegression(BASES[name]).fit(d, d.y, d.w)
     layout, matrix, kept = model._fit.sums.layout, model.basis_.transform(d), d.w > 0
-    assert banded.bands_for_gram(layout) and banded.bands_for_rows(layout)
+    assert banded.bands_for_gram(layout, Grade.FLOAT64) and banded.bands_for_rows(layout)
     peer = sm.WLS(d.y[kept], sm.add_constant(matrix[kept], has_constant="add"), d.w[kept])
     assert_allclose(model.predict(d)[kept], peer.fit().fittedvalues, atol=1e-9)
     assert_allclose(model.summary().log_likelihood, peer.fit().llf)
@@ -52,6 +53,9 @@ def test_fits_predictions_gradients_and_robust_errors(d, name):
     ]:
         found, expected = model.summary(d, d.y, d.w, **options), peer.fit(**theirs)
         assert_allclose([found.coef, found.std_err], [expected.params, expected.bse], rtol=1e-7, atol=1e-9)
+        if found.cov != "cluster":
+            assert_allclose(found.f_statistic, expected.fvalue, rtol=1e-6)
+    assert np.isnan(model.summary(d, d.y, d.w, cov="cluster", groups=d.index % 7).f_statistic)
     coef = np.cos(np.arange(matrix.shape[1]))
     slopes = gf.gradient(d, d.y, coef, 1.0, sample_weight=d.w, basis=model.basis_)[0]
     assert_allclose(slopes, (d.w * (matrix @ coef + 1 - d.y)) @ matrix / d.w.sum(), atol=1e-12)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -220,7 +221,7 @@ def _undropped(terms: tuple[Term, ...]) -> tuple[int, ...] | None:
     for term in terms:
         dropped.update(first + position for position in term.dropped)
         first += term.size
-    return tuple(k for k in range(first) if k not in dropped) if dropped else None
+    return tuple(itertools.filterfalse(dropped.__contains__, range(first))) if dropped else None
 
 
 @functools.lru_cache(maxsize=64)

@@ -51,7 +51,7 @@ class Layout:
 
         self.inputs = [column for column, _ in tables.loaded]  # the input columns that kernels read
         self.derived = [derive for derive, _ in tables.derived]  # what makes the columns that Python makes first
-        self._n_derived = sum(len(slots) for _, slots in tables.derived)
+        self.n_derived = sum(len(slots) for _, slots in tables.derived)
         self.weight_slot = tables.scratch()
         self.n_slots = self.weight_slot + 2  # the last slot is for a kernel's own use
         self.products, centers = _table(tables.products, 3), tables.centers
@@ -112,7 +112,7 @@ class Layout:
         if not self.derived:
             yield self._plan(block, None, full_frame), block
             return
-        step = max(512, _DERIVED_CELLS // self._n_derived, min(4096, 8 * _DERIVED_CELLS // self._n_derived))
+        step = max(512, _DERIVED_CELLS // self.n_derived, min(4096, 8 * _DERIVED_CELLS // self.n_derived))
         for start in range(0, block.n_rows, step):
             piece = block[start : start + step].gathered()
             derived = Columns([column for derive in self.derived for column in np.atleast_2d(derive(piece.inputs))])

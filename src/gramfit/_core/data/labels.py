@@ -1,7 +1,7 @@
 """Columns that do not hold numbers, and the levels that indicators are made of."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from .keys import numbered
 from .missing import is_missing
 
 Level = str | bool | int | float
-Coding = tuple[np.ndarray, list[Any]]  # each row's position in a list of values, or -1 where it is missing
+Coding = tuple[np.ndarray, Sequence[Any]]  # each row's position in a list of values, or -1 where it is missing
 
 
 class Labels:
@@ -64,7 +64,7 @@ def coding_of(column: np.ndarray | Labels) -> Coding:
     if column.dtype.kind in "iu" and len(column):
         low, high = int(column.min()), int(column.max())
         if high - low < min(len(column), 2**12) and high < 2**63:  # neighbouring codes need no hashing
-            return np.subtract(column, low, dtype=np.int64, casting="unsafe"), list(range(low, high + 1))
+            return np.subtract(column, low, dtype=np.int64, casting="unsafe"), range(low, high + 1)
     values, codes = numbered(np.asarray(column))
     found = values.tolist()
     if isinstance(column, Flags):
@@ -75,7 +75,10 @@ def coding_of(column: np.ndarray | Labels) -> Coding:
 def sorted_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
     """Distinct levels: in numeric order if all are numbers, and otherwise as sorted text. Among numbers, True is 1."""
     levels = list(levels)
-    if {bool, int} <= set(map(type, levels)) or {bool, float} <= set(map(type, levels)):
+    kinds = set(map(type, levels))
+    if kinds <= {int}:
+        return tuple(sorted(set(levels)))
+    if bool in kinds and kinds & {int, float}:
         levels = [int(level) if isinstance(level, bool) else level for level in levels]
     if any(isinstance(level, str) for level in levels):
         return tuple(sorted(set(map(str, levels))))
@@ -86,8 +89,8 @@ def levels_in(column: np.ndarray | Labels, weights: np.ndarray | None) -> tuple[
     """The levels of the rows that have weight."""
     codes, values = coding_of(column)
     counts = np.bincount((codes if weights is None else codes[weights != 0]).astype(np.intp) + 1)
-    found = (as_level(values[code]) for code in np.flatnonzero(counts[1:]).tolist())
-    return sorted_levels(level for level in found if level is not None)
+    found = map(as_level, map(values.__getitem__, np.flatnonzero(counts[1:]).tolist()))
+    return sorted_levels([level for level in found if level is not None])
 
 
 def declared_order(column: np.ndarray | Labels) -> tuple[str, ...] | None:

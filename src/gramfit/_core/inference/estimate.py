@@ -5,6 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.pair import Pair
+from ..solve.factor import LAPACK_SIZE, lapack_factor
+
+
+def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right` for a square `right`, which is often diagonal and may have thousands of rows."""
+    return left * right.diagonal() if _is_diagonal(right) else left @ right
+
+
+def _is_diagonal(square: np.ndarray) -> bool:
+    return np.count_nonzero(square) == np.count_nonzero(square.diagonal())
+
 
 @dataclass(frozen=True, eq=False)
 class Variance:
@@ -22,13 +34,29 @@ class Variance:
 
         NaN if there are none, or too few clusters to test them all.
         """
-        matrix, floor = rows @ self.matrix @ rows.T, rows @ self.floor @ rows.T
+        skipped = rows.shape[1] - len(rows)
+        if _is_diagonal(rows[:, skipped:]) and (rows.diagonal(skipped) == 1).all() and not rows[:, :skipped].any():
+            matrix, floor = self.matrix[skipped:, skipped:], self.floor[skipped:, skipped:]
+        else:
+            matrix, floor = times(rows, self.matrix) @ rows.T, times(rows, self.floor) @ rows.T
         if len(values) and not matrix.any() and not floor.any():
             return math.inf if values.any() else 0.0
+        if len(values) >= LAPACK_SIZE and (whitened := _whitened(values, matrix, floor)) is not None:
+            return float(np.mean(whitened**2))
         sizes, vectors = np.linalg.eigh(matrix)
         if not len(sizes) or sizes[0] <= max(1e-13 * sizes[-1], vectors[:, 0] @ floor @ vectors[:, 0]):
             return math.nan
         return float(np.mean((values @ vectors) ** 2 / sizes))
+
+
+def _whitened(values: np.ndarray, matrix: np.ndarray, floor: np.ndarray) -> np.ndarray | None:
+    """The values with unit variance, if the matrix is well above its floor: a Cholesky factor shows that quickly."""
+    margin = matrix - floor
+    margin.flat[:: len(margin) + 1] -= 1e-13 * abs(matrix.trace())
+    if _is_diagonal(matrix) and _is_diagonal(floor):
+        return values / np.sqrt(matrix.diagonal()) if (margin.diagonal() > 0).all() else None
+    factor = lapack_factor(margin) and lapack_factor(matrix)
+    return factor.substitute(Pair.of(values[:, None]), backward=False).rounded if factor else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._errors import listing
-from .estimate import Estimate
+from .estimate import Estimate, times
 from .hypotheses import WaldTest, restrictions, wald_test
 
 
@@ -190,8 +190,8 @@ def summary_of(estimate: Estimate, level: float, uses_t: bool) -> Summary:
     # In extreme units a standard error is a number though its square is not.
     scales = np.ldexp(1.0, np.frexp(abs(estimate.root).max(axis=1, initial=0.0))[1])
     root, is_unidentified = estimate.root / scales[:, None], np.isin(np.arange(len(coef)), estimate.unidentified)
-    covariance = root @ variance.matrix @ root.T
-    is_void = (covariance.diagonal() < ((root @ variance.floor) * root).sum(axis=1)) & ~is_unidentified
+    covariance = times(root, variance.matrix) @ root.T
+    is_void = (covariance.diagonal() < (times(root, variance.floor) * root).sum(axis=1)) & ~is_unidentified
     covariance[is_unidentified | is_void] = covariance[:, is_unidentified | is_void] = math.nan
     std_err = np.sqrt(np.maximum(covariance.diagonal(), 0.0)) * scales
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

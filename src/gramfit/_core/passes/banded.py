@@ -1,5 +1,6 @@
 """Passes over many indicators or splines that touch only what is not zero, so the levels' number costs nothing."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,21 +18,23 @@ from ..basis.bands import Bands, bands_of
 from ..basis.layout import Layout
 from ..data.block import Block
 from ..data.pair import Pair
-from ..data.tasks import share_steps
-from .schedule import new_tile, tile_height
+from ..data.tasks import each_task, share_steps
+from .schedule import aligned_zeros, new_tile, tile_height
+from .sums import Grade
 
 _PIECE_CELLS = 2**19
 _MOST_CHUNKS, _CHUNKS_BYTES = 8, 2**25
 
 
-def bands_for_gram(layout: Layout) -> Bands | None:
-    """The layout's bands, if they are the quicker way. The costs are cycles a row, as measured."""
+def bands_for_gram(layout: Layout, grade: Grade) -> Bands | None:
+    """The layout's bands, if they are the quicker way. The costs are relative, as measured."""
     bands = bands_of(layout)
     if bands is None:
         return None
     dense, entries = bands.dense.width, bands.count
-    banded = 40 + 6 * dense + (dense + 2 * entries) * (dense + 8) / 2 + 5 * entries * (entries + 3)
-    return bands if banded < layout.width * (layout.width / 14 + 4) else None
+    banded = 220 + dense * (30 + dense) + (entries - 1) * (12 * dense + 5 * entries)
+    summing = layout.width * (layout.width / 14 + 4) * (1 if grade is Grade.FLOAT64 else 3)
+    return bands if banded < summing + 57 * (layout.n_derived - bands.dense.n_derived) else None
 
 
 def bands_for_rows(layout: Layout) -> Bands | None:
@@ -48,31 +51,46 @@ def _pieces(bands: Bands, block: Block) -> Iterator[Block]:
 def sum_gram(bands: Bands, block: Block, frame: np.ndarray, n_threads: int | None) -> tuple[Pair, float, float]:
     """As `gram.sum_gram`, in double-double. Each chunk has sums of its own, so a large Gram has only one chunk."""
     width, dense, padded = frame.shape[1], bands.dense_slots, -(-bands.dense.width // LANES) * LANES
-    n_chunks = max(1, min(_MOST_CHUNKS, _CHUNKS_BYTES // (16 * width**2), block.n_rows // max(2**15, width**2)))
+    across = width if bands.count > 1 else 1  # one entry a row meets only itself
+    cells, triangle, threads = width * (across + padded), np.tril_indices(len(dense)), thread_count(n_threads)
+    n_chunks = max(1, min(_MOST_CHUNKS, _CHUNKS_BYTES // (16 * cells), block.n_rows // max(2**15, 2 * cells)))
+    n_chunks -= n_chunks % 2 * (n_chunks > 1)
     cuts = (np.arange(n_chunks + 1) * block.n_rows // n_chunks).tolist()
-    grams, crosses = np.zeros((n_chunks, 2, width, width)), np.zeros((n_chunks, width, 2, padded))
-    tallies = np.zeros((n_chunks, 2))
+    grams, crosses = np.zeros((n_chunks, 2, width, across)), np.zeros((n_chunks, width, 2, padded))
+    squares, tallies = np.zeros((n_chunks, 2, len(triangle[0]), LANES)), np.zeros((n_chunks, 2))
 
     def work(chunks: Iterator[int]) -> Iterator[None]:
         tile = new_tile(bands.dense.n_slots * PLANES, 64)
-        scratch = np.zeros((64, 2, padded)), np.empty((bands.count, 2))
+        scratch = aligned_zeros(64 * 2 * padded).reshape(64, 2, padded), np.empty((bands.count, 2))
         for k in chunks:
             for piece in _pieces(bands, block[cuts[k] : cuts[k + 1]]):
-                entries, first = (dense, bands.multipliers, *bands.entries(piece.inputs)), 0
+                entries, first = (bands.multipliers, *bands.entries(piece.inputs)), 0
                 for plan, part in bands.dense.plans(piece, frame[:, dense]):
-                    sum_banded_gram(with_bare(plan), tile, *entries, first, part.n_rows, *scratch, crosses[k], grams[k])
+                    sums = squares[k], crosses[k], grams[k]
+                    sum_banded_gram(with_bare(plan), tile, *entries, first, part.n_rows, *scratch, *sums)
                     first += part.n_rows
                 tallies[k] += _tally(piece)
                 yield None
 
-    share_steps(work, n_chunks, thread_count(n_threads))
-    gram, cross = Pair(grams[0]), Pair(crosses[0].swapaxes(0, 1))
-    for k in range(1, n_chunks):
-        gram, cross = gram + Pair(grams[k]), cross + Pair(crosses[k].swapaxes(0, 1))
-    cross = cross[:, : len(dense)]
+    share_steps(work, n_chunks, threads)
+    gram, cross = (functools.reduce(Pair.__add__, map(Pair, each)) for each in (grams, crosses.swapaxes(1, 2)))
+    own = Pair(squares.transpose(1, 0, 3, 2).reshape(2, n_chunks * LANES, -1)).column_sums()
+    cross[dense[triangle[0]], triangle[1]] = cross[dense[triangle[1]], triangle[0]] = own
+    return _whole(gram, cross[:, : len(dense)], dense, threads), *tallies.sum(axis=0).tolist()  # type: ignore[return-value]
+
+
+def _whole(gram: Pair, cross: Pair, dense: np.ndarray, threads: int) -> Pair:
+    """The symmetric Gram, from the entries' triangle or diagonal, and every slot's products with the dense ones."""
+    width = gram.shape[0]
+    workers = min(threads, 1 + width // 500)
+    if gram.shape[1] == width:
+        share(lambda counter: mirror(counter, gram.parts), workers)
+    else:
+        diagonals, gram = gram.parts[:, :, 0], Pair.zeros(width, width)
+        # The system's time to supply new pages is most of this.
+        each_task(lambda part: np.copyto(gram.parts[part].reshape(-1)[:: width + 1], diagonals[part]), 2, workers)
     gram[dense], gram[:, dense] = cross.T, cross
-    share(lambda counter: mirror(counter, gram.parts), min(thread_count(n_threads), 1 + width // 500))
-    return gram, *tallies.sum(axis=0).tolist()  # type: ignore[return-value]
+    return gram
 
 
 def _tally(piece: Block) -> tuple[int, float]:

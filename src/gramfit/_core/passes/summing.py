@@ -45,7 +45,7 @@ def sum_block(
     if grade is Grade.COMPENSATED and not len(layout.products):
         frame = frame.copy()  # a small shift gains few digits, and its rounding doubles the arithmetic
         frame[SHIFT, np.abs(frame[SHIFT] * frame[GAIN]) < 8] = 0.0
-    bands = banded.bands_for_gram(layout)
+    bands = banded.bands_for_gram(layout, grade)
     for is_retry in (False, True):
         if bands is None:
             gram, count, log_weight = gram_pass.sum_gram(layout, block, frame, grade, n_threads)

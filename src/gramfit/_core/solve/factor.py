@@ -99,7 +99,7 @@ def _factor_in_place(matrix: np.ndarray) -> None:
     _factor_in_place(matrix[second, second])
 
 
-def _lapack_factor(matrix: np.ndarray) -> Factor | None:
+def lapack_factor(matrix: np.ndarray) -> Factor | None:
     upper = Pair.zeros(*matrix.shape)
     upper.rounded[:] = matrix
     try:
@@ -121,7 +121,7 @@ def _block_solver(matrix: np.ndarray, block: slice) -> Callable[[Pair], Pair] | 
     if not (diagonal > 0).all() or np.count_nonzero(matrix[block, block]) > len(diagonal) or not len(rest):
         return None
     cross = matrix[rest][:, block]
-    inner = _lapack_factor(matrix[np.ix_(rest, rest)] - cross @ (cross.T / diagonal))
+    inner = lapack_factor(matrix[np.ix_(rest, rest)] - cross @ (cross.T / diagonal))
 
     def solve(values: Pair) -> Pair:
         assert inner is not None
@@ -151,7 +151,7 @@ def quick_factor(matrix: Pair, floor: np.ndarray, diagonal_block: slice | None) 
     """A `QuickFactor` if float64 has some digits to spare, and otherwise what `factorize` gives."""
     size = floor.shape[1]
     rounded = matrix.rounded[:size, :size]
-    lapack = cache(lambda: _lapack_factor(rounded))
+    lapack = cache(lambda: lapack_factor(rounded))
     solve = (diagonal_block and _block_solver(rounded, diagonal_block)) or getattr(lapack(), "solve", None)
     noise = floor[0] * math.sqrt(size) + floor[1] + np.sqrt(FAST_ERROR * np.abs(rounded.diagonal()))
     if solve is None or not (error := _sensitivity(solve, noise)) < 1e-4:
@@ -165,7 +165,7 @@ def factorize(matrix: Pair, floor: np.ndarray, *, float64_will_do: bool = False)
     `floor` is `(2, size)`: the norm of each column's rounding in the input, and in the sums.
     """
     size = floor.shape[1]
-    factor = _lapack_factor(matrix.rounded[:size, :size]) if float64_will_do and size >= LAPACK_SIZE else None
+    factor = lapack_factor(matrix.rounded[:size, :size]) if float64_will_do and size >= LAPACK_SIZE else None
     # Success does not prove full rank: the floor must also be far below the smallest eigenvalue.
     if factor and _sensitivity(factor.solve, floor[0] * np.sqrt(size) + floor[1]) < 0.01:
         return factor

@@ -1,7 +1,8 @@
 """The Gram of rows that are a few dense slots and a few entries among many slots, in double-double.
 
 Each entry's products with all the dense slots are a short run of vectors in `cross`. Its products with the other
-entries go to the upper triangle of `gram`, a cell at a time. The cost of a row does not depend on the slots' number.
+entries go to the upper triangle of `gram`, a cell at a time. The dense slots' own products are summed a vector of rows
+at a time, in `squares`. The cost of a row does not depend on the slots' number.
 """
 
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Ints1, Ints2
-from ..codegen.exact import add_product, multiply
+from ..codegen.exact import accumulate_product, add, add_product, multiply
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import load, store
+from ..codegen.simd import load, splat, store
 from ..codegen.trace import LANES, traced
-from ..rows.tile import Plan
-from .extended import PLANES, fill_extended_tile
+from ..rows.tile import Plan, padded
+from .extended import PLANES, fill_extended_tile, weight_extended_tile
 
 
 @traced
@@ -24,10 +25,36 @@ def _add_vector(cross: Any, slot: Any, factor: Any, dense: Any, at: Any) -> None
         store(vector, cross, slot, part, at)
 
 
+@traced
+def _nothing() -> Any:
+    return splat(0.0), splat(0.0)
+
+
+@traced
+def _add_rows(total: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
+    return accumulate_product(
+        total, *([load(tile, slot, row), load(tile, plane + slot, row)] for slot in (left, right))
+    )
+
+
+@traced
+def _add_square(total: Any, squares: Any, number: Any) -> None:
+    for part, vector in enumerate(add(total, [load(squares, part, number, 0) for part in range(2)])):
+        store(vector, squares, part, number, 0)
+
+
 @inner
-def _add_line(cross: np.ndarray, slot: int, factor: tuple[float, float], dense: np.ndarray, first: int) -> None:
-    for at in range(first, cross.shape[2], LANES):
-        _add_vector(cross, slot, factor, dense, at)
+def _add_squares(plan: Plan, rows: int, tile: np.ndarray, squares: np.ndarray) -> None:
+    plane, number = len(tile) // PLANES, 0
+    weighted = 2 * plane if plan.weight_slot else 0
+    weight_extended_tile(plan, rows, tile)
+    for a in range(plan.width):
+        for b in range(a + 1):
+            total = _nothing()
+            for row in range(0, rows, LANES):
+                total = _add_rows(total, tile, plane, a, weighted + b, row)
+            _add_square(total, squares, number)
+            number += 1
 
 
 @inner
@@ -39,7 +66,6 @@ def _times(value: tuple[float, float], factor: float) -> tuple[float, float]:
 def sum_banded_gram(
     plans: tuple[Plan, Plan],
     tile: Floats2,
-    dense_slots: Ints1,
     multipliers: Ints1,
     slots: Ints2,
     values: Floats2,
@@ -47,17 +73,21 @@ def sum_banded_gram(
     n_rows: int,
     lines: Floats3,
     entries: Floats2,
+    squares: Floats3,
     cross: Floats3,
     gram: Floats3,
 ) -> None:
-    """Add the plan's rows, whose entries start at column `first`. A dense slot's line is whole only from itself on.
+    """Add the plan's rows, whose entries start at column `first`.
 
-    `lines` holds a tile's rows side by side, as pairs padded with zeros, and `entries` one row's as pairs.
+    `lines` holds a tile's rows side by side, as pairs padded with zeros, and `entries` one row's as pairs. With one
+    entry a row, `gram` has a single column, for its diagonal.
     """
     plan, plane, height = plans[0], len(tile) // PLANES, len(lines)
+    last = gram.shape[2] - 1
     for start in range(0, n_rows, height):
         count = min(height, n_rows - start)
         fill_extended_tile(plans, start, count, tile)
+        _add_squares(plan, padded(count), tile, squares)
         for slot in range(plan.width):
             for row in range(count):
                 lines[row, 0, slot], lines[row, 1, slot] = tile[slot, row], tile[plane + slot, row]
@@ -65,15 +95,14 @@ def sum_banded_gram(
             weight, dense, column = tile[plan.weight_slot, row], lines[row], np.uint64(first + start + row)
             if weight == 0:
                 continue
-            for a in range(plan.width):
-                _add_line(cross, dense_slots[a], _times((dense[0, a], dense[1, a]), weight), dense, a & -LANES)
             for a in range(len(multipliers)):
                 own, k = slots[a, column], np.uint64(multipliers[a])
                 value = _times((dense[0, k], dense[1, k]), values[a, column]) if k else (values[a, column], 0.0)
                 entries[a, 0], entries[a, 1] = value
                 value = _times(value, weight)
-                _add_line(cross, own, value, dense, 0)
+                for at in range(0, cross.shape[2], LANES):
+                    _add_vector(cross, own, value, dense, at)
                 for b in range(a + 1):
-                    i, j = np.uint64(min(own, slots[b, column])), np.uint64(max(own, slots[b, column]))
+                    i, j = np.uint64(min(own, slots[b, column])), np.uint64(min(last, max(own, slots[b, column])))
                     total = gram[0, i, j], gram[1, i, j]
                     gram[0, i, j], gram[1, i, j] = add_product(total, value, (entries[b, 0], entries[b, 1]))

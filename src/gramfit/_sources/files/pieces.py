@@ -71,7 +71,7 @@ def text_among(table: Table, names: Sequence[str]) -> set[str]:
     return {name for name, a in first if not (_is_numeric(a.type) or _are_numbers(coding_of(a)[1]))}
 
 
-def _are_numbers(cells: list[str]) -> bool:
+def _are_numbers(cells: Sequence[str]) -> bool:
     """With any marks. A stray word among many numbers is a fault to report, not a reason to make them all levels."""
     count = sum(bool(_MARKED_NUMBER.fullmatch(cell)) for cell in cells)
     return count == len(cells) or count > max(20, len(cells) / 2)

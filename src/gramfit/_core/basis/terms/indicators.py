@@ -52,6 +52,9 @@ class Indicators(Term):
     def essence(self) -> Term:
         return Indicators(self.columns, self.levels, unknown=self.unknown)
 
+    def __getstate__(self) -> dict[str, object]:
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}  # nothing cached
+
     @functools.cached_property
     def _index(self) -> dict[str, int]:
         index = {str(level): position for position, level in enumerate(self.levels)}
@@ -69,7 +72,11 @@ class Indicators(Term):
     def _coding(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray]:
         """The rows' codes, and each code's position. NaN if it is missing, or unseen and that does not mean zeros."""
         codes, values = coding_of(inputs.column(self.columns[0]))
-        return codes, np.array([*self.positions(values, _UNSEEN if self.unknown == "zero" else math.nan), math.nan])
+        known, positions = self.__dict__.get("_last_coding", (None, None))
+        if not (values is known or (isinstance(values, range) and values == known)):  # a column's pieces share theirs
+            positions = np.array([*self.positions(values, _UNSEEN if self.unknown == "zero" else math.nan), math.nan])
+            self.__dict__["_last_coding"] = values, positions
+        return codes, positions
 
     def derive(self, inputs: Columns) -> np.ndarray:
         codes, positions = self._coding(inputs)
@@ -119,8 +126,10 @@ class Indicators(Term):
 
     def with_levels(self, levels: tuple[Level, ...]) -> "Indicators":
         places = {name: place for place, name in enumerate(self.order)}
-        ordered = sorted(sorted_levels(self.levels + levels), key=lambda level: places.get(str(level), len(places)))
-        return dataclasses.replace(self, levels=tuple(ordered))
+        ordered = sorted_levels(self.levels + levels)
+        if places:
+            ordered = tuple(sorted(ordered, key=lambda level: places.get(str(level), len(places))))
+        return dataclasses.replace(self, levels=ordered)
 
     def places_in(self, wider: "Indicators") -> np.ndarray:
         places = np.array(wider.positions(self.levels))
