@@ -17,7 +17,7 @@ from .sums import FAST_ERROR, SlimSums, Sums, is_many, joined_ranges, running_er
 from .tally import Request, Tally, tally_block
 
 _SHARD_ENTRIES = 2**16
-_STRIPE_CELLS = 2**18  # 2 MB. Narrower stripes read the rows more often, and wider ones leave the cache
+_STRIPE_CELLS = 2**17  # 1 MB. Narrower stripes read the rows more often, and wider ones leave the cache
 
 
 def tally_compressed(request: Request, rows: Compressed) -> Tally:
