@@ -238,3 +238,15 @@ def test_the_square_of_a_flag_shares_its_coefficient(rng):
     with pytest.warns(gf.RankWarning, match=r"x0, x0\^2"):
         model = gf.LinearRegression(gf.Polynomial(2)).fit(flag, y)
     assert_allclose(coefficients(model), least_norm(np.hstack([flag, flag]), y), atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("spread", "expected"), [(0.1, ["fast"]), (0.01, ["fast", "residuals"]), (0.001, ["extended"])]
+)
+def test_a_sample_picks_the_cheapest_passes_that_keep_ten_digits(spread, expected, passes_made, rng):
+    X = rng.normal(size=(150, 1)) + spread * rng.normal(size=(150, 30))
+    y = X @ rng.normal(size=30) + rng.normal(size=150)
+    model = gf.LinearRegression().fit(np.tile(X, (1499, 1)), np.tile(y, 1499))
+    assert passes_made == ["fast", *expected]  # the first is the sample's
+    exact_fit = exact.least_squares(X, y).astype(float)
+    assert_allclose(coefficients(model), exact_fit, rtol=0, atol=1e-10 * abs(exact_fit).max())

@@ -15,7 +15,9 @@ from ..solve.solution import SPREAD_GOAL
 from ..solve.solver import WELL_CONDITIONED
 
 _LEAST_WORK = 2e8  # of the pass, in multiply-adds: a hundred times what the guess costs
-_MOST_SLOTS = 100  # beyond it, a second read costs much less than the Gram
+_MOST_SLOTS = 100  # beyond it, the guess itself takes too long
+_FEW_SLOTS = 14  # up to it, the compensated pass costs no more than two reads in float64
+_REREAD_MENDS = 2e-10  # the sums' error times the squared condition number, up to which a second read nearly always does
 
 
 def looks_hard(rows: BlockRows, expansion: Expansion, penalty: float) -> bool:
@@ -42,4 +44,5 @@ def looks_hard(rows: BlockRows, expansion: Expansion, penalty: float) -> bool:
     inverse = np.linalg.inv(matrix[:size, :size] + 1e-14 * np.eye(size))
     unexplained = 1 - (matrix[:size, size:] * (inverse @ matrix[:size, size:])).sum(axis=0).max()
     is_exact = not penalty and unexplained * SPREAD_GOAL < FAST_ERROR
-    return bool(is_exact or FAST_ERROR * inverse.trace() > WELL_CONDITIONED)
+    tolerated = WELL_CONDITIONED if width <= _FEW_SLOTS else _REREAD_MENDS
+    return bool(is_exact or FAST_ERROR * np.sqrt((inverse**2).sum()) > tolerated)
