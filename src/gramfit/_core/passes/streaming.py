@@ -15,9 +15,10 @@ from ..._kernels.solve.small import predict_small
 from ..basis.layout import Layout
 from ..data.block import Block
 from . import banded
-from .schedule import READ, Job, new_tile, streaming_bounds, sweep, tile_height
+from .schedule import READ, Job, aligned_zeros, new_tile, streaming_bounds, sweep, tile_height
 
 _NO_ROOT = np.zeros((0, 0))
+_MOST_VECTORS = 128  # of sums, that stay in the first-level cache beside a tile
 
 
 def sample_frame(layout: Layout, block: Block) -> np.ndarray:
@@ -31,8 +32,8 @@ def sample_frame(layout: Layout, block: Block) -> np.ndarray:
     return layout.raw_frame
 
 
-def _strip_job(step: Callable[..., None], n_slots: int, row_work: float, size: int = 0) -> Job:
-    return Job(step, lambda _: new_tile(n_slots, ROW_STEP), lambda n: streaming_bounds(n, row_work), row_work, size)
+def _strip_job(step: Callable[..., None], scratch: Callable[[int], Any], row_work: float, size: int = 0) -> Job:
+    return Job(step, scratch, lambda n: streaming_bounds(n, row_work), row_work, size)
 
 
 def sum_residuals(
@@ -44,11 +45,15 @@ def sum_residuals(
     slots = layout.width if with_products else 0
     factors = np.array(factors, np.float64, order="C")
 
-    def step(counter: Any, tile: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
-        apply.sum_residuals(counter, tile, plan, chunks, factors, slots, partial)
+    def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
+        apply.sum_residuals(counter, own, plan, chunks, factors, slots, partial)
 
-    row_work, size = layout.width * (READ + 4.0 * len(factors)), len(factors) * (slots + 1 + LANES)
-    job = _strip_job(step, layout.n_slots + LANES, row_work, size)
+    def scratch(n_rows: int) -> Any:
+        vectors = size if size <= _MOST_VECTORS else 0
+        return new_tile(layout.n_slots + LANES, ROW_STEP), aligned_zeros(vectors * LANES).reshape(vectors, LANES)
+
+    row_work, size = layout.width * (READ + 4.0 * len(factors)), len(factors) * (slots // LANES + 2) * LANES
+    job = _strip_job(step, scratch, row_work, size)
     sums = sweep(job, layout, block, frame, n_threads)[0].reshape(len(factors), -1)
     return sums[:, 0], sums[:, 1 : 1 + slots]
 
@@ -84,7 +89,7 @@ def predict(
         checks.append(apply.predict_rows(counter, tile, plan, chunks, factors, root, floor, out, first_row))
 
     row_work = layout.width * (READ + 2.0 * len(factors) + 0.5 * len(root))
-    sweep(_strip_job(step, layout.n_slots, row_work), layout, block, frame, n_threads)
+    sweep(_strip_job(step, lambda _: new_tile(layout.n_slots, ROW_STEP), row_work), layout, block, frame, n_threads)
     return sum(checks) == 0
 
 

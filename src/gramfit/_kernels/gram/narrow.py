@@ -18,19 +18,16 @@ from ..codegen.simd import (
     STRIP_PITCH,
     UNROLL,
     assume_equal,
-    load,
     load_at,
     multiply_add,
     next_task,
     opaque,
     prefetch,
-    splat,
-    store,
     store_at,
 )
 from ..codegen.trace import LANES, traced
-from ..rows.partials import flush
-from ..rows.tile import STRIDE, Plan, fill_strip, share_of_rows
+from ..rows.partials import flush, take
+from ..rows.tile import STRIDE, Plan, fill_strip, share_of_rows, strip_of
 from ..rows.weights import add_weights, close_tally, no_tally, weight_tile
 
 PANEL = 3  # slots whose strips are held in registers: with their sums and one operand, all 16 of AVX2
@@ -49,11 +46,6 @@ def entry_numbers(width: int) -> np.ndarray:
     numbers, (left, right) = np.empty((width, width), np.intp), np.transpose(pairs)
     numbers[left, right] = numbers[right, left] = np.arange(len(pairs))
     return numbers
-
-
-@traced
-def _strip_of(tile: Any, slot: Any) -> Any:
-    return [load(tile, slot, k * LANES) for k in range(UNROLL)]
 
 
 @traced
@@ -76,7 +68,7 @@ def _add_triangle(strips: Any, sums: Any) -> Any:
 
 @traced
 def _panel_at(tile: Any, first: Any) -> Any:
-    return [_strip_of(tile, first + a) for a in range(PANEL)]
+    return [strip_of(tile, first + a) for a in range(PANEL)]
 
 
 @traced
@@ -87,15 +79,6 @@ def _start_of(array: Any) -> Any:
 @traced
 def _prefetch_line(lines: Any, number: Any, start: Any) -> None:
     prefetch(lines[0, number] + start * lines[0, number + 1])
-
-
-@traced
-def _take(sums: Any, first: Any) -> Any:
-    """LANES entries' vectors, which are left zero."""
-    vectors = [load(sums, first + k, 0) for k in range(LANES)]
-    for k in range(LANES):
-        store(splat(0.0), sums, first + k, 0)
-    return vectors
 
 
 @inner
@@ -116,14 +99,14 @@ def _share_lines(plan: Plan, lines: np.ndarray) -> int:
 def _add_strip(width: int, loose: int, tile: np.ndarray, sums: np.ndarray, lines: np.ndarray, start: int) -> None:
     address, line, first = _start_of(sums), 0, loose
     if loose == 1:
-        address = _add_triangle((_strip_of(tile, 0),), address)
+        address = _add_triangle((strip_of(tile, 0),), address)
     elif loose == 2:
-        address = _add_triangle((_strip_of(tile, 0), _strip_of(tile, 1)), address)
+        address = _add_triangle((strip_of(tile, 0), strip_of(tile, 1)), address)
     while first < width:
         panel, slot = _panel_at(tile, first), 0
         address = _add_triangle(panel, address)
         while slot < first:
-            address = _add_dots(panel, _strip_of(tile, slot), address)
+            address = _add_dots(panel, strip_of(tile, slot), address)
             _prefetch_line(lines, line, start)
             slot, line = opaque(slot + 1), line + 2
         first = opaque(first + PANEL)
@@ -154,5 +137,5 @@ def sum_narrow_gram(
                     tally = add_weights(tally, plan, ROW_STEP, tile)
                 _add_strip(plan.width, loose, tile, sums, lines, start)
             for entry in range(0, len(sums), LANES):
-                flush(_take(sums, entry), partial, chunk, entry)
+                flush(take(sums, entry), partial, chunk, entry)
             close_tally(tally, plan, stop - first, partial, chunk)

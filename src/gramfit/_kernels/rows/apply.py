@@ -24,11 +24,12 @@ from ..codegen.simd import (
     store,
 )
 from ..codegen.trace import LANES, traced
-from .partials import flush
-from .tile import Plan, fill_strip
+from .partials import flush, take
+from .tile import Plan, fill_strip, strip_of
 from .weights import weight_tile
 
 ROOTS = 4 if LANES == 8 else 2  # rows of a covariance root that are applied together
+_SPAN = 32 * ROW_STEP  # bounds a vector's rounding
 
 
 @traced
@@ -138,13 +139,18 @@ def _dot(left: Any, right: Any) -> Any:
 
 @traced
 def _products(residuals: Any, tile: Any, first: Any) -> Any:
-    return [_dot([load(tile, first + slot, k * LANES) for k in range(UNROLL)], residuals) for slot in range(LANES)]
+    return [_dot(strip_of(tile, first + slot), residuals) for slot in range(LANES)]
+
+
+@traced
+def _add_dot(residuals: Any, other: Any, sums: Any, entry: Any) -> None:
+    store(load(sums, entry, 0) + _dot(residuals, other), sums, entry, 0)
 
 
 @kernel
 def sum_residuals(
     counter: Ints1,
-    tile: Floats2,
+    scratch: tuple[Floats2, Floats2],
     plan: Plan,
     bounds: Ints1,
     factors: Floats2,
@@ -153,21 +159,34 @@ def sum_residuals(
 ) -> None:
     """For each residual `r = factors[k] @ row`, sum `w r²` and then `w r` times each of the first `slots` slots.
 
-    Each residual has an equal share of a chunk's partial sums, at least `slots + 1 + LANES` numbers. The tile has at
-    least `slots + LANES` slots.
+    Each residual has an equal share of a chunk's partial sums: whole vectors, of at least `slots + 1 + LANES` numbers.
+    The scratch is a tile of at least `slots + LANES` slots, and a zero vector for each of those sums. If so many would
+    not stay in cache it has none, and each strip is summed over its lanes.
     """
+    tile, sums = scratch
     assume_equal(tile.shape[1], STRIP_PITCH)
+    assume_equal(sums.shape[1], LANES)
     share = partial.shape[2] // len(factors)
     while True:
         chunk = next_task(counter)
         if chunk >= len(bounds) - 1:
             break
-        for start in range(bounds[chunk], bounds[chunk + 1], ROW_STEP):
-            fill_strip(plan, start, min(ROW_STEP, bounds[chunk + 1] - start), tile, 0, 0)
-            if plan.weight_slot:
-                weight_tile(plan, ROW_STEP, tile)
-            for k in range(len(factors)):
-                residuals = _combine(tile, factors, k)
-                partial[chunk, 0, k * share] += lane_sum(_dot(residuals, residuals))
-                for first in range(0, slots, LANES):
-                    flush(_products(residuals, tile, first), partial, chunk, k * share + 1 + first)
+        for low in range(bounds[chunk], bounds[chunk + 1], _SPAN):
+            stop = min(low + _SPAN, bounds[chunk + 1])
+            for start in range(low, stop, ROW_STEP):
+                fill_strip(plan, start, min(ROW_STEP, stop - start), tile, 0, 0)
+                if plan.weight_slot:
+                    weight_tile(plan, ROW_STEP, tile)
+                for k in range(len(factors)):
+                    residuals, slot = _combine(tile, factors, k), 0
+                    if len(sums):
+                        _add_dot(residuals, residuals, sums, k * share)
+                        while slot < slots:
+                            _add_dot(residuals, strip_of(tile, slot), sums, k * share + 1 + slot)
+                            slot = opaque(slot + 1)
+                        continue
+                    partial[chunk, 0, k * share] += lane_sum(_dot(residuals, residuals))
+                    for first in range(0, slots, LANES):
+                        flush(_products(residuals, tile, first), partial, chunk, k * share + 1 + first)
+            for entry in range(0, len(sums), LANES):
+                flush(take(sums, entry), partial, chunk, entry)

@@ -5,7 +5,7 @@ from typing import Any
 from ..codegen.arrays import Floats2, Floats3
 from ..codegen.exact import add
 from ..codegen.jit import kernel
-from ..codegen.simd import lane_sums, load, store
+from ..codegen.simd import lane_sums, load, splat, store
 from ..codegen.trace import LANES, traced
 
 
@@ -14,6 +14,15 @@ def flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
     """Add each vector's sum to its own number in the chunk's partial sums."""
     for k, packed in enumerate(lane_sums(sums)):
         store(load(partial, chunk, 0, offset + k * LANES) + packed, partial, chunk, 0, offset + k * LANES)
+
+
+@traced
+def take(sums: Any, first: Any) -> Any:
+    """LANES entries' vectors, which are left zero."""
+    vectors = [load(sums, first + k, 0) for k in range(LANES)]
+    for k in range(LANES):
+        store(splat(0.0), sums, first + k, 0)
+    return vectors
 
 
 @kernel

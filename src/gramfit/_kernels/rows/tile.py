@@ -68,6 +68,11 @@ def padded(count: Any) -> Any:
 
 
 @traced
+def strip_of(tile: Any, slot: Any) -> Any:
+    return [load(tile, slot, k * LANES) for k in range(UNROLL)]
+
+
+@traced
 def _put(vectors: Any, tile: Any, frame: Any, slot: Any, row: Any) -> None:
     """Store a column's vectors in the frame. The gain is a power of two, so the product is exact."""
     gain, offset = frame[GAIN, slot], frame[OFFSET, slot]
