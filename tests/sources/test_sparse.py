@@ -10,15 +10,16 @@ from sklearn import linear_model
 import gramfit as gf
 from gramfit._core.fits import routes
 from gramfit._core.passes import sparse as source
-from gramfit._core.passes import sparse_gram
+from gramfit._core.passes import sparse_pairs
+from tests import exact
 from tests.sources.uses import USES, arrays, assert_same_use, least_squares, theta
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(source, "_PIECE_ENTRIES", 5000)
-    monkeypatch.setattr(sparse_gram, "_SHARD_ENTRIES", 1500)
-    monkeypatch.setattr(sparse_gram, "_STRIPE_CELLS", 30)
+    monkeypatch.setattr(sparse_pairs, "_SHARD_ENTRIES", 1500)
+    monkeypatch.setattr(sparse_pairs, "_STRIPE_CELLS", 30)
     monkeypatch.setattr(source, "_DENSE_CELLS", 9000)
 
 
@@ -140,9 +141,21 @@ def test_long_rows_and_busy_columns_in_any_stripes(accuracy, rng, monkeypatch):
     first = gf.accumulate(sparse.csr_array(X), y, accuracy=accuracy, n_threads=1)._sums
     slots = np.column_stack([np.ones(600), X, y]) - first.frame[0]
     assert_allclose(first.gram.rounded, slots.T @ slots, atol=1e-11)
-    monkeypatch.setattr(sparse_gram, "_STRIPE_CELLS", 3000)
+    monkeypatch.setattr(sparse_pairs, "_STRIPE_CELLS", 3000)
     second = gf.accumulate(sparse.csr_array(X), y, accuracy=accuracy, n_threads=3)._sums
     assert_array_equal(first.gram.parts, second.gram.parts)
+
+
+@pytest.mark.parametrize("accuracy", ["fast", "extended"])
+@pytest.mark.parametrize(("n_columns", "n_targets"), [(1, 1), (2, 1), (5, 7), (40, 15)])
+def test_sums_of_repeated_rows_are_within_their_bound(n_columns, n_targets, accuracy, rng):
+    X = rng.uniform(0.5, 1, (5, n_columns)) * (rng.random((5, n_columns)) < 0.7)
+    X[2], X[3] = 0, 0.7
+    Y, w, order = rng.normal(size=(5, n_targets)), rng.uniform(0.5, 2, 5), np.arange(5).repeat(20_000)
+    sums = gf.accumulate(sparse.csr_array(X)[order], Y[order], sample_weight=w[order], accuracy=accuracy)._sums
+    slots = exact.fractions(np.column_stack([np.ones(5), X, Y])) - exact.fractions(sums.frame[0])
+    errors = exact.fractions(sums.gram.parts).sum(axis=0) - 20_000 * (slots.T * exact.fractions(w)) @ slots
+    assert (abs(errors.astype(float)) <= np.outer(sums.rounding, sums.rounding)).all()
 
 
 def test_moments_merge_with_dense_ones():

@@ -22,7 +22,7 @@ from ..data.keysets import KeyColumn, Keys
 from ..data.pair import Pair
 from ..data.tasks import share_steps
 from ..passes.schedule import aligned_zeros, new_tile, tile_height
-from ..passes.sums import EXTENDED_ERROR, Sums, Targets, common_frame
+from ..passes.sums import EXTENDED_ERROR, Sums, Targets, common_frame, running_error
 from .running import numbers
 from .shape import MOST_FEATURES, entries_of, frame_of, new_mover
 
@@ -168,7 +168,7 @@ class KeyedSums:
         gram = Pair.zeros(layout.width, layout.width)
         gram[entries[:, A], entries[:, B]] = gram[entries[:, B], entries[:, A]] = Pair(sums[0, :, : len(entries)])
         frame, count = np.array([anchor[0] / self.gains * layout.framed, self.gains]), int(self.n_samples.sum())
-        rounding = np.sqrt(EXTENDED_ERROR * math.sqrt(count) * gram.rounded.diagonal())  # rows were added one by one
+        rounding = np.sqrt(max(running_error(count), EXTENDED_ERROR * math.sqrt(count)) * gram.rounded.diagonal())
         decayed = None if self.decayed_counts is None else float(self.decayed_counts.sum())
         rest = count, float(self.log_weights.sum()), True, rounding, self.precision, None, decayed
         total = Sums(self.expansion, self.targets, frame, gram, *rest)

@@ -8,16 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.gram.sparse import LISTED, RUN, mirror, pack_sparse_rows, sum_sparse_gram
 from ..._kernels.rows.tile import SHIFT
-from ..._threads import share, thread_count
 from ..data.pair import Pair
 from .sparse import Compressed, SparsePiece, is_near
+from .sparse_pairs import SparseSummer
 from .sums import FAST_ERROR, SlimSums, Sums, is_many, joined_ranges, running_error, target_batches
 from .tally import Request, Tally, tally_block
-
-_SHARD_ENTRIES = 2**16
-_STRIPE_CELLS = 2**17  # 1 MB. Narrower stripes read the rows more often, and wider ones leave the cache
 
 
 def tally_compressed(request: Request, rows: Compressed) -> Tally:
@@ -71,7 +67,7 @@ def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray)
     """None if a value is bad, or too large or small to square."""
     expansion, size = request.expansion, 1 + rows.n_inputs
     layout = expansion.layout(rows.targets.count)
-    summer, count, log_weight = _Summer(layout.width, request.is_extended, request.n_threads), 0, 0.0
+    summer, count, log_weight = SparseSummer(size, rows.targets.count, request.is_extended, request.n_threads), 0, 0.0
     ranges = np.outer([np.inf, -np.inf], np.ones(size))
     scale = min(4, 1 + layout.width**2 // 2**20)  # a piece should use a stripe many times while that is in cache
     for piece in rows.pieces(fold, request.n_folds, scale):
@@ -93,7 +89,7 @@ def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray)
     frame = layout.raw_frame.copy()
     frame[SHIFT, 1:size], frame[SHIFT, size:] = rows.offsets, shifts
     ranges[:, 1:] += rows.offsets
-    error = running_error(count) if request.is_extended else 2 * FAST_ERROR
+    error = running_error(count) if request.is_extended else 4 * FAST_ERROR
     precision = layout.precision(rows.dense(0, 1))
     sums = Sums(
         expansion, rows.targets, frame, Pair(gram), count, log_weight, request.is_extended,
@@ -104,47 +100,3 @@ def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray)
 
 def _ranges(matrix: Any) -> np.ndarray:
     return np.array([np.append(1.0, bound.toarray()) for bound in (matrix.min(axis=0), matrix.max(axis=0))])
-
-
-class _Summer:
-    """Sums the Gram of `[1, columns, targets]`. Its pieces share their memory, as new pages are slow to come by."""
-
-    def __init__(self, width: int, is_extended: bool, n_threads: int | None) -> None:
-        self._gram, self._loose = np.zeros((2, width, width)), np.zeros(width, np.int64)
-        self._is_extended, self._threads = is_extended, thread_count(n_threads)
-        self._allot(0)
-
-    def _allot(self, length: int) -> None:
-        self._room = np.empty(length + 2 * RUN, np.uint32), np.empty(length + 2 * RUN), np.empty((length, 2), np.uint32)
-
-    def add(self, piece: SparsePiece) -> None:
-        n_rows, width = len(piece.weights), len(self._loose)
-        length = len(piece.values) + n_rows * (piece.targets.shape[1] + 2)
-        if length > len(self._room[2]):
-            self._allot(length + length // 8)
-        n_shards, workers = 1 + length // _SHARD_ENTRIES, min(self._threads, 1 + length // 2**15)
-        bounds = np.arange(n_shards + 1) * n_rows // n_shards
-        tops, stripes = self._stripes(piece, workers)
-        packed = *self._room, np.zeros((n_shards, len(tops) + 2), np.int64)
-        share(lambda counter: pack_sparse_rows(counter, bounds, stripes, *piece, *packed), min(workers, n_shards))
-        sums, room = (self._loose, self._gram, self._gram[1].ravel()), LISTED + width + 2 * RUN
-
-        def work(counter: np.ndarray) -> None:
-            sum_sparse_gram(counter, *packed, tops, self._is_extended, *sums, np.empty(room, np.uint32), np.empty(room))
-
-        share(work, workers)
-
-    def _stripes(self, piece: SparsePiece, workers: int) -> tuple[np.ndarray, np.ndarray]:
-        """The first line of each, and each line's. They fit in cache and share out the work, and change no result."""
-        width = len(self._loose)
-        shares = np.arange(width, 0, -1) / _STRIPE_CELLS
-        if workers > 1:
-            sample = piece.indices[:: 1 + len(piece.indices) // 4096]
-            work = np.bincount(sample + 1, minlength=width) * shares
-            shares = np.maximum(shares, work * (4 * workers / max(work.sum(), 1e-300)))
-        _, tops, stripes = np.unique(shares.cumsum().astype(np.int64), return_index=True, return_inverse=True)
-        return tops.astype(np.int64), stripes.astype(np.uint32)
-
-    def finish(self) -> np.ndarray:
-        share(lambda counter: mirror(counter, self._gram), min(self._threads, 1 + len(self._loose) // 500))
-        return self._gram

@@ -31,8 +31,8 @@ class Grade(enum.Enum):
 
 
 def running_error(n_rows: float) -> float:
-    """`EXTENDED_ERROR` for sums that run over all the rows, and not a tile at a time."""
-    return EXTENDED_ERROR * max(1.0, math.sqrt(n_rows) / 16)
+    """`EXTENDED_ERROR` for sums that run over all the rows, and not a tile at a time. Equal rows round alike."""
+    return EXTENDED_ERROR * max(1.0, n_rows / 64)
 
 
 @dataclass(frozen=True)

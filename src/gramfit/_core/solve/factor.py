@@ -14,6 +14,7 @@ from ..passes.sums import FAST_ERROR
 
 LAPACK_SIZE = 192  # below it the double-double kernel takes a millisecond or two, and wakes no BLAS threads
 _PROBES = 8
+_LEAF, _PANEL = 32, 128  # rows of a triangle that is inverted outright, and of those factored at once
 
 
 @cache
@@ -64,50 +65,49 @@ class Factor:
         return Pair(result)
 
 
+@dataclass(frozen=True, eq=False)
 class _LapackFactor(Factor):
     """A full-rank float64 factor, for large systems whose sums have no more digits than that."""
 
+    inverses: list[np.ndarray]  # of the blocks along its diagonal
+
     def substitute(self, values: Pair, *, forward: bool = True, backward: bool = True) -> Pair:
-        result = values.rounded.copy()
+        result = Pair.of(values.rounded)
         for is_forward in [True] * forward + [False] * backward:
-            _substitute(self.upper.rounded, result, is_forward)
-        return Pair.of(result)
+            _substitute(self.upper.rounded, self.inverses, result.rounded, is_forward)
+        return result
 
 
-def _substitute(upper: np.ndarray, values: np.ndarray, is_forward: bool) -> None:
+def _substitute(upper: np.ndarray, inverses: list[np.ndarray], values: np.ndarray, is_forward: bool) -> None:
     """In place, by halves. SciPy has a BLAS of its own, whose threads and NumPy's would spin against each other."""
-    if len(upper) <= 32:
-        values[:] = np.linalg.inv(upper).T @ values if is_forward else np.linalg.inv(upper) @ values
+    if len(inverses) == 1:
+        values[:] = (inverses[0].T if is_forward else inverses[0]) @ values
         return
-    halves = slice(len(upper) // 2), slice(len(upper) // 2, None)
-    first, second = halves if is_forward else halves[::-1]
-    _substitute(upper[first, first], values[first], is_forward)
-    values[second] -= (upper[halves].T if is_forward else upper[halves]) @ values[first]
-    _substitute(upper[second, second], values[second], is_forward)
-
-
-def _factor_in_place(matrix: np.ndarray) -> None:
-    """Cholesky by halves, so that nearly all of it is matrix products. Raises unless it is positive definite."""
-    if len(matrix) <= 128:
-        matrix[:] = np.linalg.cholesky(matrix, upper=True)
-        return
-    first, second = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
-    _factor_in_place(matrix[first, first])
-    _substitute(matrix[first, first], cross := matrix[first, second], True)
-    matrix[second, second] -= cross.T @ cross
-    matrix[second, first] = 0.0
-    _factor_in_place(matrix[second, second])
+    half = len(inverses) // 2
+    rows, blocks = (slice(half * _LEAF), slice(half * _LEAF, None)), (inverses[:half], inverses[half:])
+    (first, early), (second, late) = list(zip(rows, blocks, strict=True))[:: 1 if is_forward else -1]
+    _substitute(upper[first, first], early, values[first], is_forward)
+    values[second] -= (upper[rows].T if is_forward else upper[rows]) @ values[first]
+    _substitute(upper[second, second], late, values[second], is_forward)
 
 
 def lapack_factor(matrix: np.ndarray) -> Factor | None:
-    upper = Pair.zeros(*matrix.shape)
-    upper.rounded[:] = matrix
+    """Cholesky by panels of rows, so that nearly all of it is matrix products. None unless it is positive definite."""
+    pair, inverses = Pair.zeros(*matrix.shape), []
     try:
         with np.errstate(all="ignore"):
-            _factor_in_place(upper.rounded)
+            for top in range(0, len(matrix), _PANEL):
+                rows, above = slice(top, top + _PANEL), pair.rounded[:top, top:]
+                panel = pair.rounded[rows, top:]
+                np.subtract(matrix[rows, top:], np.matmul(above[:, :_PANEL].T, above, out=panel), out=panel)
+                corner = panel[:, :_PANEL]
+                corner[:] = np.linalg.cholesky(corner, upper=True)
+                own = [np.linalg.inv(corner[k : k + _LEAF, k : k + _LEAF]) for k in range(0, len(corner), _LEAF)]
+                _substitute(corner, own, panel[:, _PANEL:], True)
+                inverses += own
     except np.linalg.LinAlgError:
         return None
-    return _LapackFactor(upper, np.arange(len(matrix)), len(matrix))
+    return _LapackFactor(pair, np.arange(len(matrix)), len(matrix), inverses)
 
 
 def _sensitivity(solve: Callable[[Pair], Pair], noise: np.ndarray) -> float:
