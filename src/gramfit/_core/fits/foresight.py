@@ -14,7 +14,7 @@ from ..passes.sums import FAST_ERROR, Grade
 from ..solve.solution import SPREAD_GOAL
 from ..solve.solver import WELL_CONDITIONED
 
-_LEAST_WORK = 2e8  # of the pass, in multiply-adds: a hundred times what the guess costs
+_LEAST_WORK = 2e8  # of the pass, in multiply-adds: over ten times what the guess costs
 _MOST_SLOTS = 100  # beyond it, the guess itself takes too long
 _FEW_SLOTS = 14  # up to it, the compensated pass costs no more than two reads in float64
 _REREAD_MENDS = (
@@ -27,7 +27,7 @@ def looks_hard(rows: BlockRows, expansion: Expansion, penalty: float) -> bool:
     width = len(expansion.slots) + rows.targets.count
     if type(rows) is not BlockRows or width > _MOST_SLOTS or rows.n_rows * width * (width / 2 + READ) < _LEAST_WORK:
         return False
-    layout, count = expansion.layout(rows.targets.count), 64 + 4 * width
+    layout, count = expansion.layout(rows.targets.count), 48 + 2 * width
     if len(layout.products) or not expansion.shows_all or bands_of(layout) or rows.block.order is not None:
         return False  # products cost more in double-double, so a second float64 read is worth a try
     order = (np.arange(count) * (0.6180339887498949 * rows.n_rows) % rows.n_rows).astype(np.int64)
@@ -47,4 +47,5 @@ def looks_hard(rows: BlockRows, expansion: Expansion, penalty: float) -> bool:
     unexplained = 1 - (matrix[:size, size:] * (inverse @ matrix[:size, size:])).sum(axis=0).max()
     is_exact = not penalty and unexplained * SPREAD_GOAL < FAST_ERROR
     tolerated = WELL_CONDITIONED if width <= _FEW_SLOTS else _REREAD_MENDS
-    return bool(is_exact or FAST_ERROR * np.sqrt((inverse**2).sum()) > tolerated)
+    shrinkage = (1 - size / count) ** 1.5  # few rows look more collinear than they are
+    return bool(is_exact or FAST_ERROR * np.sqrt((inverse**2).sum()) * shrinkage > tolerated)
