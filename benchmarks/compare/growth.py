@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.compare.fits import SHAPES, label, ours, scaled
 from benchmarks.compare.race import Figure, Race, Target
-from benchmarks.suite.workloads import rows
+from benchmarks.suite.workloads import rows, settle
 
 
 def _extra_memory(X, y):
@@ -25,6 +25,7 @@ def _largest_step(order, scale):
     values, times = np.random.default_rng(0).random(cells), []
     for _ in range(7 if scale >= 1 else 1):
         times.append([])
+        settle()  # the widest fits have woken BLAS
         for width in widths:
             n_rows = cells // (width + 1)
             call = ours(values[: n_rows * width].reshape((n_rows, width), order=order), values[-n_rows:])

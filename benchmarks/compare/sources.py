@@ -1,6 +1,8 @@
 """Data frames against the same array, sparse matrices against scikit-learn, and Dask against dask-ml."""
 
 import importlib.util
+import os
+from unittest import mock
 
 from sklearn import linear_model
 
@@ -68,4 +70,5 @@ def races(scale):
     for n_rows, density in (1_000_000, 0.001), (1_000_000, 0.005), (500_000, 0.02):
         yield _sparse(n_rows, density, scale)
     if importlib.util.find_spec("distributed"):
-        yield from _dask(scale)
+        with mock.patch.dict(os.environ):  # a cluster sets OMP_NUM_THREADS=1 here too, which would slow later topics
+            yield from _dask(scale)
