@@ -17,9 +17,7 @@ from ..solve.solver import WELL_CONDITIONED
 _LEAST_WORK = 2e8  # of the pass, in multiply-adds: over ten times what the guess costs
 _MOST_SLOTS = 100  # beyond it, the guess itself takes too long
 _FEW_SLOTS = 14  # up to it, the compensated pass costs no more than two reads in float64
-_REREAD_MENDS = (
-    2e-10  # the sums' error times the squared condition number, up to which a second read nearly always does
-)
+_REREAD_MENDS = 2e-10  # as WELL_CONDITIONED: up to it, a second read is nearly always enough
 
 
 def looks_hard(rows: BlockRows, expansion: Expansion, penalty: float) -> bool:

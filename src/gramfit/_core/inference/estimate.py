@@ -51,10 +51,11 @@ class Variance:
 
 def _whitened(values: np.ndarray, matrix: np.ndarray, floor: np.ndarray) -> np.ndarray | None:
     """The values with unit variance, if the matrix is well above its floor: a Cholesky factor shows that quickly."""
-    margin = matrix - floor
-    margin.flat[:: len(margin) + 1] -= 1e-13 * abs(matrix.trace())
+    room = matrix.diagonal() - floor.diagonal() - 1e-13 * abs(matrix.trace())
     if _is_diagonal(matrix) and _is_diagonal(floor):
-        return values / np.sqrt(matrix.diagonal()) if (margin.diagonal() > 0).all() else None
+        return values / np.sqrt(matrix.diagonal()) if (room > 0).all() else None
+    margin = matrix - floor
+    np.fill_diagonal(margin, room)
     factor = lapack_factor(margin) and lapack_factor(matrix)
     return factor.substitute(Pair.of(values[:, None]), backward=False).rounded if factor else None
 

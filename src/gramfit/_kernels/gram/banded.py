@@ -15,7 +15,7 @@ from ..codegen.jit import inner, kernel
 from ..codegen.simd import load, splat, store
 from ..codegen.trace import LANES, traced
 from ..rows.tile import Plan, padded
-from .extended import PLANES, fill_extended_tile, weight_extended_tile
+from .extended import PLANES, fill_extended_tile, load_pair, weight_extended_tile
 
 
 @traced
@@ -32,9 +32,7 @@ def _nothing() -> Any:
 
 @traced
 def _add_rows(total: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
-    return accumulate_product(
-        total, *([load(tile, slot, row), load(tile, plane + slot, row)] for slot in (left, right))
-    )
+    return accumulate_product(total, load_pair(tile, plane, left, row), load_pair(tile, plane, right, row))
 
 
 @traced

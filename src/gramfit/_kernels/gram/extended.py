@@ -23,7 +23,7 @@ PITCH = LANES
 
 
 @traced
-def _load_pair(tile: Any, plane: Any, slot: Any, row: Any) -> Any:
+def load_pair(tile: Any, plane: Any, slot: Any, row: Any) -> Any:
     return load(tile, slot, row), load(tile, slot + plane, row)
 
 
@@ -67,7 +67,7 @@ def fill_extended_tile(plans: tuple[Plan, Plan], start: int, count: int, tile: n
                 _store_pair(two_sum(load(tile, slot, row), plan.frame[OFFSET, slot]), tile, plane, slot, row)
     for k in range(len(products)):
         for row in range(0, rows, LANES):
-            left, right = _load_pair(tile, plane, products[k, 1], row), _load_pair(tile, plane, products[k, 2], row)
+            left, right = load_pair(tile, plane, products[k, 1], row), load_pair(tile, plane, products[k, 2], row)
             _store_pair(multiply(left, right), tile, plane, products[k, 0], row)
     for row in range(count & -LANES, rows, LANES):
         for slot in range(2 * plane):
@@ -76,7 +76,7 @@ def fill_extended_tile(plans: tuple[Plan, Plan], start: int, count: int, tile: n
 
 @traced
 def _weight_slot(tile: Any, plane: Any, slot: Any, row: Any, weight: Any) -> None:
-    pair = [choose(weight, "==", 0.0, 0.0, part) for part in _load_pair(tile, plane, slot, row)]
+    pair = [choose(weight, "==", 0.0, 0.0, part) for part in load_pair(tile, plane, slot, row)]
     _store_pair(pair, tile, plane, slot, row)
     _store_pair(multiply(pair, (weight, splat(0.0))), tile, plane, slot + 2 * plane, row)
 
@@ -96,7 +96,7 @@ def _zero_block() -> Any:
 
 @traced
 def _add_block(sums: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
-    lefts, rights = ([_load_pair(tile, plane, first + k, row) for k in range(BLOCK)] for first in (left, right))
+    lefts, rights = ([load_pair(tile, plane, first + k, row) for k in range(BLOCK)] for first in (left, right))
     return [accumulate_product(total, lefts[k // BLOCK], rights[k % BLOCK]) for k, total in enumerate(sums)]
 
 

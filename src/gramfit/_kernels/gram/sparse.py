@@ -11,7 +11,7 @@ import numpy as np
 from numpy import int64, uint64
 
 from ..codegen.arrays import Bytes1, Floats1, Floats2, Floats3, Indices1, Ints1, Ints2, Words1, Words2
-from ..codegen.exact import add, add_product, loose_product, two_product, two_sum
+from ..codegen.exact import add_product, two_product, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
     choose,
@@ -97,11 +97,6 @@ def _list_runs(
 
 
 @traced
-def _product(pair: Any, value: Any) -> Any:
-    return loose_product(pair, (value, value * 0.0))
-
-
-@traced
 def _prefetch_cell(sums: Any, cell: Any) -> None:
     prefetch_near(sums.address(cell))
 
@@ -158,7 +153,7 @@ def add_pairs(
                     high, low = gram[0, slot, 1:], gram[1, slot, 1:]
                     for b in range(uint64(first), uint64(end)):
                         k = uint64(indices[b])
-                        high[k], low[k] = add((high[k], low[k]), _product(factor, values[b]))
+                        high[k], low[k] = add_product((high[k], low[k]), factor, (values[b], 0.0))
                     continue
                 while first < end and end + RUN <= len(values):
                     _list_runs(indices, values, first, end, line, factor[0], cells, terms, filled)
@@ -180,7 +175,7 @@ def add_pairs(
 @traced
 def _add_exactly(cross: Any, slot: Any, at: Any, factor: Any, dense: Any) -> None:
     total = [load(cross, slot, part, at) for part in range(2)]
-    for part, vector in enumerate(add(total, _product(factor, dense))):
+    for part, vector in enumerate(add_product(total, factor, (dense, splat(0.0)))):
         store(vector, cross, slot, part, at)
 
 

@@ -39,7 +39,7 @@ def _zeros() -> Any:
 
 @traced
 def _add_multiple(sums: Any, tile: Any, slot: Any, factor: Any) -> Any:
-    return [multiply_add(load(tile, slot, k * LANES), factor, total) for k, total in enumerate(sums)]
+    return [multiply_add(vector, factor, total) for vector, total in zip(strip_of(tile, slot), sums, strict=True)]
 
 
 @inner
