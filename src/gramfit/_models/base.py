@@ -325,5 +325,6 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             state["feature_names_in_"] = np.array(expansion.input_names, dtype=object)
         state |= {f"{key}_": fit.results[key] for key in self._results if fit.results[key] is not None}
         self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
         return self

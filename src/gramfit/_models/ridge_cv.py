@@ -66,8 +66,7 @@ class RidgeCV(ValidatedRegressor):
         The constant term.
     """
 
-    _results = "alpha", "alphas", "mse_path"
-    _private_results = ("coef_path",)
+    _results = "alpha", "alphas", "mse_path", "coef_path"
 
     def __init__(
         self,
@@ -100,9 +99,18 @@ class RidgeCV(ValidatedRegressor):
     @property
     def coef_path_(self) -> np.ndarray:
         """The coefficients on all the rows at each penalty."""
-        if (path := self._fitted.result("coef_path")) is None:
-            raise AttributeError("This model has no coef_path_: it was saved with moments=False.")
-        return path
+        if not hasattr(self, "_coef_path"):
+            cause = "saved with moments=False" if self._fitted.is_brief else "deleted"
+            raise AttributeError(f"This model has no coef_path_: it was {cause}.")
+        return self._coef_path.value if isinstance(self._coef_path, Deferred) else self._coef_path
+
+    @coef_path_.setter
+    def coef_path_(self, path: np.ndarray | Deferred) -> None:
+        self._coef_path = path
+
+    @coef_path_.deleter
+    def coef_path_(self) -> None:
+        del self._coef_path
 
     def _splits(self, rows: Rows, X: Any, y: Any, groups: Any) -> Splits | None:
         return None if self.cv is None and groups is None else super()._splits(rows, X, y, groups)
