@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.rows.tile import FIELDS, GAIN, OFFSET, SHIFT, SPARE_SLOTS, Plan
 from ..data.block import Block, Columns
 from .closure import Closure
@@ -132,7 +133,7 @@ class Layout:
         slots = self._slots[: len(columns)]
         return Plan(
             columns, slots, frame, self.products, self._bumps, self._centers, self._indicators, order, self.width,
-            weight_slot, max(64, min(512, _CELLS_AHEAD // max(1, len(columns)))),
+            weight_slot, max(64, min(512, _CELLS_AHEAD // max(1, len(columns)))) & -ROW_STEP,
         )  # fmt: skip
 
 

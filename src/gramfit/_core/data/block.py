@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._kernels.codegen.trace import LANES
 from ..._kernels.rows.read import FLOAT32, FLOAT64, QUAD, TYPE_CODES
-from ..._kernels.rows.tile import CONTIGUOUS32, CONTIGUOUS64, COVERED, GATHERED, QUAD32, QUAD64
+from ..._kernels.rows.tile import CONTIGUOUS32, CONTIGUOUS64, GATHERED, QUAD32, QUAD64
 from .labels import Labels
 
 
@@ -19,14 +19,12 @@ def _lone_reader(code: int, stride: int) -> int:
     )
 
 
-def _readers(code: int, stride: int, length: int) -> list[int]:
-    """For a run of columns that are neighbours in memory."""
+def _readers(code: int, stride: int, length: int) -> list[tuple[int, int]]:
+    """The reader and span of each of a run of columns that are neighbours in memory."""
     if length < QUAD or code not in (FLOAT64, FLOAT32):
-        return [_lone_reader(code, stride)] * length
-    readers = [COVERED] * length
-    for first in (*range(0, length - QUAD, QUAD), length - QUAD):  # the last may overlap the one before
-        readers[first] = QUAD64 if code == FLOAT64 else QUAD32
-    return readers
+        return [(_lone_reader(code, stride), 1)] * length
+    reader, last = QUAD64 if code == FLOAT64 else QUAD32, length - QUAD  # the last may overlap the one before
+    return [(reader, min(QUAD, last - first)) for first in range(last)] + [(reader, QUAD)] * QUAD
 
 
 class Columns:
@@ -60,7 +58,7 @@ class Columns:
                 if type(column) is Labels:
                     raise column.refusal()
                 address, stride, code = column.ctypes.data, column.strides[0], TYPE_CODES[column.dtype]
-                table += address, stride, code, _lone_reader(code, stride), address, 0, stride * LANES
+                table += address, stride, code, _lone_reader(code, stride), 1, address, 0, stride * LANES
             return table
         address, (stride, step), code = data.ctypes.data, data.strides, TYPE_CODES[data.dtype]
         first = 0
@@ -68,7 +66,7 @@ class Columns:
             if k == len(positions) or positions[k] != position + 1 or step != data.itemsize:
                 start, length = address + positions[first] * step, k - first
                 for before, reader in enumerate(_readers(code, stride, length)):
-                    table += start + before * step, stride, code, reader, start, before, stride * LANES // length
+                    table += start + before * step, stride, code, *reader, start, before, stride * LANES // length
                 first = k
         return table
 

@@ -17,7 +17,7 @@ from ..data.pair import Pair
 from .schedule import READ, Job, aligned_zeros, chunk_bounds, new_tile, sweep, tile_height
 from .sums import Grade
 
-_NARROW = 44  # slots up to which a vector of sums per entry stays in the first-level cache
+_NARROW = 27  # slots up to which a vector of sums per entry stays in the first-level cache beside the rows
 _WIDE = 256  # slots from which outer products beat dot products
 
 
@@ -55,12 +55,13 @@ def _float64_job(layout: Layout, module: Any) -> Job:
 
     def scratch(height: int) -> Any:
         if module is blocked:
-            return new_tile(layout.n_slots, height)
+            strips, slots = height // ROW_STEP, layout.n_slots | 1  # odd, or the strips would share cache sets
+            return new_tile(strips * slots, ROW_STEP).reshape(strips, slots, -1)
         packed = aligned_zeros(-(-layout.width // wide.BLOCK) * height * wide.BLOCK).reshape(-1, height, wide.BLOCK)
         return new_tile(layout.n_slots + wide.BLOCK, ROW_STEP), packed
 
-    row_work = layout.width * (0.5 * layout.width + READ)
-    return _blocked_job(layout, module, 256, row_work, lambda *given: kernel(*given[:-1]), scratch)
+    row_work, rows = layout.width * (0.5 * layout.width + READ), 128 if layout.width < 100 else 256
+    return _blocked_job(layout, module, rows, row_work, lambda *given: kernel(*given[:-1]), scratch)
 
 
 def _pair_job(layout: Layout, grade: Grade) -> Job:

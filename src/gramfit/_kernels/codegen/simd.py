@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..native.target import LEVEL
 from .trace import LANES, Value, builder, element, indices, ir, spread, traced, unify
 
 UNROLL = 4  # independent vectors in flight, where one chain would wait on its own latency
@@ -58,6 +59,13 @@ def assume_equal(integer: Any, constant: Any) -> None:
 def opaque(integer: Any) -> Any:
     """The same integer, hidden from LLVM. It would unroll short loops, give each address a counter, and spill."""
     return Value(builder().asm(ir.FunctionType(ir.I64, [ir.I64]), "", "=r,0", [integer.raw], side_effect=False))
+
+
+def settle(vectors: Sequence[Any]) -> None:
+    """Finish these before the next load. In a long unrolled loop LLVM would hoist the loads, and spill the sums."""
+    raw = [vector.raw for vector in vectors] if LEVEL.name.startswith("avx") else []
+    kind = ir.FunctionType(ir.VoidType(), [ir.VECTOR] * len(raw))
+    builder().asm(kind, "", "v," * len(raw) + "~{memory}", raw, side_effect=True)
 
 
 @traced

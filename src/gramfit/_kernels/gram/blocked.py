@@ -1,106 +1,145 @@
 """The fast pass: the upper triangle of a tile's Gram matrix, by register-blocked dot products.
 
+The tile is a stack of one-strip tiles, so that every operand lies at a constant offset whatever the tile's height.
+
 Layout contract. Slots are cut into panels of BLOCK. The block of panels `(i, j)`, `i <= j`, is number
-`j (j + 1) / 2 + i`, and takes PITCH numbers in a chunk's partial sums: entry `(a, b)` is at `a * BLOCK + b`, and a
-diagonal block lists only `a <= b`, row by row.
+`j (j + 1) / 2 + i`, and takes PITCH numbers in a chunk's partial sums. Its entries `(a, b)` are listed by `b` and then
+by `a`, and a diagonal block lists only `a <= b`.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ..codegen.arrays import Floats2, Floats3, Ints1
+from ..codegen.arrays import Floats3, Ints1
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import load, multiply_add, next_task, opaque, prefetch, splat
+from ..codegen.simd import (
+    ROW_STEP,
+    STRIP_PITCH,
+    UNROLL,
+    assume_equal,
+    item,
+    load_at,
+    multiply_add,
+    next_task,
+    opaque,
+    prefetch,
+    settle,
+    splat,
+)
 from ..codegen.trace import LANES, traced
 from ..rows.partials import flush
-from ..rows.tile import Plan, fill_tile, padded, share_of_rows
-from ..rows.weights import tally_tile, weight_tile
+from ..rows.tile import ADDRESS, STRIDE, Plan, fill_strip, share_of_rows
+from ..rows.weights import add_weights, close_tally, no_tally, weight_tile
 
 BLOCK = 5 if LANES == 8 else 3  # BLOCK² sums and BLOCK + 1 operands fill 32 or 16 registers
 PITCH = -(-(BLOCK**2) // LANES) * LANES
 _PANELS_IN_CACHE = 160 // BLOCK  # of a tile wider than the second-level cache
+_COLUMNS_PER_BLOCK = 4  # that are copied in the time of one block's arithmetic
 
-_SQUARE = [(a, b) for a in range(BLOCK) for b in range(BLOCK)]
-_TRIANGLE = [(a, b) for a, b in _SQUARE if a <= b]
-
-
-@traced
-def _zero_square() -> Any:
-    return [splat(0.0)] * len(_SQUARE)
+_TRIANGLE = [(a, b) for b in range(BLOCK) for a in range(b + 1)]
+_IN_TRIANGLE, _IN_TWO_SLOTS, _IN_ALL_BUT_ONE = len(_TRIANGLE), 2 * BLOCK, (BLOCK - 1) * BLOCK
 
 
 @traced
-def _zero_triangle() -> Any:
-    return [splat(0.0)] * len(_TRIANGLE)
+def _zeros() -> Any:
+    return [splat(0.0)] * BLOCK**2
+
+
+def _vector(panel: Any, slot: int, k: int) -> Any:
+    return load_at(panel + 8 * (slot * STRIP_PITCH + k * LANES))
 
 
 @traced
-def _add_square(sums: Any, tile: Any, left: Any, right: Any, row: Any) -> Any:
-    rights = [load(tile, right + b, row) for b in range(BLOCK)]
-    result = []
-    for a in range(BLOCK):
-        vector = load(tile, left + a, row)
-        result += [multiply_add(vector, rights[b], sums[a * BLOCK + b]) for b in range(BLOCK)]
-    return result
+def _panel_at(tile: Any, number: Any) -> Any:
+    return tile.address(0, number * BLOCK, 0)
 
 
 @traced
-def _add_triangle(sums: Any, tile: Any, first: Any, row: Any) -> Any:
-    vectors = [load(tile, first + a, row) for a in range(BLOCK)]
-    return [multiply_add(vectors[a], vectors[b], total) for (a, b), total in zip(_TRIANGLE, sums, strict=True)]
+def _moved(panels: Any, distance: Any) -> Any:
+    return [opaque(panel + distance) for panel in panels]
 
 
 @traced
-def _prefetch_step(share: Any) -> Any:
-    prefetch(share[0])
-    return opaque(share[0] + share[1]), share[1]
+def _add_strip(sums: Any, panels: Any, ahead: Any, step: Any) -> Any:
+    """One panel gives a triangle. Two give BLOCK sums for each slot of the second, for as many as there are sums."""
+    for k in range(UNROLL):
+        prefetch(ahead + step * k)
+        lefts = [_vector(panels[0], a, k) for a in range(BLOCK)]
+        if len(panels) == 1:
+            sums = [multiply_add(lefts[a], lefts[b], total) for (a, b), total in zip(_TRIANGLE, sums, strict=True)]
+            settle(sums)
+            continue
+        before, sums = sums, []
+        for b in range(len(before) // BLOCK):
+            vector = _vector(panels[1], b, k)
+            sums += [multiply_add(vector, lefts[a], before[b * BLOCK + a]) for a in range(BLOCK)]
+            settle(sums[-BLOCK:])
+    return sums
+
+
+@inner
+def _add_block(sums: Any, panels: Any, strips: Any, fetched: Any, place: Any) -> None:
+    (count, pitch), (ahead, step, jump), (partial, chunk, offset) = strips, fetched, place
+    while True:
+        sums = _add_strip(sums, panels, ahead, step)
+        panels, ahead, count = _moved(panels, pitch), ahead + jump, count - 1
+        if count == 0:
+            break
+    flush(sums, partial, chunk, offset)
 
 
 @inner
 def _add_tile(
-    plan: Plan, tile: np.ndarray, rows: int, first: int, stop: int, following: int, partial: np.ndarray, chunk: int
+    plan: Plan, tile: np.ndarray, count: int, band: Any, covered: int, following: int, partial: np.ndarray, chunk: int
 ) -> None:
-    """Add the blocks `(i, j)` with `first <= j < stop`, and meanwhile prefetch the rows from `following` on."""
-    columns = plan.columns
-    blocks = (stop * (stop + 1) - first * (first + 1)) // 2
-    spacing = max(1, blocks // len(columns))  # spread the prefetches over the whole tile's arithmetic
-    column, wait = 0, 0
-    idle = (columns[0, 0], 0)
+    """Add the band's blocks, and meanwhile prefetch the first `covered` columns of the rows from `following` on."""
+    columns, (first, stop, blocks), strips = plan.columns, band, (-(-count // ROW_STEP), tile.strides[0])
+    column, credit = 0, 0
     for low in range(0, stop, _PANELS_IN_CACHE):
         for j in range(max(low, first), stop):
+            slots = plan.width - j * BLOCK
             for i in range(low, min(low + _PANELS_IN_CACHE, j + 1)):
-                share = idle
-                wait -= 1
-                if wait <= 0 and column < len(columns):
-                    share, column, wait = share_of_rows(columns, column, following, rows // LANES), column + 1, spacing
-                offset = (j * (j + 1) // 2 + i) * PITCH
+                fetched, credit = (item(columns, 0, ADDRESS), 0, 0), credit + covered
+                if credit >= blocks:  # spread the prefetches over the whole tile's arithmetic
+                    ahead, step = share_of_rows(columns, column, following, UNROLL)
+                    fetched = ahead, step, item(columns, column, STRIDE) * ROW_STEP
+                    column, credit = column + 1, credit - blocks
+                panels = _panel_at(tile, i), _panel_at(tile, j)
+                place = (partial, chunk, (j * (j + 1) // 2 + i) * PITCH)
                 if i == j:
-                    triangle = _zero_triangle()
-                    for row in range(0, rows, LANES):
-                        triangle, share = _add_triangle(triangle, tile, i * BLOCK, row), _prefetch_step(share)
-                    flush(triangle, partial, chunk, offset)
+                    _add_block(_zeros()[:_IN_TRIANGLE], panels[:1], strips, fetched, place)
+                elif slots >= BLOCK:
+                    _add_block(_zeros(), panels, strips, fetched, place)
+                elif slots <= 2:
+                    _add_block(_zeros()[:_IN_TWO_SLOTS], panels, strips, fetched, place)
                 else:
-                    square = _zero_square()
-                    for row in range(0, rows, LANES):
-                        square, share = _add_square(square, tile, i * BLOCK, j * BLOCK, row), _prefetch_step(share)
-                    flush(square, partial, chunk, offset)
+                    _add_block(_zeros()[:_IN_ALL_BUT_ONE], panels, strips, fetched, place)
 
 
 @kernel
-def sum_gram(counter: Ints1, tile: Floats2, plan: Plan, bounds: Ints1, bands: Ints1, partial: Floats3) -> None:
+def sum_gram(counter: Ints1, tile: Floats3, plan: Plan, bounds: Ints1, bands: Ints1, partial: Floats3) -> None:
     """Add the Gram of rows `bounds[c] .. bounds[c + 1]` to `partial[c]`. A task is one band of panels of one chunk."""
-    height, n_bands = tile.shape[1] - LANES, len(bands) - 1
-    while True:
-        task = next_task(counter)
-        if task >= (len(bounds) - 1) * n_bands:
-            break
+    assume_equal(tile.shape[2], STRIP_PITCH)
+    height, n_bands, n_columns = len(tile) * ROW_STEP, len(bands) - 1, len(plan.columns)
+    task = next_task(counter)
+    while task < (len(bounds) - 1) * n_bands:
         chunk, band = task // n_bands, task % n_bands
+        first, stop = bands[band], bands[band + 1]
+        blocks = (stop * (stop + 1) - first * (first + 1)) // 2
+        covered = min(blocks, n_columns * blocks // (blocks + n_columns // _COLUMNS_PER_BLOCK))
         for start in range(bounds[chunk], bounds[chunk + 1], height):
-            count = min(height, bounds[chunk + 1] - start)
-            fill_tile(plan, start, count, tile, len(plan.columns))
-            if plan.weight_slot:
-                weight_tile(plan, padded(count), tile)
-            if bands[band] == 0:
-                tally_tile(plan, count, tile, partial, chunk)
-            _add_tile(plan, tile, padded(count), bands[band], bands[band + 1], start + count, partial, chunk)
+            count, tally = min(height, bounds[chunk + 1] - start), no_tally()
+            for row in range(0, count, ROW_STEP):
+                strip = tile[row // ROW_STEP]
+                fill_strip(plan, start + row, min(ROW_STEP, count - row), strip, 0, covered)
+                if plan.weight_slot:
+                    weight_tile(plan, ROW_STEP, strip)
+                    tally = add_weights(tally, plan, ROW_STEP, strip)
+            if first == 0:
+                close_tally(tally, plan, count, partial, chunk)
+            following = start + count + ROW_STEP
+            if start + count == bounds[chunk + 1]:
+                task = next_task(counter)
+                following = bounds[min(task // n_bands, len(bounds) - 1)]
+            _add_tile(plan, tile, count, (first, stop, blocks), covered, following, partial, chunk)

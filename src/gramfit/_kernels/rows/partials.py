@@ -37,15 +37,16 @@ def fold(partial: Floats3, total: Floats2) -> None:
 
 
 @kernel
-def unpack(total: Floats2, block: int, pitch: int, triangular: bool, gram: Floats3) -> None:
-    """Spread blocked sums over the symmetric pair `gram`. `triangular` says how diagonal blocks are listed."""
+def unpack(total: Floats2, block: int, pitch: int, by_right: bool, gram: Floats3) -> None:
+    """Spread blocked sums over the symmetric pair `gram`. Blocks are listed by rows, or as in `blocked`."""
     width = gram.shape[1]
     position = 0
     for right in range(0, width, block):
         for left in range(0, right + 1, block):
             k = position
-            for a in range(left, left + block):
-                for b in range(a if triangular and left == right else right, right + block):
+            for outer in range(block):
+                for inner in range(outer + 1 if by_right and left == right else block):
+                    a, b = (left + inner, right + outer) if by_right else (left + outer, right + inner)
                     if a <= b < width:
                         gram[0, a, b] = gram[0, b, a] = total[0, k]
                         gram[1, a, b] = gram[1, b, a] = total[1, k]

@@ -35,10 +35,10 @@ from ..codegen.trace import LANES, traced
 from .read import contiguous32, contiguous64, gather, looked_up, row_numbers, transposed32, transposed64
 
 # A run is columns that are neighbours in memory. STEP is a column's share of the bytes of LANES rows of its run.
-FIELDS = 7
-ADDRESS, STRIDE, CODE, READER, RUN_ADDRESS, RUN_BEFORE, STEP = range(FIELDS)
-# How a column is read. One of a QUAD reads its next three neighbours too, and those are COVERED.
-CONTIGUOUS64, CONTIGUOUS32, QUAD64, QUAD32, GATHERED, COVERED = range(6)
+FIELDS = 8
+ADDRESS, STRIDE, CODE, READER, SPAN, RUN_ADDRESS, RUN_BEFORE, STEP = range(FIELDS)
+# How a column is read. A QUAD reads its next three neighbours too, so the next column to read is SPAN further on.
+CONTIGUOUS64, CONTIGUOUS32, QUAD64, QUAD32, GATHERED = range(5)
 SHIFT, GAIN, OFFSET = range(3)
 SPARE_SLOTS = 4  # zero slots after the last target
 _LANE_ROWS = tuple(range(LANES))
@@ -140,10 +140,11 @@ def _prefetch_rows(address: Any, stride: Any, rows: Any) -> None:
 def _load_strip(plan: Plan, start: int, tile: np.ndarray, row: int, unfetched: int) -> None:
     columns, slots, frame = plan.columns, plan.slots, plan.frame
     assume_equal(columns.shape[1], FIELDS)
-    j = 0
+    j, ahead, credit = 0, unfetched, 0
     while j < len(slots):
         reader, stride = item(columns, j, READER), item(columns, j, STRIDE)
         source = item(columns, j, ADDRESS) + start * stride
+        stop = j + item(columns, j, SPAN)
         if reader == CONTIGUOUS64:
             _put(_strip64(source), tile, frame, item(slots, j), row)
         elif reader == QUAD64:
@@ -156,9 +157,10 @@ def _load_strip(plan: Plan, start: int, tile: np.ndarray, row: int, unfetched: i
             for at in range(0, ROW_STEP, LANES):
                 pair = gather(source + at * stride, stride, columns[j, CODE], _LANE_ROWS)
                 _put_pair(pair, tile, frame, slots[j], row + at)
-        if j >= unfetched:
-            _prefetch_strip(columns, j, start + plan.lead)
-        j = opaque(j + 1)
+        j, credit = stop, credit + (stop - j) * (len(slots) - unfetched)
+        while credit >= len(slots):  # evenly over the copy
+            _prefetch_strip(columns, ahead, start + plan.lead)
+            ahead, credit = opaque(ahead + 1), credit - len(slots)
 
 
 @inner
