@@ -108,7 +108,7 @@ def test_every_dtype_and_layout(dtype, layout, rng):
         check_every_pass(LAYOUTS[layout](values[:, 1:]), values[:, :1], None, rng)
 
 
-@pytest.mark.parametrize("n_columns", [*range(1, 24), 31, 32, 33, 42, 43, 64, 129, 170, 330])
+@pytest.mark.parametrize("n_columns", [*range(1, 34), 64, 129, 170, 330])
 def test_every_width(n_columns, rng):
     check_every_pass(rng.normal(size=(270, n_columns)), rng.normal(size=(270, 1)), None, rng)
 

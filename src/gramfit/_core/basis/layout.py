@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
-from ..._kernels.rows.tile import FIELDS, GAIN, OFFSET, SHIFT, SPARE_SLOTS, Plan
+from ..._kernels.rows.tile import GAIN, OFFSET, SHIFT, SPARE_SLOTS, Plan
 from ..data.block import Block, Columns
 from .closure import Closure
 from .terms import Monomials, Term
@@ -50,7 +50,7 @@ class Layout:
             term.place(tables, slots)
         tables.products += formed
 
-        self.inputs = [column for column, _ in tables.loaded]  # the input columns that kernels read
+        self.inputs = tuple(column for column, _ in tables.loaded)  # the input columns that kernels read
         self.derived = [derive for derive, _ in tables.derived]  # what makes the columns that Python makes first
         self.n_derived = sum(len(slots) for _, slots in tables.derived)
         self.weight_slot = tables.scratch()
@@ -120,14 +120,14 @@ class Layout:
             yield self._plan(piece, derived, full_frame), piece
 
     def _plan(self, block: Block, derived: Columns | None, frame: np.ndarray) -> Plan:
-        table = block.inputs.describe(self.inputs)
+        tables = [block.inputs.describe(self.inputs)]
         if derived is not None:
-            table += derived.describe()
+            tables.append(derived.describe())
         if block.targets is not None and self.width > self.size:
-            table += block.targets.describe()
+            tables.append(block.targets.describe())
         if block.weights is not None:
-            table += block.weights.describe()
-        columns = np.array(table, np.int64).reshape(-1, FIELDS)
+            tables.append(block.weights.describe())
+        columns = np.concatenate(tables)
         order = _ALL_ROWS if block.order is None else block.order
         weight_slot = 0 if block.weights is None else self.weight_slot
         slots = self._slots[: len(columns)]

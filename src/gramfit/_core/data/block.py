@@ -1,6 +1,7 @@
 """A block of rows that lies in memory, described so that kernels can read it in place."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 
 from ..._kernels.codegen.trace import LANES
 from ..._kernels.rows.read import FLOAT32, FLOAT64, QUAD, TYPE_CODES
-from ..._kernels.rows.tile import CONTIGUOUS32, CONTIGUOUS64, GATHERED, QUAD32, QUAD64
+from ..._kernels.rows.tile import ADDRESS, CONTIGUOUS32, CONTIGUOUS64, FIELDS, GATHERED, QUAD32, QUAD64, RUN_ADDRESS
 from .labels import Labels
+
+_IS_ADDRESS = np.array([field in (ADDRESS, RUN_ADDRESS) for field in range(FIELDS)], np.int64)
 
 
 def _lone_reader(code: int, stride: int) -> int:
@@ -25,6 +28,20 @@ def _readers(code: int, stride: int, length: int) -> list[tuple[int, int]]:
         return [(_lone_reader(code, stride), 1)] * length
     reader, last = QUAD64 if code == FLOAT64 else QUAD32, length - QUAD  # the last may overlap the one before
     return [(reader, min(QUAD, last - first)) for first in range(last)] + [(reader, QUAD)] * QUAD
+
+
+@functools.lru_cache(maxsize=16)
+def _table_from_zero(positions: tuple[int, ...] | range, dtype: np.dtype, stride: int, step: int) -> np.ndarray:
+    """`describe` for an array at address 0."""
+    code, first = TYPE_CODES[dtype], 0
+    table: list[int] = []
+    for k, position in enumerate(positions, 1):
+        if k == len(positions) or positions[k] != position + 1 or step != dtype.itemsize:
+            start, length = positions[first] * step, k - first
+            for before, reader in enumerate(_readers(code, stride, length)):
+                table += start + before * step, stride, code, *reader, start, before, stride * LANES // length
+            first = k
+    return np.array(table, np.int64).reshape(-1, FIELDS)
 
 
 class Columns:
@@ -47,28 +64,20 @@ class Columns:
     def __getitem__(self, rows: slice | np.ndarray) -> "Columns":
         return Columns(self.data[rows] if isinstance(self.data, np.ndarray) else [part[rows] for part in self.data])
 
-    def describe(self, positions: Sequence[int] | None = None) -> list[int]:
-        """The flattened rows of `Plan.columns` for these columns. They are valid for as long as the arrays live."""
+    def describe(self, positions: tuple[int, ...] | range | None = None) -> np.ndarray:
+        """The rows of `Plan.columns` for these columns. They are valid for as long as the arrays live."""
         data = self.data
         positions = range(self.n_columns) if positions is None else positions
+        if isinstance(data, np.ndarray):
+            return _table_from_zero(positions, data.dtype, *data.strides) + _IS_ADDRESS * data.ctypes.data
         table: list[int] = []
-        if not isinstance(data, np.ndarray):
-            for position in positions:
-                column = data[position]
-                if type(column) is Labels:
-                    raise column.refusal()
-                address, stride, code = column.ctypes.data, column.strides[0], TYPE_CODES[column.dtype]
-                table += address, stride, code, _lone_reader(code, stride), 1, address, 0, stride * LANES
-            return table
-        address, (stride, step), code = data.ctypes.data, data.strides, TYPE_CODES[data.dtype]
-        first = 0
-        for k, position in enumerate(positions, 1):
-            if k == len(positions) or positions[k] != position + 1 or step != data.itemsize:
-                start, length = address + positions[first] * step, k - first
-                for before, reader in enumerate(_readers(code, stride, length)):
-                    table += start + before * step, stride, code, *reader, start, before, stride * LANES // length
-                first = k
-        return table
+        for position in positions:
+            column = data[position]
+            if type(column) is Labels:
+                raise column.refusal()
+            address, stride, code = column.ctypes.data, column.strides[0], TYPE_CODES[column.dtype]
+            table += address, stride, code, _lone_reader(code, stride), 1, address, 0, stride * LANES
+        return np.array(table, np.int64).reshape(-1, FIELDS)
 
     def precision(self, position: int) -> float:
         """The relative spacing of the numbers that a column can hold: 0 for integers."""

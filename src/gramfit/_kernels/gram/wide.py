@@ -44,6 +44,7 @@ def _add_row(sums: Any, packed: Any, left: Any, right: Any) -> Any:
     vectors = [load(packed, 0, 0, right + k * LANES) for k in range(VECTORS)]
     for k in range(0, BLOCK, 8):
         prefetch_near(packed.address(0, 0, right + k + 8 * BLOCK))
+    prefetch_near(packed.address(0, 0, left + 8 * BLOCK))
     result = []
     for a in range(LANES):
         value = packed[0, 0, left + a]

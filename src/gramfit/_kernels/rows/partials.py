@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..codegen.arrays import Floats2, Floats3
 from ..codegen.exact import add
-from ..codegen.jit import kernel
-from ..codegen.simd import lane_sums, load, splat, store
+from ..codegen.jit import inner, kernel
+from ..codegen.simd import item, lane_sums, load, splat, store
 from ..codegen.trace import LANES, traced
 
 
@@ -36,19 +38,28 @@ def fold(partial: Floats3, total: Floats2) -> None:
             partial[chunk, 0, k] = partial[chunk, last, k] = 0.0
 
 
+@inner
+def _copy_block(sums: np.ndarray, first: int, steps: Any, square: np.ndarray, top: int, left: int, block: int) -> None:
+    for a in range(min(block, len(square) - top)):
+        row = square[top + a, left : left + block]
+        for b in range(len(row)):
+            row[b] = item(sums, first + a * steps[0] + b * steps[1])
+
+
 @kernel
 def unpack(total: Floats2, block: int, pitch: int, by_right: bool, gram: Floats3) -> None:
     """Spread blocked sums over the symmetric pair `gram`. Blocks are listed by rows, or as in `blocked`."""
-    width = gram.shape[1]
-    position = 0
-    for right in range(0, width, block):
-        for left in range(0, right + 1, block):
-            k = position
-            for outer in range(block):
-                for inner in range(outer + 1 if by_right and left == right else block):
-                    a, b = (left + inner, right + outer) if by_right else (left + outer, right + inner)
-                    if a <= b < width:
-                        gram[0, a, b] = gram[0, b, a] = total[0, k]
-                        gram[1, a, b] = gram[1, b, a] = total[1, k]
-                    k += 1
-            position += pitch
+    width, steps = gram.shape[1], (1, block) if by_right else (block, 1)
+    for part in range(2):
+        sums, square = total[part], gram[part]
+        for top in range(0, width, block):  # a band of rows at a time, which the hardware can stream
+            for left in range(0, width, block):
+                i, j = min(top, left) // block, max(top, left) // block
+                first = (j * (j + 1) // 2 + i) * pitch
+                if i != j:
+                    _copy_block(sums, first, steps if top < left else steps[::-1], square, top, left, block)
+                    continue
+                for b in range(min(block, width - top)):
+                    for a in range(b + 1):
+                        entry = first + (b * (b + 1) // 2 + a if by_right else a * block + b)
+                        square[top + a, top + b] = square[top + b, top + a] = sums[entry]
