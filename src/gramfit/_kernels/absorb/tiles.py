@@ -36,7 +36,7 @@ def read_pairs(
     plans: tuple[Plan, Plan], start: int, count: int, tile: Floats2, slots: Ints1, frame: Floats2, pairs: Floats3
 ) -> None:
     """Some slots, each less `frame[0]` and then times `frame[1]`, a power of two."""
-    fill_extended_tile(plans, start, count, tile)
+    fill_extended_tile(plans, start, count, tile, 0)
     plane = len(tile) // PLANES
     for column in range(len(slots)):
         slot, shift, gain = slots[column], (splat(-frame[0, column]), splat(0.0)), frame[1, column]

@@ -84,7 +84,7 @@ def sum_banded_gram(
     last = gram.shape[2] - 1
     for start in range(0, n_rows, height):
         count = min(height, n_rows - start)
-        fill_extended_tile(plans, start, count, tile)
+        fill_extended_tile(plans, start, count, tile, 0)
         _add_squares(plan, padded(count), tile, squares)
         for slot in range(plan.width):
             for row in range(count):

@@ -14,27 +14,31 @@ from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.exact import add, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
+    ROW_STEP,
     UNROLL,
     absolute,
     fused,
     lane_sum,
     lane_sums,
     load,
+    load_at,
     multiply_add,
     next_task,
     opaque,
+    settle,
     splat,
     sqrt,
     store,
 )
 from ..codegen.trace import LANES, traced
 from ..rows.read import INT64, UINT64
-from ..rows.tile import CODE, SHIFT, Plan, padded
+from ..rows.tile import CODE, SHIFT, Plan, padded, prefetch_strip
 from ..rows.weights import tally_tile
 from .extended import BLOCK, PITCH, PLANES, fill_extended_tile, weight_extended_tile
 
 NORM, LOW = range(2)
 _RUN = 16 * LANES  # on repeated rows the low parts grow with every step, and their own rounding grows with them
+_SHARES = 2  # the most strips of one column that memory delivers during a run
 _PAIRS = [(a, b) for a in range(BLOCK) for b in range(BLOCK)]
 
 
@@ -80,10 +84,15 @@ def _pedestals(sizes: Any, left: Any, right: Any) -> Any:
 
 @traced
 def _add_highs(highs: Any, lows: Any, tile: Any, left: Any, right: Any, row: Any) -> Any:
-    lefts, rights = ([load(tile, first + k, row) for k in range(BLOCK)] for first in (left, right))
-    after = [fused(lefts[a], rights[b], high) for (a, b), high in zip(_PAIRS, highs, strict=True)]
-    steps = zip(_PAIRS, highs, after, lows, strict=True)
-    return after, [low + fused(lefts[a], rights[b], old - new) for (a, b), old, new, low in steps]
+    """A whole strip, since the end of a loop costs a second copy of each high part."""
+    starts = [[tile.address(first + k, row) for k in range(BLOCK)] for first in (left, right)]
+    for offset in range(0, 8 * ROW_STEP, 8 * LANES):
+        lefts, rights = ([load_at(start + offset) for start in side] for side in starts)
+        after = [fused(lefts[a], rights[b], high) for (a, b), high in zip(_PAIRS, highs, strict=True)]
+        steps = zip(_PAIRS, highs, after, lows, strict=True)
+        highs, lows = after, [low + fused(lefts[a], rights[b], old - new) for (a, b), old, new, low in steps]
+        settle(lows)
+    return highs, lows
 
 
 @traced
@@ -106,6 +115,18 @@ def _flush(highs: Any, pedestals: Any, lows: Any, partial: Any, chunk: Any, offs
     total = add(two_sum(high, low), [load(partial, chunk, part, offset) for part in range(2)])
     for part in range(2):
         store(total[part], partial, chunk, part, offset)
+
+
+@inner
+def _prefetch_shares(plan: Plan, ahead: Any, covered: int, blocks: int) -> Any:
+    """One run's part in prefetching `covered` columns of the next tile. `ahead` is a column, a row and a credit."""
+    column, row, credit = ahead[0], ahead[1], ahead[2] + covered * (_RUN // ROW_STEP)
+    while credit >= blocks:
+        prefetch_strip(plan.columns, column, row)
+        column, credit = opaque(column + 1), credit - blocks
+        if column == covered:
+            column, row = 0, row + ROW_STEP
+    return column, row, credit
 
 
 @kernel
@@ -133,10 +154,13 @@ def sum_compensated_gram(
         if task >= (len(bounds) - 1) * n_bands:
             break
         chunk, band = task // n_bands, task % n_bands
+        blocks = (bands[band + 1] * (bands[band + 1] + 1) - bands[band] * (bands[band] + 1)) // 2
+        covered = min(len(plan.columns), blocks * _SHARES * ROW_STEP // _RUN)
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
             rows = padded(count)
-            fill_extended_tile(plans, start, count, tile)
+            fill_extended_tile(plans, start, count, tile, covered)
+            ahead = 0, start + count, 0
             weight_extended_tile(plan, rows, tile)
             if bands[band] == 0:
                 tally_tile(plan, count, tile, partial, chunk)
@@ -150,8 +174,9 @@ def sum_compensated_gram(
                         stop = min(rows, row + _RUN)
                         while row < stop:
                             highs, lows = _add_highs(highs, lows, tile, left, weighted + right, row)
-                            row = opaque(row + LANES)
+                            row = opaque(row + ROW_STEP)
                         highs, lows = _carried(highs, lows)
+                        ahead = _prefetch_shares(plan, ahead, covered, blocks)
                     if max(sizes[LOW, left], sizes[LOW, left + 1]) > 0:
                         for row in range(0, rows, LANES):
                             lows = _add_products(lows, tile, plane + left, weighted + right, row)

@@ -47,12 +47,12 @@ def with_bare(plan: Plan) -> tuple[Plan, Plan]:
 
 
 @subroutine
-def fill_extended_tile(plans: tuple[Plan, Plan], start: int, count: int, tile: np.ndarray) -> None:
+def fill_extended_tile(plans: tuple[Plan, Plan], start: int, count: int, tile: np.ndarray, unfetched: int) -> None:
     """Fill the high and low planes, unweighted. The low parts of a slot that has none are left as they are: zero."""
     plan, bare = plans
     columns, products, order = plan.columns, plan.products, plan.order
     plane, rows = len(tile) // PLANES, padded(count)
-    fill_tile(bare, start, count, tile, 0)
+    fill_tile(bare, start, count, tile, unfetched)
     for j in range(len(columns)):
         slot = plan.slots[j]
         if slot < plan.width and INT64 <= columns[j, CODE] <= UINT64:  # float64 has rounded these
@@ -124,7 +124,7 @@ def sum_extended_gram(
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count = min(height, bounds[chunk + 1] - start)
             rows = padded(count)
-            fill_extended_tile(plans, start, count, tile)
+            fill_extended_tile(plans, start, count, tile, 0)
             weight_extended_tile(plan, rows, tile)
             if bands[band] == 0:
                 tally_tile(plan, count, tile, partial, chunk)

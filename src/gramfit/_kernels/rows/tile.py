@@ -124,7 +124,7 @@ def share_of_rows(columns: Any, column: Any, start: Any, vectors: Any) -> Any:
 
 
 @traced
-def _prefetch_strip(columns: Any, column: Any, start: Any) -> None:
+def prefetch_strip(columns: Any, column: Any, start: Any) -> None:
     address, step = share_of_rows(columns, column, start, UNROLL)
     for k in range(UNROLL):
         prefetch(address + step * k)
@@ -159,7 +159,7 @@ def _load_strip(plan: Plan, start: int, tile: np.ndarray, row: int, unfetched: i
                 _put_pair(pair, tile, frame, slots[j], row + at)
         j, credit = stop, credit + (stop - j) * (len(slots) - unfetched)
         while credit >= len(slots):  # evenly over the copy
-            _prefetch_strip(columns, ahead, start + plan.lead)
+            prefetch_strip(columns, ahead, start + plan.lead)
             ahead, credit = opaque(ahead + 1), credit - len(slots)
 
 
