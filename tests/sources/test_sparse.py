@@ -18,7 +18,6 @@ from tests.sources.uses import USES, arrays, assert_same_use, least_squares, the
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(source, "_PIECE_ENTRIES", 5000)
-    monkeypatch.setattr(sparse_pairs, "_SHARD_ENTRIES", 1500)
     monkeypatch.setattr(sparse_pairs, "_STRIPE_CELLS", 30)
     monkeypatch.setattr(source, "_DENSE_CELLS", 9000)
 
@@ -134,7 +133,7 @@ def test_threads_change_no_bit(rng):
 
 @pytest.mark.parametrize("accuracy", ["fast", "extended"])
 def test_long_rows_and_busy_columns_in_any_stripes(accuracy, rng, monkeypatch):
-    """Some rows are empty, and some have more entries than the kernel's list of terms."""
+    """Some rows are empty, and some are full."""
     filled = rng.random((600, 1100)) < np.geomspace(0.9, 0.01, 1100)
     filled[::97], filled[5::50] = True, False
     X, y = filled * rng.normal(size=filled.shape), rng.normal(size=600)

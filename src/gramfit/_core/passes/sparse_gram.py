@@ -69,7 +69,8 @@ def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray)
     layout = expansion.layout(rows.targets.count)
     summer, count, log_weight = SparseSummer(size, rows.targets.count, request.is_extended, request.n_threads), 0, 0.0
     ranges = np.outer([np.inf, -np.inf], np.ones(size))
-    scale = min(4, 1 + layout.width**2 // 2**20)  # a piece should use a stripe many times while that is in cache
+    # A piece should add to each cell of a stripe a few times while that is in cache.
+    scale = min(4, 1 + layout.width**2 * rows.n_rows // (2**18 * max(1, rows.n_entries)))
     for piece in rows.pieces(fold, request.n_folds, scale):
         if not (piece.weights > 0).all():
             return None

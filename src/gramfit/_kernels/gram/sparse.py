@@ -1,8 +1,9 @@
 """Passes over compressed sparse rows. Centring would fill the zeros, so digits are kept in double-double instead.
 
 Adding each row's outer product to the Gram in turn would miss the cache on every cell. So the entries are first listed
-by stripe, which is a few of the Gram's lines, and then each stripe visits its own while it is in cache. A shard is a
-run of rows, and lists by itself. Every cell gets its terms in the rows' order, whatever the stripes and threads.
+by stripe, which is one or a few of the Gram's lines. Each stripe then visits its own while it is in the first-level
+cache; the rows come from further away, but can be prefetched. A shard is a run of rows that one thread lists.
+Every cell gets its terms in the rows' order, whatever the stripes and threads.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +15,6 @@ from ..codegen.arrays import Bytes1, Floats1, Floats2, Floats3, Indices1, Ints1,
 from ..codegen.exact import add_product, two_product, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
-    choose,
     item,
     lane_numbers,
     load,
@@ -26,11 +26,10 @@ from ..codegen.simd import (
     store,
     where_equal,
 )
-from ..codegen.trace import LANES, Value, builder, ir, spread, traced
+from ..codegen.trace import LANES, traced
 
-RUN = 8  # terms that are formed at once
-LISTED = 1024  # terms that wait to be added
-_AHEAD = 12  # visits; enough to cover a read from memory
+AHEAD = 8  # visits; enough to cover a read from memory
+_CELLS_PER_VISIT = 32  # up to it, most of a stripe's cache lines will be needed
 _MOST_LOOSE = 128  # terms that a low part takes in float64
 _BLOCK = 32
 
@@ -39,73 +38,64 @@ Piece = tuple[Ints1, Indices1, Floats1, Floats2, Floats1]  # pointers, indices a
 
 
 class Visits(NamedTuple):
-    """The entries that have others after them in their row, sorted by shard and then by stripe."""
+    """The entries that have others after them in their row, sorted by stripe and then by row."""
 
-    starts: Ints2  # stripe s of shard k has those from `starts[k, s]` to `starts[k, s + 1]`
-    places: Words2  # of each entry, and of its row's end
-    weights: Floats1
+    starts: Ints1  # of each stripe's
+    places: Words2  # of each entry, and of its row's end. AHEAD more follow, which are only prefetched
+    weights: Floats1  # empty if all are 1
 
 
 @kernel
-def list_visits(counter: Ints1, piece: Piece, bounds: Ints1, stripes: Words1, visits: Visits) -> None:
-    """A task is a shard. `visits.starts` is zeros, with two more columns than the stripes."""
+def count_visits(counter: Ints1, piece: Piece, bounds: Ints1, stripes: Words1, counts: Ints2) -> None:
+    """Add each shard's number of visits to each stripe. A task is a shard."""
+    pointers, indices = piece[:2]
+    while True:
+        shard = next_task(counter)
+        if shard >= len(counts):
+            break
+        own = counts[shard]
+        for entry in range(uint64(pointers[bounds[shard]]), uint64(pointers[bounds[shard + 1]])):
+            own[stripes[uint64(indices[entry])]] += 1
+        for row in range(bounds[shard], bounds[shard + 1]):
+            end = item(pointers, row + 1)
+            own[stripes[uint64(indices[uint64(max(end - 1, 0))])]] -= end > item(pointers, row)
+
+
+@traced
+def _prefetch_next_line(array: Any, index: Any) -> None:
+    prefetch_near(array.address(*index) + 64)
+
+
+@kernel
+def list_visits(counter: Ints1, piece: Piece, bounds: Ints1, stripes: Words1, cursors: Ints2, visits: Visits) -> None:
+    """A task is a shard, and `cursors` has the place of its first visit to each stripe."""
     (pointers, indices, _, _, weights), places = piece, visits.places
     while True:
         shard = next_task(counter)
-        if shard >= len(bounds) - 1:
+        if shard >= len(cursors):
             break
-        low, high, cursors = bounds[shard], bounds[shard + 1], visits.starts[shard]
-        cursors[0] = cursors[1] = pointers[low]
-        for entry in range(uint64(pointers[low]), uint64(pointers[high])):
-            cursors[stripes[uint64(indices[entry])] + uint64(2)] += 1
-        for row in range(low, high):
-            end = item(pointers, row + 1)
-            cursors[stripes[uint64(indices[uint64(max(end - 1, 0))])] + uint64(2)] -= end > item(pointers, row)
-        # Stripe s counts up in `cursors[s + 1]`, which therefore ends as the start of the next.
-        for stripe in range(2, len(cursors)):
-            cursors[stripe] += cursors[stripe - 1]
-        for row in range(low, high):
+        own = cursors[shard]
+        for row in range(bounds[shard], bounds[shard + 1]):
             first, end = item(pointers, row), item(pointers, row + 1)
             while first < end - 1:
-                cursor = stripes[uint64(indices[uint64(first)])] + uint64(1)
-                visit = uint64(cursors[cursor])
-                places[visit, 0], places[visit, 1], visits.weights[visit] = first, end, item(weights, row)
-                cursors[cursor], first = visit + uint64(1), opaque(first + 1)
+                stripe = stripes[uint64(indices[uint64(first)])]
+                visit = uint64(own[stripe])
+                _prefetch_next_line(places, (int64(visit), 0))
+                places[visit, 0], places[visit, 1] = first, end
+                if len(visits.weights):
+                    _prefetch_next_line(visits.weights, (int64(visit),))
+                    visits.weights[visit] = item(weights, row)
+                own[stripe], first = visit + uint64(1), opaque(first + 1)
 
 
 @traced
 def _prefetch_visit(indices: Any, values: Any, first: Any, end: Any) -> None:
-    for place in first, end - 1:
+    last, quarter = end - 1, (end - first) >> 2
+    for place in first, (first + last) >> 1, last:
         prefetch_near(indices.address(place))
         prefetch_near(values.address(place))
-    prefetch_near(values.address((first + end) >> 1))
-
-
-@traced
-def _list_runs(
-    indices: Any, values: Any, first: Any, end: Any, line: Any, factor: Any, cells: Any, terms: Any, place: Any
-) -> None:
-    """Two runs. If the second is not needed it reads the first again, which is in cache."""
-    words = ir.VectorType(ir.I32, RUN)
-    offset = spread(Value(builder().trunc(line.raw, ir.I32)), words)
-    for run, source in (0, first), (RUN, choose(first + RUN, "<", end, first + RUN, first)):
-        for k in range(0, RUN, LANES):
-            store(load(values, source + k) * factor, terms, place + run + k)
-        own = builder().load(builder().bitcast(indices.pointer(source), words.as_pointer()), align=4)
-        target = builder().bitcast(cells.pointer(place + run), words.as_pointer())
-        builder().store(builder().add(own, offset), target, align=4)
-
-
-@traced
-def _prefetch_cell(sums: Any, cell: Any) -> None:
-    prefetch_near(sums.address(cell))
-
-
-@inner
-def _add_terms(cells: np.ndarray, terms: np.ndarray, count: int, sums: np.ndarray) -> None:
-    for k in range(uint64(count)):
-        _prefetch_cell(sums, int64(cells[k + uint64(2 * RUN)]))
-        sums[cells[k]] += terms[k]
+    for place in first + quarter, last - quarter:
+        prefetch_near(values.address(place))
 
 
 @inner
@@ -117,59 +107,40 @@ def _normalize(gram: np.ndarray, slot: Any) -> None:
 
 @kernel
 def add_pairs(
-    counter: Ints1,
-    piece: Piece,
-    visits: Visits,
-    tops: Ints1,
-    is_extended: bool,
-    loose: Ints1,
-    gram: Floats3,
-    lows: Floats1,
-    cells: Words1,
-    terms: Floats1,
+    counter: Ints1, piece: Piece, visits: Visits, tops: Ints1, is_extended: bool, loose: Ints2, gram: Floats3
 ) -> None:
     """Add the products of two entries above the diagonal of `gram`, a pair that `mirror` normalises.
 
-    A task is a stripe, whose first line is in `tops`. `loose` counts each line's rows, and `lows` is `gram[1]`, flat. A
-    loop over a row's entries would end at a mispredicted branch, with few cache misses under way. So whole runs go to a
-    list, `cells` and `terms`, where the next row overwrites the excess.
+    A task is a stripe, whose lines start at `tops`. `loose[:, 0]` counts each line's rows.
     """
     (_, indices, values, _, _), (starts, places, weights), width = piece, visits, len(loose)
     while True:
         stripe = next_task(counter)
-        if stripe >= len(tops):
+        if stripe >= len(tops) - 1:
             break
-        top, filled = tops[stripe], 0
-        sums = lows[top * width + 1 :]
-        for shard in range(len(starts)):
-            stop = starts[shard, stripe + 1]
-            for visit in range(starts[shard, stripe], stop):
-                later = uint64(min(visit + _AHEAD, stop - 1))
-                _prefetch_visit(indices, values, int64(places[later, 0]), int64(places[later, 1]))
-                first, end = int64(places[uint64(visit), 0]) + 1, int64(places[uint64(visit), 1])
-                slot: Any = int64(indices[uint64(first - 1)]) + 1
-                factor, line = two_product(item(values, first - 1), item(weights, visit)), (slot - top) * width
-                if is_extended:
-                    high, low = gram[0, slot, 1:], gram[1, slot, 1:]
-                    for b in range(uint64(first), uint64(end)):
-                        k = uint64(indices[b])
-                        high[k], low[k] = add_product((high[k], low[k]), factor, (values[b], 0.0))
-                    continue
-                while first < end and end + RUN <= len(values):
-                    _list_runs(indices, values, first, end, line, factor[0], cells, terms, filled)
-                    left: Any = end - first
-                    filled, first = filled + min(2 * RUN, left), first + 2 * RUN
-                while first < end:  # a run would pass the end of the caller's arrays
-                    cells[filled], terms[filled] = line + indices[first], values[first] * factor[0]
-                    filled, first = filled + 1, opaque(first + 1)
-                loose[uint64(slot)] += 1
-                is_due = loose[uint64(slot)] % _MOST_LOOSE == 0
-                if is_due or filled > LISTED:
-                    _add_terms(cells, terms, filled, sums)
-                    filled = 0
-                    if is_due:
-                        _normalize(gram, slot)
-        _add_terms(cells, terms, filled, sums)
+        top, bottom = tops[stripe], tops[stripe + 1]
+        if (starts[stripe + 1] - starts[stripe]) * _CELLS_PER_VISIT > (bottom - top) * (width - top):
+            for line in range(top, bottom):
+                for column in range(line - 8, width, 8):
+                    _prefetch_next_line(gram, (1, line, column))
+        for visit in range(uint64(starts[stripe]), uint64(starts[stripe + 1])):
+            later = visit + uint64(AHEAD)
+            _prefetch_visit(indices, values, int64(places[later, 0]), int64(places[later, 1]))
+            entry, end = int64(places[visit, 0]), int64(places[visit, 1])
+            slot = uint64(indices[uint64(entry)] + 1)
+            factor = two_product(item(values, entry), weights[visit] if len(weights) else 1.0)
+            high, low, entry = gram[0, slot, 1:], gram[1, slot, 1:], entry + 1
+            if is_extended:
+                for b in range(uint64(entry), uint64(end)):
+                    k = uint64(indices[b])
+                    high[k], low[k] = add_product((high[k], low[k]), factor, (values[b], 0.0))
+                continue
+            while entry < end:
+                k = uint64(indices[uint64(entry)])
+                low[k], entry = multiply_add(item(values, entry), factor[0], low[k]), opaque(entry + 1)
+            loose[slot, 0] += 1
+            if loose[slot, 0] % _MOST_LOOSE == 0:
+                _normalize(gram, slot)
 
 
 @traced
