@@ -93,7 +93,8 @@ class ValidatedRegressor(PenalizedRegressor):
         filled = [self._sums_of(part, "folds") for part in parts if part.n_samples]
         if len(filled) < 2:
             raise ValueError(f"Cross-validation needs at least 2 folds that hold rows; got {len(filled)}.")
-        return self._finish(self._for(filled[0].expansion)._choose(usable(Folds.of_partition(filled)), None))
+        folds = usable(Folds.of_partition(filled, self.n_threads))
+        return self._finish(self._for(filled[0].expansion)._choose(folds, None))
 
     def get_metadata_routing(self) -> Any:
         """What scikit-learn's routing passes to `fit`: unless told otherwise, groups if the splitter takes them."""

@@ -2,7 +2,8 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,3 +31,9 @@ def share_steps(work: Callable[[Iterator[int]], Iterable[object]], n_tasks: int,
 
 def each_task(task: Callable[[int], object], n_tasks: int, workers: int) -> None:
     share_steps(lambda tasks: map(task, tasks), n_tasks, workers)
+
+
+def mapped(function: Callable[[Any], Any], items: Sequence[Any], workers: int) -> list[Any]:
+    results = list(items)
+    each_task(lambda k: results.__setitem__(k, function(items[k])), len(items), workers)
+    return results

@@ -28,8 +28,10 @@ class Splits:
 
         def solve(tally: Tally, may_reread: bool) -> Fit:
             sums, count = tally.folds, len(self.tests)
-            pairs = zip(sums[1:-count], sums[-count:], strict=True)
-            folds = usable(Folds.of_partition(sums) if self.trains is None else Folds.of_pairs(sums[0], pairs))
+            if self.trains is None:
+                folds = usable(Folds.of_partition(sums, summing.n_threads))
+            else:
+                folds = usable(Folds.of_pairs(sums[0], zip(sums[1:-count], sums[-count:], strict=True)))
             return choose(folds, summing.reread(folds.whole.frame) if may_reread else None)
 
         parts = self.tests if self.trains is None else [slice(0, summing.rows.n_rows), *self.trains, *self.tests]

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._kernels.rows.tile import GAIN
+from ..._threads import thread_count
 from ..data.block import Block
 from ..data.pair import Pair
+from ..data.tasks import mapped
 from ..passes.sums import Sums
 from ..passes.tally import Part, part_of
 
+_SLOTS_FOR_THREADS = 256  # from which a merge takes longer than waking a thread
 ERROR_GOAL = 1e-6  # relative, for a cross-validated error
 
 
@@ -21,12 +24,12 @@ class Folds:
     pairs: list[tuple[Sums, Sums]]  # training and test sums
 
     @staticmethod
-    def of_partition(parts: Sequence[Sums]) -> "Folds":
+    def of_partition(parts: Sequence[Sums], n_threads: int | None) -> "Folds":
         """Each part against the others. Nothing is subtracted, so a wild row spoils only the sums that hold it."""
-        before = list(itertools.accumulate(parts, Sums.merged))
-        after = list(itertools.accumulate(parts[:0:-1], Sums.merged))[::-1]
-        training = [*after[:1], *map(Sums.merged, before, after[1:]), *before[-2:-1]]
-        return Folds.of_pairs(before[-1], zip(training, parts, strict=False))
+        workers = thread_count(n_threads) if parts[0].layout.size >= _SLOTS_FOR_THREADS else 1
+        before, after = mapped(lambda run: list(itertools.accumulate(run, Sums.merged)), [parts, parts[:0:-1]], workers)
+        between = mapped(lambda pair: pair[0].merged(pair[1]), list(zip(before, after[-2::-1], strict=False)), workers)
+        return Folds.of_pairs(before[-1], zip([*after[-1:], *between, *before[-2:-1]], parts, strict=False))
 
     @staticmethod
     def of_pairs(whole: Sums, pairs: Iterable[tuple[Sums, Sums]]) -> "Folds":

@@ -84,7 +84,7 @@ def leave_one_out(
         """The weighted squared errors of a few rows, each from the sums of all the others."""
         parts = [np.delete(np.arange(n_rows), tight), *np.array(tight)[:, None]]
         rest, *singles = rows.tally(Request(sums.expansion, sums.targets, Grade.EXTENDED, n_threads, parts=parts)).folds
-        pairs, own = Folds.of_partition([*singles, rest]).pairs[: len(singles)], alphas[list(positions)]
+        pairs, own = Folds.of_partition([*singles, rest], n_threads).pairs[: len(singles)], alphas[list(positions)]
         return np.sum([pair[1].weight * ridge_errors(*pair, fit_intercept, prior, own)[0] for pair in pairs], axis=0)
 
     for own, positions, band in ridge_bands(sums, fit_intercept, prior, alphas):

@@ -268,8 +268,10 @@ def _norms(scales: np.ndarray, vectors: Pair) -> np.ndarray:
 def products_with(sums: Sums, vectors: Pair) -> tuple[np.ndarray, np.ndarray]:
     """The Gram times each column, and the column times that. Large float64 sums have no more digits than BLAS keeps."""
     if not sums.is_extended and sums.layout.size >= LAPACK_SIZE and vectors.shape[1] > 8:
-        products = sums.gram.rounded @ vectors.rounded
-        return products, (products * vectors.rounded).sum(axis=0)
+        is_used = vectors.rounded.any(axis=1)
+        used = np.flatnonzero(is_used) if is_used.mean() < 0.5 else slice(None)
+        products = sums.gram.rounded[used].T @ vectors.rounded[used]
+        return products, np.einsum("ij,ij->j", products[used], vectors.rounded[used])
     rows = vectors.T @ sums.gram
     forms = (rows @ vectors)[0] if rows.shape[0] == 1 else (rows.T * vectors).column_sums()
     return rows.rounded.T, forms.rounded
