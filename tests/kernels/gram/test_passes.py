@@ -113,6 +113,13 @@ def test_every_width(n_columns, rng):
     check_every_pass(rng.normal(size=(270, n_columns)), rng.normal(size=(270, 1)), None, rng)
 
 
+@pytest.mark.parametrize("n_columns", [3, 40, 260])
+def test_no_rows_sum_to_nothing(n_columns):
+    layout, block = plain(np.zeros((0, n_columns)), np.zeros((0, 1)), None)
+    gram, count, _ = gram_pass.sum_gram(layout, block, layout.raw_frame, Grade.FLOAT64, 2)
+    assert count == 0 and not gram.parts.any()
+
+
 @pytest.mark.parametrize("n_columns", [23, 53, 260])
 def test_rounds_and_bands_cover_everything_once(n_columns, monkeypatch, rng):
     monkeypatch.setattr(schedule, "_TASK_WORK", 2e5)

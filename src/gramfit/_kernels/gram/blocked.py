@@ -128,6 +128,8 @@ def sum_gram(counter: Ints1, tile: Floats3, plan: Plan, bounds: Ints1, bands: In
         first, stop = bands[band], bands[band + 1]
         blocks = (stop * (stop + 1) - first * (first + 1)) // 2
         covered = min(blocks, n_columns * blocks // (blocks + n_columns // _COLUMNS_PER_BLOCK))
+        if bounds[chunk] == bounds[chunk + 1]:
+            task = next_task(counter)
         for start in range(bounds[chunk], bounds[chunk + 1], height):
             count, tally = min(height, bounds[chunk + 1] - start), no_tally()
             for row in range(0, count, ROW_STEP):
@@ -139,7 +141,7 @@ def sum_gram(counter: Ints1, tile: Floats3, plan: Plan, bounds: Ints1, bands: In
             if first == 0:
                 close_tally(tally, plan, count, partial, chunk)
             following = start + count + ROW_STEP
-            if start + count == bounds[chunk + 1]:
+            if start + count == bounds[chunk + 1]:  # take the next task now, to prefetch its first rows
                 task = next_task(counter)
                 following = bounds[min(task // n_bands, len(bounds) - 1)]
             _add_tile(plan, tile, count, (first, stop, blocks), covered, following, partial, chunk)
