@@ -16,13 +16,7 @@ from ..codegen.simd import load, splat, store
 from ..codegen.trace import LANES, traced
 from ..rows.tile import Plan, padded
 from .extended import PLANES, fill_extended_tile, load_pair, weight_extended_tile
-
-
-@traced
-def _add_vector(cross: Any, slot: Any, factor: Any, dense: Any, at: Any) -> None:
-    total = [load(cross, slot, part, at) for part in range(2)]
-    for part, vector in enumerate(add_product(total, factor, [load(dense, part, at) for part in range(2)])):
-        store(vector, cross, slot, part, at)
+from .sparse import add_to_cross
 
 
 @traced
@@ -99,7 +93,7 @@ def sum_banded_gram(
                 entries[a, 0], entries[a, 1] = value
                 value = _times(value, weight)
                 for at in range(0, cross.shape[2], LANES):
-                    _add_vector(cross, own, value, dense, at)
+                    add_to_cross(cross, own, at, value, (load(dense, 0, at), load(dense, 1, at)))
                 for b in range(a + 1):
                     i, j = np.uint64(min(own, slots[b, column])), np.uint64(min(last, max(own, slots[b, column])))
                     total = gram[0, i, j], gram[1, i, j]

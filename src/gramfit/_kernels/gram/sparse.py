@@ -144,9 +144,9 @@ def add_pairs(
 
 
 @traced
-def _add_exactly(cross: Any, slot: Any, at: Any, factor: Any, dense: Any) -> None:
+def add_to_cross(cross: Any, slot: Any, at: Any, factor: Any, dense: Any) -> None:
     total = [load(cross, slot, part, at) for part in range(2)]
-    for part, vector in enumerate(add_product(total, factor, (dense, splat(0.0)))):
+    for part, vector in enumerate(add_product(total, factor, dense)):
         store(vector, cross, slot, part, at)
 
 
@@ -165,7 +165,7 @@ def _carry(cross: Any, slot: Any, at: Any) -> None:
 def _add_cross(sums: Any, slot: Any, at: int, value: float, weight: float, dense: Any) -> None:
     cross, taken, is_extended = sums
     if is_extended:
-        _add_exactly(cross, slot, at, two_product(value, weight), dense)
+        add_to_cross(cross, slot, at, two_product(value, weight), (dense, splat(0.0)))
         return
     _add_to_low(cross, slot, at, value * weight, dense)
     taken[uint64(slot)] = count = (taken[uint64(slot)] + 1) & (_MOST_LOOSE - 1)
