@@ -247,3 +247,15 @@ def test_a_bad_value_is_named_by_its_own_row(data):
 @pytest.mark.parametrize("cv", [None, 3])
 def test_scikit_learn_conventions(cv):
     check_estimator(gf.RidgeCV(cv=cv), on_skip=None)
+
+
+@pytest.mark.parametrize("n_folds", [2, 3, 5])
+def test_wide_folds_are_merged_alike_on_any_threads(n_folds, rng):
+    X = rng.normal(size=(900, 270))
+    Y = X @ rng.normal(size=(270, 12)) + rng.normal(size=(900, 12))
+    one, three = (gf.RidgeCV([3.0], cv=n_folds, n_threads=count).fit(X, Y) for count in (1, 3))
+    np.testing.assert_array_equal(one.mse_path_, three.mse_path_)
+    scores = model_selection.cross_val_score(
+        linear_model.Ridge(3.0), X, Y, cv=n_folds, scoring="neg_mean_squared_error"
+    )
+    np.testing.assert_allclose(three.mse_path_[0], -scores, rtol=1e-9)
