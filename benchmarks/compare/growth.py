@@ -28,7 +28,8 @@ def _largest_step(order, scale):
         settle()  # the widest fits have woken BLAS
         for width in widths:
             n_rows = cells // (width + 1)
-            call = ours(values[: n_rows * width].reshape((n_rows, width), order=order), values[-n_rows:])
+            X = values[: n_rows * width].reshape((n_rows, width), order=order)
+            call = ours(X, X[:, 0] + values[-n_rows:])  # a slope of next to nothing would take a second pass
             start = time.perf_counter()
             call()
             times[-1].append(time.perf_counter() - start)

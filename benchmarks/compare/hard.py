@@ -22,8 +22,10 @@ def _peak(name, call, most):
 
 
 def _largest_step(what, sizes, make):
-    """In time over size, between sizes that are close."""
-    seconds = {size: min(timeit.repeat(make(size), number=1, repeat=5)) for size in sizes}
+    """In time over size, between sizes that are close. They are timed in turn, so that they share any noise."""
+    calls = [make(size) for size in sizes]
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(7)]
+    seconds = dict(zip(sizes, map(min, zip(*rounds, strict=True)), strict=True))
     a, b = max(itertools.pairwise(sizes), key=lambda pair: seconds[pair[1]] / seconds[pair[0]] * pair[0] / pair[1])
     return Figure(
         f"largest step between {what}, beyond their growth ({a} to {b})", seconds[b] / seconds[a] * a / b, "×", 1.5
