@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
-from ..._kernels.rows.tile import GAIN, OFFSET, SHIFT, SPARE_SLOTS, Plan
+from ..._kernels.rows.tile import GAIN, OFFSET, RUN_BEFORE, SHIFT, SPARE_SLOTS, Plan
 from ..data.block import Block, Columns
 from .closure import Closure
 from .terms import Monomials, Term
@@ -15,11 +15,22 @@ from .terms.base import Tables
 
 _DERIVED_CELLS = 2**19  # Python derives columns for this many cells at a time
 _CELLS_AHEAD = 2**13  # prefetched but not yet read: a small share of a second-level cache
+_CACHED_ROWS = 2**12  # so few rows are read from cache, in any order
 _ALL_ROWS = np.zeros(0, np.int64)
 
 
 def _table(rows: Sequence[tuple[int, ...]], width: int) -> np.ndarray:
     return np.array(rows, np.int64).reshape(len(rows), width)
+
+
+@functools.lru_cache(maxsize=16)
+def _zigzag(n_columns: int) -> np.ndarray:
+    """An order to read columns in, with no step repeated. The last stays last, as weights must.
+
+    Equal steps between the columns of one array lead AMD's prefetcher on past the end, which can double a pass's time.
+    """
+    places = np.arange(n_columns - 1)
+    return np.append(np.where(places % 2, n_columns - 2 - places // 2, places // 2), n_columns - 1)
 
 
 class Layout:
@@ -131,6 +142,8 @@ class Layout:
         order = _ALL_ROWS if block.order is None else block.order
         weight_slot = 0 if block.weights is None else self.weight_slot
         slots = self._slots[: len(columns)]
+        if block.n_rows > _CACHED_ROWS and len(columns) and not columns[:, RUN_BEFORE].any():
+            columns, slots = columns[_zigzag(len(columns))], slots[_zigzag(len(columns))]
         return Plan(
             columns, slots, frame, self.products, self._bumps, self._centers, self._indicators, order, self.width,
             weight_slot, max(64, min(512, _CELLS_AHEAD // max(1, len(columns)))) & -ROW_STEP,
