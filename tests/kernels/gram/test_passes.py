@@ -113,6 +113,20 @@ def test_every_width(n_columns, rng):
     check_every_pass(rng.normal(size=(270, n_columns)), rng.normal(size=(270, 1)), None, rng)
 
 
+@pytest.mark.parametrize("is_zen", [False, True])
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 8, 33])
+def test_long_separate_columns_keep_their_slots_with_either_prefetch(n_columns, is_zen, monkeypatch, rng):
+    monkeypatch.setattr("gramfit._core.basis.layout.IS_ZEN", is_zen)
+    X = np.asfortranarray(rng.normal(size=(5001, n_columns)) + np.arange(n_columns))
+    check_every_pass(X, rng.normal(size=(5001, 1)), None, rng)
+    weights = rng.random(5001) * (np.arange(5001) % 3 != 1)
+    check_every_pass(X, np.asfortranarray(rng.normal(size=(5001, 2)), "f4"), weights, rng)
+    X[weights == 0] = 1e9  # which a frame must not see
+    layout, block = plain(X, np.asfortranarray(rng.normal(size=(5001, 2))), weights)
+    shifts = streaming.sample_frame(layout, block)[0]
+    assert_allclose(shifts, [0, *range(n_columns), 0, 0], atol=0.7)
+
+
 @pytest.mark.parametrize("n_columns", [3, 40, 260])
 def test_no_rows_sum_to_nothing(n_columns):
     layout, block = plain(np.zeros((0, n_columns)), np.zeros((0, 1)), None)

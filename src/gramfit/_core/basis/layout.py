@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
+from ..._kernels.native.target import IS_ZEN
 from ..._kernels.rows.tile import GAIN, OFFSET, RUN_BEFORE, SHIFT, SPARE_SLOTS, Plan
 from ..data.block import Block, Columns
 from .closure import Closure
@@ -16,6 +17,7 @@ from .terms.base import Tables
 _DERIVED_CELLS = 2**19  # Python derives columns for this many cells at a time
 _CELLS_AHEAD = 2**13  # prefetched but not yet read: a small share of a second-level cache
 _CACHED_ROWS = 2**12  # so few rows are read from cache, in any order
+_MOST_ROWS_AHEAD = 128 if IS_ZEN else 512
 _ALL_ROWS = np.zeros(0, np.int64)
 
 
@@ -146,7 +148,7 @@ class Layout:
             columns, slots = columns[_zigzag(len(columns))], slots[_zigzag(len(columns))]
         return Plan(
             columns, slots, frame, self.products, self._bumps, self._centers, self._indicators, order, self.width,
-            weight_slot, max(64, min(512, _CELLS_AHEAD // max(1, len(columns)))) & -ROW_STEP,
+            weight_slot, max(64, min(_MOST_ROWS_AHEAD, _CELLS_AHEAD // max(1, len(columns)))) & -ROW_STEP, IS_ZEN,
         )  # fmt: skip
 
 

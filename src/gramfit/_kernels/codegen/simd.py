@@ -190,6 +190,16 @@ def prefetch_near(address: Any) -> None:
 
 
 @traced
+def prefetch_each(addresses: Any, is_near: Any) -> None:
+    """Into either cache, as a flag says at run time."""
+    with builder().if_else(is_near.raw) as branches:
+        for branch, locality in zip(branches, (3, 2), strict=True):
+            with branch:
+                for address in addresses:
+                    _prefetch(address, locality)
+
+
+@traced
 def next_task(counter: Any) -> Any:
     """Take the next number from a counter that all threads share."""
     return Value(builder().atomic_rmw("add", counter.pointer(0), ir.I64(1), "monotonic"))

@@ -122,7 +122,7 @@ def _prefetch_shares(plan: Plan, ahead: Any, covered: int, blocks: int) -> Any:
     """One run's part in prefetching `covered` columns of the next tile. `ahead` is a column, a row and a credit."""
     column, row, credit = ahead[0], ahead[1], ahead[2] + covered * (_RUN // ROW_STEP)
     while credit >= blocks:
-        prefetch_strip(plan.columns, column, row)
+        prefetch_strip(plan.columns, column, row, plan.is_near)
         column, credit = opaque(column + 1), credit - blocks
         if column == covered:
             column, row = 0, row + ROW_STEP

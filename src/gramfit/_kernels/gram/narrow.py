@@ -22,7 +22,7 @@ from ..codegen.simd import (
     multiply_add,
     next_task,
     opaque,
-    prefetch,
+    prefetch_each,
     store_at,
 )
 from ..codegen.trace import LANES, traced
@@ -77,8 +77,8 @@ def _start_of(array: Any) -> Any:
 
 
 @traced
-def _prefetch_line(lines: Any, number: Any, start: Any) -> None:
-    prefetch(lines[0, number] + start * lines[0, number + 1])
+def _prefetch_line(lines: Any, number: Any, start: Any, is_near: Any) -> None:
+    prefetch_each([lines[0, number] + start * lines[0, number + 1]], is_near)
 
 
 @inner
@@ -96,18 +96,18 @@ def _share_lines(plan: Plan, lines: np.ndarray) -> int:
 
 
 @inner
-def _add_strip(width: int, loose: int, tile: np.ndarray, sums: np.ndarray, lines: np.ndarray, start: int) -> None:
+def _add_strip(plan: Plan, loose: int, tile: np.ndarray, sums: np.ndarray, lines: np.ndarray, start: int) -> None:
     address, line, first = _start_of(sums), 0, loose
     if loose == 1:
         address = _add_triangle((strip_of(tile, 0),), address)
     elif loose == 2:
         address = _add_triangle((strip_of(tile, 0), strip_of(tile, 1)), address)
-    while first < width:
+    while first < plan.width:
         panel, slot = _panel_at(tile, first), 0
         address = _add_triangle(panel, address)
         while slot < first:
             address = _add_dots(panel, strip_of(tile, slot), address)
-            _prefetch_line(lines, line, start)
+            _prefetch_line(lines, line, start, plan.is_near)
             slot, line = opaque(slot + 1), line + 2
         first = opaque(first + PANEL)
 
@@ -135,7 +135,7 @@ def sum_narrow_gram(
                 if plan.weight_slot:
                     weight_tile(plan, ROW_STEP, tile)
                     tally = add_weights(tally, plan, ROW_STEP, tile)
-                _add_strip(plan.width, loose, tile, sums, lines, start)
+                _add_strip(plan, loose, tile, sums, lines, start)
             for entry in range(0, len(sums), LANES):
                 flush(take(sums, entry), partial, chunk, entry)
             close_tally(tally, plan, stop - first, partial, chunk)

@@ -26,6 +26,7 @@ from ..codegen.simd import (
     multiply_add,
     opaque,
     prefetch,
+    prefetch_each,
     splat,
     store,
     where_equal,
@@ -60,6 +61,7 @@ class Plan(NamedTuple):
     width: int
     weight_slot: int  # 0 without weights
     lead: int  # how many rows ahead to prefetch
+    is_near: bool  # whether into the first-level cache
 
 
 @traced
@@ -124,10 +126,9 @@ def share_of_rows(columns: Any, column: Any, start: Any, vectors: Any) -> Any:
 
 
 @traced
-def prefetch_strip(columns: Any, column: Any, start: Any) -> None:
+def prefetch_strip(columns: Any, column: Any, start: Any, is_near: Any) -> None:
     address, step = share_of_rows(columns, column, start, UNROLL)
-    for k in range(UNROLL):
-        prefetch(address + step * k)
+    prefetch_each([address + step * k for k in range(UNROLL)], is_near)
 
 
 @traced
@@ -137,9 +138,21 @@ def _prefetch_rows(address: Any, stride: Any, rows: Any) -> None:
 
 
 @inner
+def _load_contiguous(plan: Plan, j: int, start: int, tile: np.ndarray, row: int, unfetched: int) -> None:
+    _put(_strip64(item(plan.columns, j, ADDRESS) + 8 * start), tile, plan.frame, item(plan.slots, j), row)
+    if j >= unfetched:
+        prefetch_strip(plan.columns, j, start + plan.lead, plan.is_near)
+
+
+@inner
 def _load_strip(plan: Plan, start: int, tile: np.ndarray, row: int, unfetched: int) -> None:
     columns, slots, frame = plan.columns, plan.slots, plan.frame
     assume_equal(columns.shape[1], FIELDS)
+    if len(slots) == 2 and item(columns, 0, READER) == item(columns, 1, READER) == CONTIGUOUS64:
+        # One instruction that alternates between two columns misleads AMD's prefetcher, and can double the time.
+        _load_contiguous(plan, 0, start, tile, row, unfetched)
+        _load_contiguous(plan, 1, start, tile, row, unfetched)
+        return
     j, ahead, credit = 0, unfetched, 0
     while j < len(slots):
         reader, stride = item(columns, j, READER), item(columns, j, STRIDE)
@@ -159,7 +172,7 @@ def _load_strip(plan: Plan, start: int, tile: np.ndarray, row: int, unfetched: i
                 _put_pair(pair, tile, frame, slots[j], row + at)
         j, credit = stop, credit + (stop - j) * (len(slots) - unfetched)
         while credit >= len(slots):  # evenly over the copy
-            prefetch_strip(columns, ahead, start + plan.lead)
+            prefetch_strip(columns, ahead, start + plan.lead, plan.is_near)
             ahead, credit = opaque(ahead + 1), credit - len(slots)
 
 
