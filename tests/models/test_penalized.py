@@ -143,6 +143,20 @@ def test_95_percent_intervals_cover_95_percent(rng):
     assert np.mean(hits) == pytest.approx(0.95, abs=0.012)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_ridge_on_many_columns_neither_changes_its_moments_nor_copies_them_for_a_penalty(fit_intercept, rng):
+    X, y = rng.normal(size=(1500, 600)), rng.normal(size=1500)
+    moments = gf.accumulate(X, y)
+    for alpha in (500.0, 3.0):
+        tracemalloc.start()
+        model = gf.Ridge(alpha, fit_intercept=fit_intercept).fit_moments(moments)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert_allclose(model.coef_, linear_model.Ridge(alpha, fit_intercept=fit_intercept).fit(X, y).coef_, atol=1e-13)
+    if fit_intercept:
+        assert peak < 1.5 * 16 * 602**2  # the factor is one square of pairs
+
+
 def test_wide_ridge_takes_megabytes(rng):
     X, Y, w = rng.normal(3, 1, (50, 20_000)), rng.normal(size=(50, 2)), rng.random(50)
     gf.Ridge().fit(X[:, :1500], Y)

@@ -91,16 +91,20 @@ def _substitute(upper: np.ndarray, inverses: list[np.ndarray], values: np.ndarra
     _substitute(upper[second, second], late, values[second], is_forward)
 
 
-def lapack_factor(matrix: np.ndarray) -> Factor | None:
-    """Cholesky by panels of rows, so that nearly all of it is matrix products. None unless it is positive definite."""
-    pair, inverses = Pair.zeros(*matrix.shape), []
+def lapack_factor(matrix: np.ndarray, diagonal: np.ndarray | None = None) -> Factor | None:
+    """Cholesky by panels of rows, so that nearly all of it is matrix products. None unless it is positive definite.
+
+    `diagonal` takes the place of the matrix's own.
+    """
+    pair, inverses, diagonal = Pair.zeros(*matrix.shape), [], matrix.diagonal() if diagonal is None else diagonal
     try:
         with np.errstate(all="ignore"):
             for top in range(0, len(matrix), _PANEL):
                 rows, above = slice(top, top + _PANEL), pair.rounded[:top, top:]
                 panel = pair.rounded[rows, top:]
-                np.subtract(matrix[rows, top:], np.matmul(above[:, :_PANEL].T, above, out=panel), out=panel)
-                corner = panel[:, :_PANEL]
+                pivots = diagonal[rows] - np.matmul(above[:, :_PANEL].T, above, out=panel).diagonal()
+                corner = np.subtract(matrix[rows, top:], panel, out=panel)[:, :_PANEL]
+                np.fill_diagonal(corner, pivots)
                 corner[:] = np.linalg.cholesky(corner, upper=True)
                 own = [np.linalg.inv(corner[k : k + _LEAF, k : k + _LEAF]) for k in range(0, len(corner), _LEAF)]
                 _substitute(corner, own, panel[:, _PANEL:], True)
@@ -159,16 +163,22 @@ def quick_factor(matrix: Pair, floor: np.ndarray, diagonal_block: slice | None) 
     return QuickFactor(solve, size, error, lambda: (error < 1e-9 and lapack()) or factorize(matrix, floor))
 
 
+def float64_factor(matrix: np.ndarray, diagonal: np.ndarray, floor: np.ndarray) -> Factor | None:
+    """As `factorize`, with another diagonal. None if the matrix is small, or not surely of full rank."""
+    size = floor.shape[1]
+    factor = lapack_factor(matrix[:size, :size], diagonal[:size]) if size >= LAPACK_SIZE else None
+    # Success does not prove full rank: the floor must also be far below the smallest eigenvalue.
+    return factor if factor and _sensitivity(factor.solve, floor[0] * np.sqrt(size) + floor[1]) < 0.01 else None
+
+
 def factorize(matrix: Pair, floor: np.ndarray, *, float64_will_do: bool = False) -> Factor:
     """Factor the leading `floor.shape[1]` rows and columns of a Gram.
 
     `floor` is `(2, size)`: the norm of each column's rounding in the input, and in the sums.
     """
-    size = floor.shape[1]
-    factor = lapack_factor(matrix.rounded[:size, :size]) if float64_will_do and size >= LAPACK_SIZE else None
-    # Success does not prove full rank: the floor must also be far below the smallest eigenvalue.
-    if factor and _sensitivity(factor.solve, floor[0] * np.sqrt(size) + floor[1]) < 0.01:
+    if float64_will_do and (factor := float64_factor(matrix.rounded, matrix.rounded.diagonal(), floor)):
         return factor
+    size = floor.shape[1]
     upper, order = np.zeros((2, size, size)), np.empty(size, np.int64)
     rank = cholesky.factorize(matrix.packed(), np.ascontiguousarray(floor), upper, order, np.empty((3, size)))
     return Factor(Pair(upper), order, rank)

@@ -10,7 +10,7 @@ from ..._kernels.rows.tile import GAIN
 from ..basis.frame import coefficient_bound, move_coefficients
 from ..data.pair import Pair
 from ..passes.sums import EXTENDED_ERROR, Sums
-from .factor import LAPACK_SIZE, Factor, factorize, probes, quick_factor
+from .factor import LAPACK_SIZE, Factor, factorize, float64_factor, probes, quick_factor
 from .prior import Prior
 from .solution import GOAL, SPREAD_GOAL, Quality, Solution
 from .system import Equalities, System
@@ -28,6 +28,15 @@ def floor_of(system: System) -> np.ndarray:
     """The norms below which `factorize` takes a combination of columns for zero."""
     margin = 4.0 if system.sums.is_extended else 8.0
     return np.array([system.grain[: system.size], margin * system.noise[: system.size]])
+
+
+def _factor_of(system: System) -> Factor:
+    floor = floor_of(system)
+    if system.size < LAPACK_SIZE:
+        return factorize(system.matrix, floor)
+    if system.sums.is_extended:
+        return quick_factor(system.matrix, floor, system.largest_indicators())
+    return float64_factor(system.cells.rounded, system.diagonal, floor) or factorize(system.matrix, floor)
 
 
 class NormalEquations:
@@ -48,17 +57,13 @@ class NormalEquations:
     ) -> None:
         self.sums, self.fit_intercept, self._zero = sums, fit_intercept, zero
         self.system = system = System(sums, fit_intercept, prior, alpha, zero, equalities)
-        self.factor: Factor
-        if sums.is_extended and system.size >= LAPACK_SIZE:
-            self.factor = factor = quick_factor(system.matrix, floor_of(system), system.largest_indicators())
-        else:
-            self.factor = factor = factorize(system.matrix, floor_of(system), float64_will_do=not sums.is_extended)
+        self.factor = factor = _factor_of(system)
         size, count = system.size, sums.targets.count
 
         noise = system.noise[:size, None]
         disturbances = noise * probes(size)
         sides = np.zeros((2, size, count + disturbances.shape[1]))
-        sides[:, :, :count], sides[0, :, count:] = system.matrix.parts[:, :size, size:], disturbances
+        sides[:, :, :count], sides[0, :, count:] = system.cells.parts[:, :size, size:], disturbances
         solved = np.zeros((2, size + count, sides.shape[2]))
         solved[:, :size] = factor.solve(Pair(sides)).parts
         np.fill_diagonal(solved[0, size:, :count], -1.0)

@@ -47,7 +47,10 @@ def fitting_frame(sums: Sums, fit_intercept: bool, prior: Prior, alpha: float) -
 
 
 class System:
-    """`matrix` is the penalised Gram of `size` unknowns and then the targets; `noise` and `grain` bound its errors."""
+    """`matrix` is the penalised Gram of `size` unknowns and then the targets; `noise` and `grain` bound its errors.
+
+    A plain penalty changes only the diagonal. `cells` and `diagonal` give that matrix without a copy of the Gram.
+    """
 
     def __init__(
         self,
@@ -59,7 +62,8 @@ class System:
         equalities: Equalities | None = None,
     ) -> None:
         self.sums = sums
-        self.matrix, self.noise, self.grain = sums.gram, sums.rounding, sums.grain
+        self.cells, self.noise, self.grain = sums.gram, sums.rounding, sums.grain
+        self._diagonal: Pair | None = None  # while `cells` are still the sums' own, and have another
         self.size = sums.layout.size
         self.is_penalized = prior is not None and alpha > 0 and bool(prior.factor.any())
         self._kept: np.ndarray | None = None
@@ -70,6 +74,18 @@ class System:
             if zero is not None:
                 is_free[1:] = ~zero
             self._build(is_free, prior if self.is_penalized else None, alpha, equalities)
+
+    @property
+    def matrix(self) -> Pair:
+        if (diagonal := self._diagonal) is not None:
+            parts = self.cells.parts.copy()
+            parts.reshape(2, -1)[:, :: parts.shape[1] + 1] = diagonal.parts
+            self.cells, self._diagonal = Pair(parts), None
+        return self.cells
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        return self.cells.rounded.diagonal() if self._diagonal is None else self._diagonal.rounded
 
     def to_slots(self, vectors: Pair) -> Pair:
         """Columns over the unknowns and targets, as columns over the slots."""
@@ -102,7 +118,8 @@ class System:
 
     def _build(self, is_free: np.ndarray, prior: Prior | None, alpha: float, equalities: Equalities | None) -> None:
         sums, layout = self.sums, self.sums.layout
-        self.matrix, self.noise, self.grain = sums.gram.copy(), sums.rounding.copy(), sums.grain.copy()
+        self._diagonal = Pair(sums.gram.parts.diagonal(axis1=1, axis2=2).copy())
+        self.noise, self.grain = sums.rounding.copy(), sums.grain.copy()
         slots = sums.expansion.slots[is_free]
         is_kept = np.ones(layout.width, bool)
         is_kept[: layout.size] = needed_slots(sums, slots)
@@ -143,7 +160,7 @@ class System:
         self._kept = np.flatnonzero(is_kept)
         self.size = len(self._kept) - sums.targets.count
         if not is_kept.all():
-            self.matrix = self.matrix.shrunk_to(self._kept)
+            self.cells = self.matrix.shrunk_to(self._kept)
         own_error = EXTENDED_ERROR if sums.is_extended or self.size < LAPACK_SIZE else FAST_ERROR / 8
         self.noise = np.hypot(self.noise[self._kept], math.sqrt(own_error) * self.norms())
         self.grain = self.grain[self._kept]
@@ -156,7 +173,7 @@ class System:
         return slice(*np.searchsorted(kept, max(spans, key=np.ptp))) if spans else None
 
     def norms(self) -> np.ndarray:
-        return np.sqrt(np.abs(self.matrix.rounded.diagonal()))
+        return np.sqrt(np.abs(self.diagonal))
 
     def _forms(self, slots: np.ndarray) -> Pair:
         """For each slot, the row that gives the caller's coefficient from u, times the target's gain."""
@@ -183,7 +200,8 @@ class System:
         for slot, left, right in layout.products.tolist():
             gains[slot] = gains[left] * gains[right]
         own, scaled = slots[plain], Pair.of(roots[plain] * gains[slots[plain]])
-        self.matrix[own, own] = self.matrix[own, own] + scaled * scaled
+        assert self._diagonal is not None
+        self._diagonal[own] = self._diagonal[own] + scaled * scaled
         self.grain[own] = 0.0  # a penalty holds these columns apart, however alike they are
         if means.any():
             pulls = Pair.of(means[plain]) * roots[plain, None]
