@@ -114,3 +114,12 @@ def test_partial_fit_is_one_fit_of_the_rows_so_far(make, data):
         model.partial_fit(X[rows], y[rows], w[rows])
     assert_allclose(coefficients(model), coefficients(make().fit(X, y, w)), rtol=1e-9)
     assert model.moments_.n_samples == 400
+
+
+def test_batches_with_fewer_rows_than_features_keep_their_digits_without_a_solve(monkeypatch, rng):
+    base = rng.integers(-(2**30), 2**30, (320, 1))
+    X, coef = (base + rng.integers(-3, 4, (320, 100))).astype(float), rng.integers(1, 9, 100)
+    with monkeypatch.context() as patch:
+        patch.setattr("gramfit._core.fits.accuracy.NormalEquations", None)
+        batches = [gf.accumulate(rows, rows @ coef + 7) for rows in np.split(X, 4)]
+    assert_allclose(gf.LinearRegression().fit_moments(sum(batches[1:], batches[0])).coef_, coef, rtol=1e-10)

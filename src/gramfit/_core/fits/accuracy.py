@@ -89,7 +89,10 @@ class Summing:
         """Sums for rows that will not be seen again. "auto" makes them good enough for least squares on their own."""
         if self.accuracy == "auto" and not self.rows.is_repeatable:
             return self.rows.tally(self.request(n_folds), _lasting_tally).folds
-        return self.escalate(self.request(n_folds, penalty=0.0), _Lasting.of).tally.folds
+        request = self.request(n_folds, penalty=0.0)
+        if self.accuracy == "auto" and self.rows.most_rows <= self.expansion.n_features:
+            request = replace(request, grade=Grade.EXTENDED)  # surely singular, and proving so would take far longer
+        return self.escalate(request, _Lasting.of).tally.folds
 
 
 @dataclass(frozen=True, eq=False)
