@@ -51,6 +51,8 @@ class Summing:
         if self.accuracy == "auto":
             if _is_small(rows.most_rows if parts is None else rows.n_rows, self.expansion):
                 grade = Grade.EXTENDED
+            elif penalty == 0 and rows.most_rows <= self.expansion.n_features:
+                grade = Grade.EXTENDED  # the sums are singular, and a solve that shows it takes far longer than they do
             elif penalty is not None and isinstance(rows, BlockRows) and looks_hard(rows, self.expansion, penalty):
                 grade = Grade.COMPENSATED
         return Request(self.expansion, rows.targets, grade, self.n_threads, None, self.ranges, n_folds, parts)
@@ -89,10 +91,7 @@ class Summing:
         """Sums for rows that will not be seen again. "auto" makes them good enough for least squares on their own."""
         if self.accuracy == "auto" and not self.rows.is_repeatable:
             return self.rows.tally(self.request(n_folds), _lasting_tally).folds
-        request = self.request(n_folds, penalty=0.0)
-        if self.accuracy == "auto" and self.rows.most_rows <= self.expansion.n_features:
-            request = replace(request, grade=Grade.EXTENDED)  # surely singular, and proving so would take far longer
-        return self.escalate(request, _Lasting.of).tally.folds
+        return self.escalate(self.request(n_folds, penalty=0.0), _Lasting.of).tally.folds
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Least squares."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 from ..passes.sums import SlimSums, Sums, Targets
 from ..solve.constraints import Limits, constrained
 from ..solve.elastic import combined, non_negative
+from ..solve.factor import LAPACK_SIZE
 from ..solve.fit import Fit, joined
 from ..solve.prior import Prior
 from ..solve.small import fit_small
 from ..solve.solver import NormalEquations, Reread
 from ..wide.dual import Dual
+from ..wide.interpolant import interpolant
 from .accuracy import Summing
 from .routes import Route, route_of
 
@@ -37,10 +40,19 @@ class LeastSquares:
     def fit(self, summing: Summing) -> Fit:
         rows, expansion = summing.rows, summing.expansion
         if self._is_held or route_of(summing) is not Route.DUAL:
-            return summing.solve(self.solve, 0.0)
+            return summing.solve(functools.partial(self._solve_with_rows, summing), 0.0)
         dual = Dual.of(rows, expansion, self.fit_intercept, Prior.plain(expansion, rows.targets))
         results = self._results(len(dual.spectrum.values), _precisions(rows.targets, dual.weight, dual.rss(0.0)))
         return Fit(dual.solution(0.0), None, dual.quality(0.0), results)
+
+    def _solve_with_rows(self, summing: Summing, sums: Sums, reread: Reread | None) -> Fit:
+        rows, is_plain = summing.rows, type(sums) is Sums and not self._is_held and summing.accuracy != "extended"
+        is_wide = max(rows.most_rows, LAPACK_SIZE) <= sums.expansion.n_features
+        if not (is_plain and is_wide and (found := interpolant(rows, sums, self.fit_intercept))):
+            return self.solve(sums, reread)
+        solution, quality, rank = found
+        precisions = _precisions(sums.targets, sums.weight, np.zeros(sums.targets.count))
+        return Fit(solution, sums, quality, self._results(rank, precisions))
 
     def solve(self, sums: Sums, reread: Reread | None = None) -> Fit:
         if isinstance(sums, SlimSums):

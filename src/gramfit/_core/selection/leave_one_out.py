@@ -14,10 +14,12 @@ from ..passes.schedule import Job, chunk_bounds, new_tile, sweep, tile_height
 from ..passes.sums import Grade, Sums
 from ..passes.tally import Request
 from ..solve.prior import Prior
-from .folds import Folds
+from ..wide.validation import bounded_leave_one_out
+from .folds import ERROR_GOAL, Folds
 from .ridge_path import ridge_bands, ridge_errors
 
 _HEIGHT = 64
+_REFITTED_CELLS = 2**22  # in the sums of the rows that are left out together; their merges take three times as many
 
 
 def _in_panels(matrix: np.ndarray) -> np.ndarray:
@@ -77,6 +79,10 @@ def leave_one_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean squared errors, (targets, penalties), and what the sums' rounding may have added to them."""
     prior = dataclasses.replace(prior, factor=prior.roots(sums) ** 2, scale=None)  # the same scales for every row
+    if rows.most_rows <= sums.expansion.n_features + 1:  # at a small penalty, every row would need a fit of its own
+        wide = bounded_leave_one_out(rows, sums, fit_intercept, prior, alphas)
+        if wide is not None and (wide[1] <= ERROR_GOAL * wide[0]).all():
+            return wide
     errors, doubts = np.empty((2, sums.targets.count, len(alphas)))
 
     @functools.cache
@@ -93,8 +99,9 @@ def leave_one_out(
         work = functools.partial(_LeftOut.of, band.sums, own, matrices, len(positions), rows.threads(n_threads))
         found, gains = rows.reduce(work, _LeftOut.followed_by), band.sums.frame[GAIN, len(band.root) :, None]
         total = found.squares / gains / gains
-        if len(found.tight):  # such a row decides a coefficient alone, so there are no more of them than features
-            total += refitted(tuple(found.tight.tolist()), tuple(positions.tolist()), found.n_rows)[own]
+        tight, step = found.tight.tolist(), 1 + _REFITTED_CELLS // sums.layout.width**2
+        for first in range(0, len(tight), step):  # each decides a coefficient alone, so they are no more than features
+            total += refitted(tuple(tight[first : first + step]), tuple(positions.tolist()), found.n_rows)[own]
         errors[own[:, None], positions] = total / sums.weight
         doubts[own[:, None], positions] = total / sums.weight * band.doubt / max(found.least_slack, LEAST_SLACK)
     return errors, doubts

@@ -14,13 +14,24 @@ from ..data.pair import Pair
 from ..passes import streaming
 from ..passes.clean import clean_slots
 from ..passes.rows import Rows
-from ..passes.sums import Targets
+from ..passes.sums import Sums, Targets
 from ..solve.posterior import WidePosterior
 from ..solve.prior import Prior, scales_from
 from ..solve.solution import Quality, Solution
 from ..solve.spectrum import Spectrum, decompose
 
+GRAM_CONDITION = 100.0  # up to it, the rows' Gram is decomposed, which squares it
 _EPSILON = 2.0**-52
+_WHOLE_INTEGERS = 2.0**52  # beyond it, reading a target may round away its spread
+_SQUARABLE = 1e60  # the rows are decomposed in the caller's units
+
+
+def can_stand_in(rows: Rows, sums: Sums) -> bool:
+    """Whether a `Dual` can read the rows that gave these sums, with no value beyond its range."""
+    sizes, size = np.hypot(sums.mean.rounded, sums.std), sums.layout.size
+    scales = sizes.max(), sums.std[:size].max(), sums.weight
+    is_in_range = all(1 / _SQUARABLE < scale < _SQUARABLE for scale in scales)
+    return rows.is_repeatable and is_in_range and sizes[size:].max() < _WHOLE_INTEGERS
 
 
 class Dual:
@@ -34,10 +45,14 @@ class Dual:
         targets: Targets,
         fit_intercept: bool,
         prior: Prior,
+        *,
+        is_exact: bool = False,
     ) -> None:
+        """If `is_exact`, rows that differ only by the rounding of their dtype still count as different."""
         expansion.require_at_most(memory_bytes() // (32 * n_rows), f"for {n_rows:,} rows in this machine's memory")
         self.expansion, self.targets, self._prior = expansion, targets, prior
         features, outcomes, weights = self._read(blocks, n_rows)
+        self._precision: float = _EPSILON if is_exact else self._precision
         self.n_samples, self.weight = len(weights), float(weights.sum())
         if not self.n_samples:
             raise no_weight()
@@ -107,8 +122,8 @@ class Dual:
         """The SVD of `basis.T @ features`: through the rows' Gram, several times faster, where that loses little."""
         kernel = features @ features.T
         squares, vectors = np.linalg.eigh(basis.T @ kernel @ basis)
-        self._condition = 100.0
-        if not len(squares) or squares[0] > 1e-4 * np.linalg.norm(kernel, 2):
+        self._condition = GRAM_CONDITION
+        if not len(squares) or squares[0] * GRAM_CONDITION**2 > np.linalg.eigvalsh(kernel)[-1]:
             values = np.sqrt(squares)
             return vectors, values, (basis @ vectors / values).T @ features
         design = basis.T @ features
@@ -129,8 +144,9 @@ class Dual:
         spectrum = self.spectrum
         return spectrum.rest + (alpha / (spectrum.values**2 + alpha)) ** 2 @ spectrum.shares**2
 
-    def solution(self, alpha: float | np.ndarray) -> Solution:
+    def solution(self, alpha: float | np.ndarray, frame: np.ndarray | None = None) -> Solution:
         spectrum, slots, size = self.spectrum, self.expansion.slots, self.expansion.layout(0).size
+        frame = self._frame if frame is None else frame
         values = spectrum.values[:, None]
         scaled = spectrum.directions.T @ (values / (values**2 + alpha) * spectrum.shares)
         theta = self._prior.mean + self._inverse_roots[:, None] * scaled
@@ -140,7 +156,7 @@ class Dual:
         if self._is_centered:
             centers = Pair.of(self._offset) + self._frame[SHIFT, slots]
             coefficients[0] = coefficients[0] - (centers[None] @ coefficients)[0]
-        return Solution.from_coefficients(self.expansion, self.targets, self._frame[:, :size], coefficients)
+        return Solution.from_coefficients(self.expansion, self.targets, frame[:, :size], coefficients)
 
     def posterior(self, alpha: float) -> WidePosterior:
         """The coefficients' covariance at unit noise."""

@@ -7,7 +7,8 @@ import numpy as np
 from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.exact import add_product, divide, multiply, negate, square_root
 from ..codegen.jit import inner, kernel
-from ..codegen.trace import traced
+from ..codegen.simd import lane_sum, load, multiply_add, splat
+from ..codegen.trace import LANES, traced
 from .pairs import add_row
 
 
@@ -47,9 +48,13 @@ def factorize(matrix: Floats3, floor: Floats2, upper: Floats3, order: Ints1, scr
         column = order[rank]
 
         inputs, sums = floor[0, column], floor[1, column] ** 2
-        for row in range(rank - 1, -1, -1):
-            value = upper[0, row, rank]
-            for k in range(row + 1, rank):
+        could_count = np.sqrt(scratch[0, column]) > inputs + np.sqrt(sums)  # the rest of v only raises the bar
+        for row in range(rank - 1 if could_count else -1, -1, -1):
+            value, whole, products = upper[0, row, rank], rank - ((rank - row - 1) & -LANES), splat(0.0)
+            for k in range(rank - LANES, whole - 1, -LANES):  # the newest entries of v come last
+                products = multiply_add(load(upper, 0, row, k), load(scratch, 2, k), products)
+            value -= lane_sum(products)
+            for k in range(whole - 1, row, -1):
                 value -= upper[0, row, k] * scratch[2, k]
             scratch[2, row] = value = value / upper[0, row, row]
             inputs, sums = inputs + abs(value) * floor[0, order[row]], sums + (value * floor[1, order[row]]) ** 2

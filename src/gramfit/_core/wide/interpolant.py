@@ -1,0 +1,26 @@
+"""Least squares with no more rows than features, where moments are kept but the rows give the answer far sooner."""
+
+import numpy as np
+
+from ..passes.rows import Rows
+from ..passes.sums import Sums
+from ..solve.prior import Prior
+from ..solve.solution import GOAL, Quality, Solution
+from .dual import GRAM_CONDITION, Dual, can_stand_in
+
+
+def interpolant(rows: Rows, sums: Sums, fit_intercept: bool) -> tuple[Solution, Quality, int] | None:
+    """The least-norm fit through every row, and its rank. None unless it is surely what the sums would give."""
+    if len(sums.layout.products) or not can_stand_in(rows, sums):
+        return None
+    expansion = sums.expansion
+    dual = Dual.of(rows, expansion, fit_intercept, Prior.plain(expansion, rows.targets))
+    values, directions = dual.spectrum.values, dual.spectrum.directions
+    if not 0 < len(values) == dual.n_samples - fit_intercept or (directions**2).sum(axis=0).max() > 1 - 1e-8:
+        return None  # rows may depend on each other, or a feature on no others
+    solution, condition = dual.solution(0.0, sums.frame), values.max() / values.min()
+    slopes, spread = np.abs(solution.coefficients[:, 1:]), sums.std[expansion.slots[1:]]
+    with np.errstate(all="ignore"):
+        standardizing = (spread.max() * slopes.max(axis=1) / (spread * slopes).max(axis=1)).max()
+    error = float(2.0**-50 * (condition**2 if condition < GRAM_CONDITION else condition) * standardizing)
+    return (solution, Quality(error, dependent=tuple(expansion.feature_names)), len(values)) if error <= GOAL else None
