@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.model_selection import KFold
 
 import gramfit as gf
 from tests import exact
@@ -95,7 +96,50 @@ def test_leave_one_out_refits_no_row(case, monkeypatch, rng):
 
 def test_rows_that_need_a_fit_each_may_come_in_batches(monkeypatch, rng):
     X, y, w = rows_of("plain", rng, 5, 30)
-    monkeypatch.setattr("gramfit._core.selection.leave_one_out.bounded_leave_one_out", lambda *_: None)
+    monkeypatch.setattr("gramfit._core.selection.leave_one_out.left_out_errors", lambda *_: None)
     monkeypatch.setattr("gramfit._core.selection.leave_one_out._REFITTED_CELLS", 32**2)
     found = gf.RidgeCV([1e-9]).fit(X, y, w).mse_path_[0, 0]
     assert found == pytest.approx(exact_left_out(X, y, w, 1e-9, True), rel=1e-8)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("case", [*EASY, "twins", "one large column", "long integers"])
+def test_k_fold_equals_exact_refits(case, fit_intercept, rng):
+    X, y, w = rows_of(case, rng, 8)
+    model = gf.RidgeCV(3, cv=2, fit_intercept=fit_intercept).fit(X, y, w)
+
+    def error(train, test, alpha):
+        theta = exact_ridge(X[train], y[train], w[train], alpha, fit_intercept)
+        residuals = exact.with_constant(X[test]) @ theta - exact.fractions(y[test])
+        return np.average(residuals.astype(float) ** 2, weights=w[test])
+
+    expected = [[error(*split, alpha) for split in KFold(2).split(X)] for alpha in model.alphas_]
+    assert_allclose(model.mse_path_, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("case", ["plain", "standard", "range", "quadratic", "many targets", "sparse"])
+def test_the_rows_alone_give_the_errors_that_the_sums_would(case, cv, monkeypatch, rng):
+    X, Y = rng.normal(1, 2, (24, 200)), rng.normal(size=(24, 400 if case == "many targets" else 2))
+    w = rng.uniform(0.1, 3, 24) * (np.arange(24) % 5 != 0)
+    options = {"scale": case} if case in ("standard", "range") else {}
+    if case == "quadratic":
+        X, options = X[:, :19], {"basis": gf.Polynomial(2)}
+    elif case == "sparse":
+        X = sparse.csr_array(X * (X > 4))
+    model = gf.RidgeCV([0.5, 20, 1000], cv=cv, alpha_per_target=True, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr("gramfit._core.selection.few_rows.can_stand_in", lambda *_: False)
+        expected = model.fit(X, Y, w).mse_path_, model.coef_
+    monkeypatch.setattr("gramfit._models.ridge_cv.ridge_errors", None)
+    monkeypatch.setattr("gramfit._core.selection.leave_one_out.ridge_bands", None)
+    assert_allclose(model.fit(X, Y, w).mse_path_, expected[0], rtol=1e-8)
+    assert_allclose(model.coef_, expected[1], atol=1e-10)
+
+
+def test_least_squares_fits_many_targets_through_every_row(rng):
+    X, Y = rng.normal(size=(9, 200)), rng.normal(size=(9, 400))
+    expected = np.linalg.lstsq(X - X.mean(axis=0), Y - Y.mean(axis=0))[0].T
+    model = gf.LinearRegression().fit(X, Y)
+    assert_allclose(model.coef_, expected, atol=1e-13)
+    assert_allclose(model.predict(X), Y, atol=1e-12)

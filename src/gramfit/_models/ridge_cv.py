@@ -9,17 +9,17 @@ from .._api import checks
 from .._bases.base import Basis
 from .._core.fits.accuracy import Summing
 from .._core.fits.ridge import RidgeProblem
-from .._core.fits.routes import Route, route_of
+from .._core.fits.routes import Route, has_few_rows, route_of
 from .._core.fits.splits import Splits, no_usable_split, with_doubt
 from .._core.passes.rows import Rows
 from .._core.passes.sums import Sums
-from .._core.selection.folds import Folds, blocks_of
+from .._core.selection.few_rows import fold_errors
+from .._core.selection.folds import Folds
 from .._core.selection.leave_one_out import leave_one_out
 from .._core.selection.ridge_path import default_penalties, ridge_errors, ridge_path
 from .._core.solve.fit import Deferred, Fit
 from .._core.solve.solver import Reread
 from .._core.wide import validation as wide_validation
-from .._core.wide.dual import Dual
 from .validated import ValidatedRegressor, given_penalties
 
 
@@ -132,14 +132,19 @@ class RidgeCV(ValidatedRegressor):
     def _fit_splits(self, summing: Summing, splits: Splits | None) -> Fit:
         if route_of(summing) is Route.DUAL:
             return self._fit_wide(summing, splits)
-        if splits is not None:
+        rows = summing.rows
+        if splits is not None and not has_few_rows(summing):
             return splits.choose(summing, self._choose)
 
         def solve(sums: Sums, reread: Reread | None) -> Fit:
-            _require_two_rows(sums.n_samples)
+            if splits is None:
+                _require_two_rows(sums.n_samples)
             alphas, prior = self._grid(sums), self._prior(sums.expansion, sums.targets)
-            found = leave_one_out(summing.rows, sums, self.fit_intercept, prior, alphas, self.n_threads)
-            return self._fit_best(sums, reread, alphas, [found])
+            problem = rows, sums, self.fit_intercept, prior, alphas
+            if splits is None:
+                return self._fit_best(sums, reread, alphas, [leave_one_out(*problem, self.n_threads)])
+            found = fold_errors(*problem, splits.pairs(rows.n_rows))
+            return self._fit_best(sums, reread, alphas, found) if found else splits.choose(summing, self._choose)
 
         return summing.solve(solve)
 
@@ -154,13 +159,8 @@ class RidgeCV(ValidatedRegressor):
             _require_two_rows(whole.n_samples)
             columns = [wide_validation.leave_one_out(whole, alphas)]
         else:
-            columns = []
-            for pair in splits.pairs(rows.n_rows):
-                train, test = (list(blocks_of(rows.blocks(), part)) for part in pair)
-                if all(any(block.sample(1).n_rows for block in blocks) for blocks in (train, test)):
-                    count = sum(block.n_rows for block in train)
-                    dual = Dual(train, count, expansion, rows.targets, self.fit_intercept, prior)
-                    columns.append(wide_validation.held_out_errors(dual, alphas, test))
+            duals = wide_validation.fold_duals(rows, expansion, self.fit_intercept, prior, splits.pairs(rows.n_rows))
+            columns = [wide_validation.held_out_errors(dual, alphas, test) for dual, test in duals]
             if not columns:
                 raise no_usable_split()
         path = np.array([whole.solution(alpha).split()[0] for alpha in alphas])

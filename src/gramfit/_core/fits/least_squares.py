@@ -10,7 +10,6 @@ import numpy as np
 from ..passes.sums import SlimSums, Sums, Targets
 from ..solve.constraints import Limits, constrained
 from ..solve.elastic import combined, non_negative
-from ..solve.factor import LAPACK_SIZE
 from ..solve.fit import Fit, joined
 from ..solve.prior import Prior
 from ..solve.small import fit_small
@@ -18,7 +17,7 @@ from ..solve.solver import NormalEquations, Reread
 from ..wide.dual import Dual
 from ..wide.interpolant import interpolant
 from .accuracy import Summing
-from .routes import Route, route_of
+from .routes import Route, has_few_rows, route_of
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,9 @@ class LeastSquares:
         return Fit(dual.solution(0.0), None, dual.quality(0.0), results)
 
     def _solve_with_rows(self, summing: Summing, sums: Sums, reread: Reread | None) -> Fit:
-        rows, is_plain = summing.rows, type(sums) is Sums and not self._is_held and summing.accuracy != "extended"
-        is_wide = max(rows.most_rows, LAPACK_SIZE) <= sums.expansion.n_features
-        if not (is_plain and is_wide and (found := interpolant(rows, sums, self.fit_intercept))):
+        if self._is_held or not (
+            found := has_few_rows(summing) and interpolant(summing.rows, sums, self.fit_intercept)
+        ):
             return self.solve(sums, reread)
         solution, quality, rank = found
         precisions = _precisions(sums.targets, sums.weight, np.zeros(sums.targets.count))

@@ -3,6 +3,7 @@
 import enum
 
 from ..basis.expansion import Expansion, most_moment_features
+from ..solve.factor import LAPACK_SIZE
 from .accuracy import Summing
 
 _GATHERED_CELLS = 2**24  # of a sparse matrix that may be made dense
@@ -16,6 +17,11 @@ class Route(enum.Enum):
 
 def has_room_for_moments(expansion: Expansion) -> bool:
     return expansion.n_features <= most_moment_features()
+
+
+def has_few_rows(summing: Summing) -> bool:
+    """Whether a fit that keeps its moments should still try the rows first, as they are far cheaper to decompose."""
+    return summing.accuracy != "extended" and max(summing.rows.most_rows, LAPACK_SIZE) <= summing.expansion.n_features
 
 
 def route_of(summing: Summing) -> Route:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,13 @@ def part_of(block: Block, first: int, part: Part) -> Block:
     """What a part has of a block that starts at row `first`."""
     own = within(part, first, block.n_rows)
     return block[own] if isinstance(own, slice) else dataclasses.replace(block, order=own)
+
+
+def blocks_of(blocks: Iterable[Block], part: Part) -> Iterator[Block]:
+    first = 0
+    for block in blocks:
+        yield part_of(block, first, part)
+        first += block.n_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,18 +1,16 @@
 """Cross-validation on sums: each fold is summed once, and a training set is a merge of the others."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._kernels.rows.tile import GAIN
 from ..._threads import thread_count
-from ..data.block import Block
 from ..data.pair import Pair
 from ..data.tasks import mapped
 from ..passes.sums import Sums
-from ..passes.tally import Part, part_of
 
 _SLOTS_FOR_THREADS = 256  # from which a merge takes longer than waking a thread
 ERROR_GOAL = 1e-6  # relative, for a cross-validated error
@@ -35,13 +33,6 @@ class Folds:
     def of_pairs(whole: Sums, pairs: Iterable[tuple[Sums, Sums]]) -> "Folds":
         """Without the pairs that have nothing to train or test on."""
         return Folds(whole, [(train, test) for train, test in pairs if train.n_samples and test.n_samples])
-
-
-def blocks_of(blocks: Iterable[Block], part: Part) -> Iterator[Block]:
-    first = 0
-    for block in blocks:
-        yield part_of(block, first, part)
-        first += block.n_rows
 
 
 def held_out_errors(test: Sums, frame: np.ndarray, residuals: Sequence[Pair]) -> tuple[np.ndarray, np.ndarray]:

@@ -14,8 +14,8 @@ from ..passes.schedule import Job, chunk_bounds, new_tile, sweep, tile_height
 from ..passes.sums import Grade, Sums
 from ..passes.tally import Request
 from ..solve.prior import Prior
-from ..wide.validation import bounded_leave_one_out
-from .folds import ERROR_GOAL, Folds
+from .few_rows import left_out_errors
+from .folds import Folds
 from .ridge_path import ridge_bands, ridge_errors
 
 _HEIGHT = 64
@@ -79,10 +79,9 @@ def leave_one_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean squared errors, (targets, penalties), and what the sums' rounding may have added to them."""
     prior = dataclasses.replace(prior, factor=prior.roots(sums) ** 2, scale=None)  # the same scales for every row
-    if rows.most_rows <= sums.expansion.n_features + 1:  # at a small penalty, every row would need a fit of its own
-        wide = bounded_leave_one_out(rows, sums, fit_intercept, prior, alphas)
-        if wide is not None and (wide[1] <= ERROR_GOAL * wide[0]).all():
-            return wide
+    are_all_tight = rows.most_rows <= sums.expansion.n_features + 1  # at a small penalty
+    if are_all_tight and (wide := left_out_errors(rows, sums, fit_intercept, prior, alphas)):
+        return wide
     errors, doubts = np.empty((2, sums.targets.count, len(alphas)))
 
     @functools.cache

@@ -73,14 +73,14 @@ class Dual:
         is_free = roots == 0
         is_free[0] &= fit_intercept
         self._free = np.flatnonzero(is_free)
-        self._inverse_roots = np.divide(1.0, roots, out=np.zeros_like(roots), where=roots > 0)
-        self._inverse_roots[0] *= fit_intercept
+        self.inverse_roots = np.divide(1.0, roots, out=np.zeros_like(roots), where=roots > 0)
+        self.inverse_roots[0] *= fit_intercept
         free = features[:, self._free]
         sizes = np.linalg.norm(free, axis=0) + 1e-300
         left, values, right = np.linalg.svd(free / sizes)
         n_free = int((values > 8 * self._precision).sum())
         self._free_root = right[:n_free].T / values[:n_free] / sizes[:, None]
-        features *= self._inverse_roots
+        features *= self.inverse_roots
         self._coupling, self._free_shares = left[:, :n_free].T @ features, left[:, :n_free].T @ outcomes
 
         basis = left[:, n_free:]
@@ -149,7 +149,7 @@ class Dual:
         frame = self._frame if frame is None else frame
         values = spectrum.values[:, None]
         scaled = spectrum.directions.T @ (values / (values**2 + alpha) * spectrum.shares)
-        theta = self._prior.mean + self._inverse_roots[:, None] * scaled
+        theta = self._prior.mean + self.inverse_roots[:, None] * scaled
         theta[self._free] += self._free_root @ (self._free_shares - self._coupling @ scaled)
         theta[0] += self._level
         coefficients = Pair.of(theta)
@@ -167,7 +167,7 @@ class Dual:
             self._free,
             np.ascontiguousarray(self._free_root),
             np.ascontiguousarray(self._coupling),
-            self._inverse_roots,
+            self.inverse_roots,
             np.ascontiguousarray(self.spectrum.directions),
             1 / np.sqrt(self.spectrum.values**2 + alpha),
             1 / math.sqrt(alpha),

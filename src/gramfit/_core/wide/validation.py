@@ -1,18 +1,35 @@
 """Cross-validated ridge errors for far more features than rows, from the rows themselves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ..basis.expansion import Expansion
 from ..data.block import Block
 from ..passes.rows import Rows
 from ..passes.streaming import slot_blocks
-from ..passes.sums import Sums
+from ..passes.tally import Part, blocks_of
 from ..solve.prior import Prior
-from .dual import GRAM_CONDITION, Dual, can_stand_in
+from .dual import Dual
 
-_ROUNDING = 2.0**-50  # of a decomposition, against the size of what it decomposes
 _LEAST_SHARE = 1e-16  # of a row, that the unpenalised features must leave
+
+
+def fold_duals(
+    rows: Rows,
+    expansion: Expansion,
+    fit_intercept: bool,
+    prior: Prior,
+    pairs: Iterable[tuple[Part, Part]],
+    *,
+    is_exact: bool = False,
+) -> Iterator[tuple[Dual, list[Block]]]:
+    """Each split's training rows, decomposed, and its test rows; but only where both have weight."""
+    for pair in pairs:
+        train, test = (list(blocks_of(rows.blocks(), part)) for part in pair)
+        if all(any(block.sample(1).n_rows for block in blocks) for blocks in (train, test)):
+            count = sum(block.n_rows for block in train)
+            yield Dual(train, count, expansion, rows.targets, fit_intercept, prior, is_exact=is_exact), test
 
 
 def held_out_errors(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> np.ndarray:
@@ -31,7 +48,7 @@ def held_out_errors(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> 
     return squares / total
 
 
-def _left_out(dual: Dual, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+def left_out_parts(dual: Dual, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """For each penalty: each row's residuals and `1 - leverage`, and each target's penalised sum of squares.
 
     All are summed over the directions that the fit leaves, so none cancels. None if a row is left nothing.
@@ -48,35 +65,10 @@ def _left_out(dual: Dual, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 
 def leave_one_out(dual: Dual, alphas: np.ndarray) -> np.ndarray:
     """The weighted mean squared error of each row's prediction by the others, (targets, penalties)."""
-    if (found := _left_out(dual, alphas)) is None:
+    if (found := left_out_parts(dual, alphas)) is None:
         raise ValueError(
             "Leave-one-out on wide data needs penalties above 0, and no row that alone decides an unpenalised "
             "coefficient. Pass an integer cv instead."
         )
     residuals, slack, _ = found
     return ((residuals / slack[:, :, None]) ** 2).sum(axis=1).T / dual.weight
-
-
-def bounded_leave_one_out(
-    rows: Rows, sums: Sums, fit_intercept: bool, prior: Prior, alphas: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """`leave_one_out`, and what rounding may have added to it. None where that is not known."""
-    roots, slots = prior.roots(sums)[1:], sums.expansion.slots[1:]
-    if not (roots.all() and can_stand_in(rows, sums)) or prior.factor[0] or prior.mean.any():
-        return None
-    dual = Dual(rows.blocks(), rows.n_rows, sums.expansion, rows.targets, fit_intercept, prior, is_exact=True)
-    if (found := _left_out(dual, alphas)) is None:
-        return None
-    (residuals, slack, losses), values, (space, _, outcomes) = found, dual.spectrum.values, dual.row_space
-    size, least = values.max(initial=0.0), values.min() if 0 < len(values) == space.shape[1] else 0.0
-    squaring = size / least if size < GRAM_CONDITION * least else 1.0
-    if len(sums.layout.products):  # they are rounded before they are centred
-        size = max(size, np.linalg.norm(sums.mean.rounded[slots] / roots) * np.sqrt(sums.weight))
-    with np.errstate(all="ignore"):
-        smallest, least_share = least**2 + alphas[:, None], (space**2).sum(axis=1).min()
-        change = _ROUNDING * (least_share**-0.5 + squaring * size / np.sqrt(smallest))  # of the inverse, in its norm
-        from_targets = _ROUNDING**2 * (outcomes**2).sum(axis=0) * alphas[:, None] / smallest
-        noises = (change**2 * losses + from_targets) * (1 / slack).sum(axis=1)[:, None]
-        squares = ((residuals / slack[:, :, None]) ** 2).sum(axis=1)
-        doubts = 2 * (np.sqrt(squares) * np.sqrt(noises) + change * squares) + noises
-    return squares.T / dual.weight, doubts.T / dual.weight
