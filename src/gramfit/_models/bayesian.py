@@ -130,7 +130,8 @@ class BayesianRegression(PenalizedRegressor):
                 summing.expansion, lambda each: self._fit_rows(replace(summing, expansion=each))
             )
         if route_of(summing) is not Route.DUAL:
-            return summing.solve(self._solve, 0.0)
+            # The evidence needs the residual, as least squares does; but the prior keeps few rows from being singular.
+            return summing.solve(self._solve, 0.0 if summing.rows.most_rows > summing.expansion.n_features else None)
         dual = self._dual(summing)
         learned = self._precisions(dual.spectrum, dual.weight, dual.n_samples)
         alpha = learned.prior / learned.noise
