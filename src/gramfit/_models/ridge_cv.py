@@ -132,19 +132,27 @@ class RidgeCV(ValidatedRegressor):
     def _fit_splits(self, summing: Summing, splits: Splits | None) -> Fit:
         if route_of(summing) is Route.DUAL:
             return self._fit_wide(summing, splits)
-        rows = summing.rows
-        if splits is not None and not has_few_rows(summing):
-            return splits.choose(summing, self._choose)
+        if splits is not None:
+            return (
+                self._fit_few_rows(summing, splits) if has_few_rows(summing) else splits.choose(summing, self._choose)
+            )
 
         def solve(sums: Sums, reread: Reread | None) -> Fit:
-            if splits is None:
-                _require_two_rows(sums.n_samples)
+            _require_two_rows(sums.n_samples)
             alphas, prior = self._grid(sums), self._prior(sums.expansion, sums.targets)
-            problem = rows, sums, self.fit_intercept, prior, alphas
-            if splits is None:
-                return self._fit_best(sums, reread, alphas, [leave_one_out(*problem, self.n_threads)])
-            found = fold_errors(*problem, splits.pairs(rows.n_rows))
-            return self._fit_best(sums, reread, alphas, found) if found else splits.choose(summing, self._choose)
+            found = leave_one_out(summing.rows, sums, self.fit_intercept, prior, alphas, self.n_threads)
+            return self._fit_best(sums, reread, alphas, [found])
+
+        return summing.solve(solve)
+
+    def _fit_few_rows(self, summing: Summing, splits: Splits) -> Fit:
+        rows = summing.rows
+        from_sums = functools.cache(lambda: splits.choose(summing, self._choose))  # it goes through every grade itself
+
+        def solve(sums: Sums, reread: Reread | None) -> Fit:
+            alphas, prior = self._grid(sums), self._prior(sums.expansion, sums.targets)
+            found = fold_errors(rows, sums, self.fit_intercept, prior, alphas, splits.pairs(rows.n_rows))
+            return self._fit_best(sums, reread, alphas, found) if found else from_sums()
 
         return summing.solve(solve)
 
@@ -160,7 +168,7 @@ class RidgeCV(ValidatedRegressor):
             columns = [wide_validation.leave_one_out(whole, alphas)]
         else:
             duals = wide_validation.fold_duals(rows, expansion, self.fit_intercept, prior, splits.pairs(rows.n_rows))
-            columns = [wide_validation.held_out_errors(dual, alphas, test) for dual, test in duals]
+            columns = [wide_validation.held_out_errors(dual, alphas, test)[0] for dual, test in duals]
             if not columns:
                 raise no_usable_split()
         path = np.array([whole.solution(alpha).split()[0] for alpha in alphas])

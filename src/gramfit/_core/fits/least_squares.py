@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..passes.rows import Rows
 from ..passes.sums import SlimSums, Sums, Targets
 from ..solve.constraints import Limits, constrained
 from ..solve.elastic import combined, non_negative
@@ -39,15 +40,14 @@ class LeastSquares:
     def fit(self, summing: Summing) -> Fit:
         rows, expansion = summing.rows, summing.expansion
         if self._is_held or route_of(summing) is not Route.DUAL:
-            return summing.solve(functools.partial(self._solve_with_rows, summing), 0.0)
+            tries_rows = has_few_rows(summing) and not self._is_held
+            return summing.solve(functools.partial(self._interpolate, rows) if tries_rows else self.solve, 0.0)
         dual = Dual.of(rows, expansion, self.fit_intercept, Prior.plain(expansion, rows.targets))
         results = self._results(len(dual.spectrum.values), _precisions(rows.targets, dual.weight, dual.rss(0.0)))
         return Fit(dual.solution(0.0), None, dual.quality(0.0), results)
 
-    def _solve_with_rows(self, summing: Summing, sums: Sums, reread: Reread | None) -> Fit:
-        if self._is_held or not (
-            found := has_few_rows(summing) and interpolant(summing.rows, sums, self.fit_intercept)
-        ):
+    def _interpolate(self, rows: Rows, sums: Sums, reread: Reread | None) -> Fit:
+        if (found := interpolant(rows, sums, self.fit_intercept)) is None:
             return self.solve(sums, reread)
         solution, quality, rank = found
         precisions = _precisions(sums.targets, sums.weight, np.zeros(sums.targets.count))

@@ -13,11 +13,9 @@ from ..passes.rows import Rows
 from ..passes.sums import Sums
 from ..passes.tally import Part
 from ..solve.prior import Prior
-from ..wide.dual import GRAM_CONDITION, Dual, can_stand_in
+from ..wide.dual import ROUNDING, Dual, can_stand_in
 from ..wide.validation import fold_duals, held_out_errors, left_out_parts
 from .folds import ERROR_GOAL
-
-_ROUNDING = 2.0**-50  # of a decomposition, against the size of what it decomposes
 
 Errors = tuple[np.ndarray, np.ndarray]
 
@@ -29,12 +27,10 @@ def _is_bounded(rows: Rows, sums: Sums, prior: Prior, alphas: np.ndarray) -> boo
 
 def _disturbance(dual: Dual, sums: Sums, alphas: np.ndarray) -> tuple[float, np.ndarray]:
     """The norm of what rounding does to the rows, and the least eigenvalue of their Gram at each penalty."""
-    values, slots = dual.spectrum.values, sums.expansion.slots
-    size, least = values.max(initial=0.0), values.min() if 0 < len(values) == dual.row_space[0].shape[1] else 0.0
-    squaring = size / least if size < GRAM_CONDITION * least else 1.0
+    (size, least, rounding), slots = dual.extremes(), sums.expansion.slots
     if len(sums.layout.products):  # they are rounded before they are centred
         size = max(size, np.linalg.norm(sums.mean.rounded[slots] * dual.inverse_roots) * np.sqrt(sums.weight))
-    return _ROUNDING * squaring * size, least**2 + alphas[:, None]
+    return rounding * size, least**2 + alphas[:, None]
 
 
 def _if_sure(errors: np.ndarray, noises: np.ndarray, change: np.ndarray | float = 0.0) -> Errors | None:
@@ -50,31 +46,26 @@ def left_out_errors(rows: Rows, sums: Sums, fit_intercept: bool, prior: Prior, a
     dual = Dual(rows.blocks(), rows.n_rows, sums.expansion, rows.targets, fit_intercept, prior, is_exact=True)
     if (found := left_out_parts(dual, alphas)) is None:
         return None
-    (residuals, slack, losses), (space, _, outcomes) = found, dual.row_space
+    (errors, slack, losses), (space, _, outcomes) = found, dual.row_space
     disturbance, smallest = _disturbance(dual, sums, alphas)
-    change = _ROUNDING / np.linalg.norm(space, axis=1).min() + disturbance / np.sqrt(smallest)  # of the Gram's inverse
-    from_targets = _ROUNDING**2 * (outcomes**2).sum(axis=0) * alphas[:, None] / smallest
+    change = ROUNDING / np.linalg.norm(space, axis=1).min() + disturbance / np.sqrt(smallest)  # of the Gram's inverse
+    from_targets = ROUNDING**2 * (outcomes**2).sum(axis=0) * alphas[:, None] / smallest
     noises = (change**2 * losses + from_targets) * (1 / slack).sum(axis=1)[:, None]
-    return _if_sure(((residuals / slack[:, :, None]) ** 2).sum(axis=1) / dual.weight, noises / dual.weight, change)
+    return _if_sure(errors, noises / dual.weight, change)
 
 
 def _fold_errors(dual: Dual, test: list[Block], sums: Sums, fit_intercept: bool, alphas: np.ndarray) -> Errors | None:
     (disturbance, smallest), spectrum, outcomes = _disturbance(dual, sums, alphas), dual.spectrum, dual.row_space[2]
     gains, shares = 1 / (spectrum.values**2 + alphas[:, None]) ** 2, spectrum.shares**2
     slopes, multipliers = gains * spectrum.values**2 @ shares, gains @ shares + spectrum.rest / smallest**2
-    moves = disturbance**2 * (multipliers + slopes / smallest) + _ROUNDING**2 * (outcomes**2).sum(axis=0) / smallest
-    errors, weight = held_out_errors(dual, alphas, test).T, sum(map(_weight_of, test))
+    moves = disturbance**2 * (multipliers + slopes / smallest) + ROUNDING**2 * (outcomes**2).sum(axis=0) / smallest
+    errors, weight = held_out_errors(dual, alphas, test)
     is_shifted, slots = fit_intercept and not len(sums.layout.products), sums.expansion.slots
     sizes = np.hypot(sums.std, sums.mean.rounded)
     spread = (((sums.std if is_shifted else sizes)[slots] * dual.inverse_roots) ** 2).sum()
     # The test rows' mean squares, about the training mean, from those of all the rows.
-    noises = spread * (moves + _ROUNDING**2 * slopes) + len(slots) * (_ROUNDING / 4 * sizes[sums.layout.size :]) ** 2
-    return _if_sure(errors, noises * sums.weight * (1 / weight + 1 / dual.weight))
-
-
-def _weight_of(block: Block) -> float:
-    weights = block.gathered().weights
-    return block.n_rows if weights is None else float(weights.column(0).sum(dtype=np.float64))
+    noises = spread * (moves + ROUNDING**2 * slopes) + len(slots) * (ROUNDING / 4 * sizes[sums.layout.size :]) ** 2
+    return _if_sure(errors.T, noises * sums.weight * (1 / weight + 1 / dual.weight))
 
 
 @np.errstate(over="ignore", divide="ignore", invalid="ignore")

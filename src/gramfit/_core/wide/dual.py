@@ -20,7 +20,8 @@ from ..solve.prior import Prior, scales_from
 from ..solve.solution import Quality, Solution
 from ..solve.spectrum import Spectrum, decompose
 
-GRAM_CONDITION = 100.0  # up to it, the rows' Gram is decomposed, which squares it
+ROUNDING = 2.0**-50  # of a decomposition, against the size of what it decomposes
+_GRAM_CONDITION = 100.0  # up to it, the rows' Gram is decomposed, which squares it
 _EPSILON = 2.0**-52
 _WHOLE_INTEGERS = 2.0**52  # beyond it, reading a target may round away its spread
 _SQUARABLE = 1e60  # the rows are decomposed in the caller's units
@@ -122,8 +123,8 @@ class Dual:
         """The SVD of `basis.T @ features`: through the rows' Gram, several times faster, where that loses little."""
         kernel = features @ features.T
         squares, vectors = np.linalg.eigh(basis.T @ kernel @ basis)
-        self._condition = GRAM_CONDITION
-        if not len(squares) or squares[0] * GRAM_CONDITION**2 > np.linalg.eigvalsh(kernel)[-1]:
+        self._condition = _GRAM_CONDITION
+        if not len(squares) or squares[0] * _GRAM_CONDITION**2 > np.linalg.eigvalsh(kernel)[-1]:
             values = np.sqrt(squares)
             return vectors, values, (basis @ vectors / values).T @ features
         design = basis.T @ features
@@ -133,6 +134,12 @@ class Dual:
         rank = int((balanced > 8 * self._precision * balanced[0]).sum())  # repeated rows leave only rounding
         self._condition = float(balanced[0] / balanced[rank - 1]) if rank else 1.0
         return vectors[:, :rank], values[:rank], directions[:rank]
+
+    def extremes(self) -> tuple[float, float, float]:
+        """The rows' largest and least singular values, and what decomposing them has cost, against the largest."""
+        values = self.spectrum.values
+        largest, least = values.max(initial=0.0), values.min() if 0 < len(values) == self.row_space[0].shape[1] else 0.0
+        return largest, least, ROUNDING * (largest / least if largest < _GRAM_CONDITION * least else 1.0)
 
     def quality(self, alpha: float) -> Quality:
         values = self.spectrum.values

@@ -6,7 +6,7 @@ from ..passes.rows import Rows
 from ..passes.sums import Sums
 from ..solve.prior import Prior
 from ..solve.solution import GOAL, Quality, Solution
-from .dual import GRAM_CONDITION, Dual, can_stand_in
+from .dual import Dual, can_stand_in
 
 
 def interpolant(rows: Rows, sums: Sums, fit_intercept: bool) -> tuple[Solution, Quality, int] | None:
@@ -18,9 +18,9 @@ def interpolant(rows: Rows, sums: Sums, fit_intercept: bool) -> tuple[Solution, 
     values, directions = dual.spectrum.values, dual.spectrum.directions
     if not 0 < len(values) == dual.n_samples - fit_intercept or (directions**2).sum(axis=0).max() > 1 - 1e-8:
         return None  # rows may depend on each other, or a feature on no others
-    solution, condition = dual.solution(0.0, sums.frame), values.max() / values.min()
+    solution, (largest, least, rounding) = dual.solution(0.0, sums.frame), dual.extremes()
     slopes, spread = np.abs(solution.coefficients[:, 1:]), sums.std[expansion.slots[1:]]
     with np.errstate(all="ignore"):
         standardizing = (spread.max() * slopes.max(axis=1) / (spread * slopes).max(axis=1)).max()
-    error = float(2.0**-50 * (condition**2 if condition < GRAM_CONDITION else condition) * standardizing)
+    error = float(rounding * largest / least * standardizing)
     return (solution, Quality(error, dependent=tuple(expansion.feature_names)), len(values)) if error <= GOAL else None

@@ -32,8 +32,8 @@ def fold_duals(
             yield Dual(train, count, expansion, rows.targets, fit_intercept, prior, is_exact=is_exact), test
 
 
-def held_out_errors(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> np.ndarray:
-    """The weighted mean squared error on some other rows, (targets, penalties)."""
+def held_out_errors(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> tuple[np.ndarray, float]:
+    """The weighted mean squared error on some other rows, (targets, penalties), and their weight."""
     solutions = [dual.solution(alpha) for alpha in alphas]
     layout = dual.expansion.layout(dual.targets.count)
     factors, frame = np.array([each.factors for each in solutions]), layout.raw_frame.copy()
@@ -45,11 +45,11 @@ def held_out_errors(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> 
             slots, weights = slots[:, weights != 0], weights[weights != 0]
             squares += ((factors @ slots[: layout.size] - slots[layout.size :]) ** 2 @ weights).T
             total += weights.sum()
-    return squares / total
+    return squares / total, total
 
 
 def left_out_parts(dual: Dual, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """For each penalty: each row's residuals and `1 - leverage`, and each target's penalised sum of squares.
+    """For each penalty: each target's mean squared error, each row's `1 - leverage`, and each target's least loss.
 
     All are summed over the directions that the fit leaves, so none cancels. None if a row is left nothing.
     """
@@ -60,7 +60,8 @@ def left_out_parts(dual: Dual, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarr
         return None
     kept = np.ones((len(alphas), len(vectors)))
     kept[:, : len(values)] = alphas[:, None] / (values**2 + alphas[:, None])
-    return rows @ (kept[:, :, None] * shares), kept @ rows.T**2, kept @ shares**2
+    residuals, slack = rows @ (kept[:, :, None] * shares), kept @ rows.T**2
+    return ((residuals / slack[:, :, None]) ** 2).sum(axis=1) / dual.weight, slack, kept @ shares**2
 
 
 def leave_one_out(dual: Dual, alphas: np.ndarray) -> np.ndarray:
@@ -70,5 +71,4 @@ def leave_one_out(dual: Dual, alphas: np.ndarray) -> np.ndarray:
             "Leave-one-out on wide data needs penalties above 0, and no row that alone decides an unpenalised "
             "coefficient. Pass an integer cv instead."
         )
-    residuals, slack, _ = found
-    return ((residuals / slack[:, :, None]) ** 2).sum(axis=1).T / dual.weight
+    return found[0].T

@@ -193,10 +193,10 @@ def prefetch_near(address: Any) -> None:
 def prefetch_each(addresses: Any, is_near: Any) -> None:
     """Into either cache, as a flag says at run time."""
     with builder().if_else(is_near.raw) as branches:
-        for branch, locality in zip(branches, (3, 2), strict=True):
+        for branch, fetch in zip(branches, (prefetch_near, prefetch), strict=True):
             with branch:
                 for address in addresses:
-                    _prefetch(address, locality)
+                    fetch(address)
 
 
 @traced
