@@ -1,4 +1,4 @@
-"""Fewer rows than features, but few enough features that the model keeps its moments."""
+"""Fewer rows than features: up to 1,000 of these, where the model keeps its moments, and beyond."""
 
 import numpy as np
 import pytest
@@ -102,19 +102,34 @@ def test_rows_that_need_a_fit_each_may_come_in_batches(monkeypatch, rng):
     assert found == pytest.approx(exact_left_out(X, y, w, 1e-9, True), rel=1e-8)
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("case", [*EASY, "twins", "one large column", "long integers"])
-def test_k_fold_equals_exact_refits(case, fit_intercept, rng):
-    X, y, w = rows_of(case, rng, 8)
-    model = gf.RidgeCV(3, cv=2, fit_intercept=fit_intercept).fit(X, y, w)
-
+def exact_fold_errors(X, y, w, alphas, fit_intercept):
     def error(train, test, alpha):
         theta = exact_ridge(X[train], y[train], w[train], alpha, fit_intercept)
         residuals = exact.with_constant(X[test]) @ theta - exact.fractions(y[test])
         return np.average(residuals.astype(float) ** 2, weights=w[test])
 
-    expected = [[error(*split, alpha) for split in KFold(2).split(X)] for alpha in model.alphas_]
-    assert_allclose(model.mse_path_, expected, rtol=1e-6)
+    return [[error(*split, alpha) for split in KFold(2).split(X)] for alpha in alphas]
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("case", [*EASY, "twins", "one large column", "long integers"])
+def test_k_fold_equals_exact_refits(case, fit_intercept, rng):
+    X, y, w = rows_of(case, rng, 8)
+    model = gf.RidgeCV(3, cv=2, fit_intercept=fit_intercept).fit(X, y, w)
+    assert_allclose(model.mse_path_, exact_fold_errors(X, y, w, model.alphas_, fit_intercept), rtol=1e-6)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("level", [2.0**48, 2**60, -(2**62)])
+def test_a_target_far_from_zero_costs_a_wide_fit_no_digits(level, fit_intercept, rng):
+    X, _, w = rows_of("plain", rng, 6, 1001)
+    y = level + rng.integers(100, size=6)
+    model = gf.RidgeCV([30.0], cv=2, fit_intercept=fit_intercept).fit(X, y, w)
+    expected = exact_ridge(X, y, w, 30.0, fit_intercept).astype(float)
+    assert not hasattr(model, "moments_")
+    assert_allclose(model.coef_, expected[1:], atol=1e-12 * np.abs(expected[1:]).max())
+    assert model.intercept_ == pytest.approx(expected[0], rel=1e-15)
+    assert_allclose(model.mse_path_, exact_fold_errors(X, y, w, [30.0], fit_intercept), rtol=1e-11)
 
 
 @pytest.mark.parametrize("cv", [None, 3])

@@ -66,8 +66,10 @@ class Dual:
         self._offset[0] = 0.0
         features -= self._offset
         outcomes -= features @ prior.mean if prior.mean.any() else 0.0
-        self._level = weights @ outcomes / self.weight if fit_intercept and roots[0] == 0 else np.zeros(targets.count)
-        outcomes = (outcomes - self._level) * np.sqrt(weights)[:, None]
+        target_shift = self._frame[SHIFT, -targets.count :]
+        level = weights @ outcomes / self.weight if fit_intercept and roots[0] == 0 else -target_shift
+        self.level = Pair.of(level) + target_shift  # what the intercept starts from
+        outcomes = (outcomes - level) * np.sqrt(weights)[:, None]
         if (weights != 1).any():
             features *= np.sqrt(weights)[:, None]
 
@@ -103,8 +105,10 @@ class Dual:
         weights, count = np.empty(n_rows), 0
         self._frame, self._precision = layout.raw_frame.copy(), _EPSILON
         for block in blocks:
-            if not count and block.n_rows and not len(layout.products):
-                self._frame[SHIFT, : layout.size] = streaming.sample_frame(layout, block)[SHIFT, : layout.size]
+            if not count and block.n_rows:
+                shift, is_target = streaming.sample_frame(layout, block)[SHIFT], np.arange(layout.width) >= layout.size
+                is_shifted = np.where(is_target, np.abs(shift) >= _WHOLE_INTEGERS, not len(layout.products))
+                self._frame[SHIFT] = np.where(is_shifted, shift, 0.0)
             self._precision = max(self._precision, layout.precision(block).max())
             for slots, own, _ in clean_slots(block, expansion, self.targets.count, self._frame):
                 rows = slice(count, count + len(own))
@@ -151,15 +155,18 @@ class Dual:
         spectrum = self.spectrum
         return spectrum.rest + (alpha / (spectrum.values**2 + alpha)) ** 2 @ spectrum.shares**2
 
-    def solution(self, alpha: float | np.ndarray, frame: np.ndarray | None = None) -> Solution:
+    def solution(
+        self, alpha: float | np.ndarray, frame: np.ndarray | None = None, base: float | np.ndarray = 0.0
+    ) -> Solution:
+        """The function that predicts the targets less `base`."""
         spectrum, slots, size = self.spectrum, self.expansion.slots, self.expansion.layout(0).size
         frame = self._frame if frame is None else frame
         values = spectrum.values[:, None]
         scaled = spectrum.directions.T @ (values / (values**2 + alpha) * spectrum.shares)
         theta = self._prior.mean + self.inverse_roots[:, None] * scaled
         theta[self._free] += self._free_root @ (self._free_shares - self._coupling @ scaled)
-        theta[0] += self._level
         coefficients = Pair.of(theta)
+        coefficients[0] = coefficients[0] + (self.level - base)
         if self._is_centered:
             centers = Pair.of(self._offset) + self._frame[SHIFT, slots]
             coefficients[0] = coefficients[0] - (centers[None] @ coefficients)[0]
