@@ -15,6 +15,7 @@ WORK = {
     "exact_target": lambda: hard.collinear(*_scaled(500_000), 32, "exact"),
     "noisy_gaussians": lambda: hard.noisy_gaussians(*_scaled(2_000_000)),
     "levels": lambda: hard.levels(*_scaled(200_000, 3000)),
+    "nested_levels": lambda: hard.nested_levels(*_scaled(200_000, 3000)),
     "targets": lambda: hard.targets(*_scaled(10_000)),
     "folds_of_many_targets": lambda: hard.folds(*_scaled(100_000 if IS_SMALL else 20_000, 768, 200)),
     "left_out_of_many_targets": lambda: hard.left_out(*_scaled(100_000 if IS_SMALL else 20_000, 768, 200)),

@@ -1,5 +1,7 @@
 """Data as people have it: collinear columns, many levels, many targets and formulas, with the peers' calls."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -56,6 +58,20 @@ def levels(n_rows, n_levels):
 
     model = gf.Ridge(basis=basis, penalize_intercept=True)
     return {"gramfit": lambda: theta_of(model.fit(frame, y)), "OneHotEncoder and scikit-learn": peer}
+
+
+def nested_levels(n_rows, n_levels):
+    """Towns within states, so that each state's indicator is dependent."""
+    rng = np.random.default_rng(0)
+    town, y = rng.integers(n_levels, size=n_rows), rng.normal(size=n_rows)
+    X, model = np.column_stack([town, town % 20]), gf.LinearRegression(gf.Categorical([0, 1]))
+
+    def fit():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", gf.RankWarning)
+            return theta_of(model.fit(X, y))
+
+    return {"gramfit": fit}
 
 
 def level_passes(n_rows, n_levels):

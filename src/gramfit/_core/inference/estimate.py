@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.pair import Pair
-from ..solve.factor import LAPACK_SIZE, lapack_factor
+from ..solve.float_factor import LAPACK_SIZE, lapack_factor
 
 
 def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from ..._kernels.rows.tile import GAIN
 from ..data.pair import Pair
 from ..passes.sums import Sums
-from ..solve.factor import LAPACK_SIZE
+from ..solve.float_factor import LAPACK_SIZE
 from ..solve.prior import Prior
 from ..solve.solver import NormalEquations, products_with
 from .folds import held_out_errors

@@ -10,8 +10,10 @@ from ..._kernels.rows.tile import GAIN
 from ..basis.frame import coefficient_bound, move_coefficients
 from ..data.pair import Pair
 from ..passes.sums import EXTENDED_ERROR, Sums
-from .factor import LAPACK_SIZE, Factor, factorize, float64_factor, probes, quick_factor
+from .factor import Factor, factorize, probes
+from .float_factor import LAPACK_SIZE, float64_factor
 from .prior import Prior
+from .quick_factor import quick_factor
 from .solution import GOAL, SPREAD_GOAL, Quality, Solution
 from .system import Equalities, System
 

@@ -8,6 +8,7 @@ from ..basis.frame import move_features
 from ..data.pair import Pair
 from ..passes.sums import Sums
 from .factor import factorize
+from .float_factor import float64_factor
 from .prior import Prior
 from .system import needed_slots
 
@@ -50,7 +51,9 @@ def spectrum_of(sums: Sums, fit_intercept: bool, prior: Prior) -> Spectrum:
     needed = np.flatnonzero(needed_slots(sums, slots))
     targets = np.arange(layout.size, layout.width)
     floor = np.outer([0.0, 4.0], sums.rounding[needed])
-    factor = factorize(sums.gram[np.ix_(needed, needed)], floor, float64_will_do=not sums.is_extended)
+    gram = sums.gram[np.ix_(needed, needed)]
+    factor = None if sums.is_extended else float64_factor(gram.rounded, gram.rounded.diagonal(), floor)
+    factor = factor or factorize(gram, floor)
     explained = factor.substitute(sums.gram[np.ix_(needed[factor.order[: factor.rank]], targets)], backward=False)
     rest = (sums.gram[targets, targets] - (explained * explained).column_sums()).rounded
 

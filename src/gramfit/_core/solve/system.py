@@ -15,7 +15,7 @@ from ..._kernels.rows.tile import GAIN, SHIFT
 from ..basis.frame import move_features
 from ..data.pair import Pair
 from ..passes.sums import EXTENDED_ERROR, FAST_ERROR, Sums
-from .factor import LAPACK_SIZE
+from .float_factor import LAPACK_SIZE
 from .prior import Prior
 
 _STIFF = 1e4  # a penalty below this multiple of a column's norm costs under 8 of the 32 digits
