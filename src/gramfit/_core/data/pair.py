@@ -101,8 +101,12 @@ class Pair:
         if self.shape[1] != other.shape[0]:
             raise ValueError(f"cannot multiply {self.shape} by {other.shape}")
         out = Pair.zeros(self.shape[0], other.shape[1])
-        add_matrix_product(self.packed(), other.packed(), out.parts)
+        out.add_product(self, other)
         return out
+
+    def add_product(self, left: "Pair", right: "Pair") -> None:
+        """`self += left @ right`, in place. This pair must be packed."""
+        add_matrix_product(left.packed(), right.packed(), self.parts)
 
     def column_sums(self) -> "Pair":
         return (Pair.of(np.ones((1, self.shape[0]))) @ self)[0]

@@ -7,6 +7,7 @@ So each step is `NormalEquations`, with its frame, its precision and its estimat
 import dataclasses
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from .solver import NormalEquations
 
 _TIE = 1e-12  # a gradient this close to its penalty is equal to it
 _GRADIENT_ROUNDING = 2.0**-98
+_FEW_NULLS = 4  # so many dependences can each have a solve of their own
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +36,18 @@ class Objective:
     l1: np.ndarray
     positive: bool
 
+    @cached_property
+    def _spare_gram(self) -> Pair:
+        return self.sums.gram.copy()
+
     def equations(self, signs: np.ndarray, is_active: np.ndarray) -> NormalEquations:
+        """They hold only until the next call, which writes to the same Gram."""
         sums, layout = self.sums, self.sums.layout
         if self.l1[is_active].any():
             slopes = Pair.zeros(layout.width, 1)
             slopes.rounded[sums.expansion.slots[1:], 0] = self.l1 * signs * is_active * sums.frame[GAIN, -1]
-            gram = sums.gram.copy()
-            moved = move_features(layout, layout.raw_frame, sums.frame, slopes)
-            gram[:-1, -1] = gram[-1, :-1] = gram[:-1, -1] - moved[:-1, 0]
+            gram, moved = self._spare_gram, move_features(layout, layout.raw_frame, sums.frame, slopes)
+            gram[:-1, -1] = gram[-1, :-1] = sums.gram[:-1, -1] - moved[:-1, 0]
             sums = dataclasses.replace(sums, gram=gram)
         return NormalEquations(sums, self.fit_intercept, self.prior, self.alpha, ~is_active)
 
@@ -51,10 +57,15 @@ class Objective:
         raw = move_coefficients(sums.layout, sums.frame, sums.layout.raw_frame, columns)
         return raw.rounded[sums.expansion.slots[1:]] / sums.frame[GAIN, -1]
 
+    def null_directions(self, equations: NormalEquations) -> np.ndarray:
+        """Rows of coefficients that change no prediction."""
+        nulls = equations.null_directions()
+        return np.zeros((0, len(self.l1))) if nulls is None else self.coefficients(nulls).T
+
     def pulls(self, residuals: Pair) -> tuple[np.ndarray, np.ndarray]:
         """Minus the smooth part's gradient for each feature whose coefficient is 0, and a bound on its rounding."""
         sums, layout, slots = self.sums, self.sums.layout, self.sums.expansion.slots[1:]
-        products = sums.gram @ residuals
+        products = (residuals.T @ sums.gram).T
         if self.fit_intercept and (self.prior.factor[0] == 0 or self.prior.scale is not None):
             products = products - sums.gram[:, :1] / sums.gram[0, 0] * products[0, 0]  # centred features
         gain = sums.frame[GAIN, -1]
@@ -76,21 +87,49 @@ class Vertex:
     is_optimal: bool
 
 
-def _along_dependence(
-    objective: Objective, equations: NormalEquations, signs: np.ndarray, is_active: np.ndarray
-) -> tuple[np.ndarray | None, bool]:
+def _along_dependence(l1: np.ndarray, nulls: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray | None, bool]:
     """A direction that changes no prediction, does not raise the penalty and takes some signed coefficient to zero.
 
     Also whether the penalty is flat along it.
     """
-    nulls = equations.null_directions()
-    for direction in () if nulls is None else objective.coefficients(nulls).T * is_active:
-        terms = objective.l1 * signs * direction
+    for direction in nulls:
+        terms = l1 * signs * direction
         is_flat = abs(terms.sum()) <= 1e-9 * np.abs(terms).sum()
         if (signs * direction).any():
             is_reversed = (signs * direction).min() >= 0 if is_flat else terms.sum() > 0
             return -direction if is_reversed else direction, is_flat
     return None, False
+
+
+def _first_zero(point: np.ndarray, signs: np.ndarray, direction: np.ndarray) -> tuple[float, int]:
+    """How far along the direction a signed coefficient first reaches zero, and which."""
+    shrinking = np.flatnonzero(signs * direction < 0)
+    lengths = -point[shrinking] / direction[shrinking]
+    return (lengths.min(), shrinking[lengths.argmin()]) if len(lengths) else (np.nan, -1)
+
+
+@np.errstate(all="ignore")
+def _thinned(objective: Objective, nulls: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Follow each dependence in turn until a coefficient is zero, and eliminate that one from the others.
+
+    This is in float64, so the result is only a better start, with the same signs.
+    """
+    used = np.flatnonzero(nulls.any(axis=0))
+    scales = objective.sums.std[objective.sums.expansion.slots[1:]][used]
+    columns, point, l1 = nulls.T[used], start[used], objective.l1[used]
+    signs = np.sign(point) * ((l1 > 0) | objective.positive)
+    for place, null in enumerate(columns.T):
+        null[np.abs(null) * scales < 1e-9 * np.abs(null * scales).max()] = 0.0
+        if (direction := _along_dependence(l1, null[None], signs)[0]) is not None:
+            length, leaving = _first_zero(point, signs, direction)
+            point += length * direction
+            point[leaving], signs[leaving] = 0.0, 0.0
+            point[signs * point < 0] = 0.0
+            later, moved = columns[:, place + 1 :], np.flatnonzero(direction)
+            later[moved] -= np.outer(direction[moved] / direction[leaving], later[leaving])
+    result = start.copy()
+    result[used] = point
+    return result if np.isfinite(point).all() else start
 
 
 def _stuck(sums: Sums, is_pulling: np.ndarray) -> tuple[str, ...]:
@@ -104,10 +143,18 @@ def minimize(objective: Objective, start: np.ndarray, is_usable: np.ndarray, mos
     is_signed = (objective.l1 > 0) | objective.positive
     point, signs = start.copy(), np.sign(start) * is_signed
     is_active = (signs != 0) | (is_usable & ~is_signed)
-    is_refused, entering, is_rank_certain = ~is_usable, -1, True
+    is_refused, entering, is_rank_certain, may_thin = ~is_usable, -1, True, True
     while True:
         equations = objective.equations(signs, is_active)
-        direction, is_flat = _along_dependence(objective, equations, signs, is_active)
+        nulls = objective.null_directions(equations) * is_active
+        if may_thin and len(nulls) > _FEW_NULLS:
+            point = _thinned(objective, nulls, point)
+            is_active &= (point != 0) | ~is_signed
+            signs *= is_active
+            may_thin, is_rank_certain = False, equations.quality().is_rank_certain
+            continue
+        direction, is_flat = _along_dependence(objective.l1, nulls, signs)
+        may_thin = False
         reach = np.inf
         if direction is None:
             residuals = equations.residuals()
@@ -122,11 +169,9 @@ def minimize(objective: Objective, start: np.ndarray, is_usable: np.ndarray, mos
         if entering >= 0:
             is_refused, entering = ~is_usable, -1
 
-        shrinking = np.flatnonzero(signs * direction < 0)
-        lengths = -point[shrinking] / direction[shrinking]
-        if len(lengths) and lengths.min() <= reach:
-            point += lengths.min() * direction
-            leaving = shrinking[lengths.argmin()]
+        length, leaving = _first_zero(point, signs, direction)
+        if length <= reach:
+            point += length * direction
             point[leaving], signs[leaving], is_active[leaving] = 0.0, 0.0, False
             continue
 

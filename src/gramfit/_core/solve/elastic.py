@@ -1,5 +1,6 @@
 """The elastic net and non-negative least squares on sums: coordinate descent first, then exact steps where needed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,14 @@ from ..basis.frame import move_coefficients, move_gram
 from ..data.pair import Pair
 from ..passes.sums import Sums
 from .active_set import Objective, Vertex, minimize
+from .float_factor import LAPACK_SIZE, lapack_factor
 from .prior import Prior, feature_scales
 from .solution import Quality, Solution
 
 _POLISHING_ENTRIES = 8  # for a fit that is already within its tolerance
+_WEAK = 100.0  # times below the penalty that zeroes everything
+_LEAD_STEP = 4.0
+_MOST_EXCHANGES = 30
 _OVERWHELMING = 1e300  # a standardised penalty that leaves nothing, and is still finite
 _FAINT = 1e-10  # a standardised penalty that float64 gradients hardly resolve
 
@@ -42,14 +47,16 @@ class Net:
         layout, features = sums.layout, sums.expansion.slots[1:]
         centered, self._means = sums.gram, sums.gram[:, :1] / sums.gram[0, 0]
         if fit_intercept:
-            centered = centered - self._means @ centered[:1]
+            centered = centered.copy()
+            centered.add_product(-self._means, sums.gram[:1])
             centered[0] = centered[:, 0] = 0.0
         unshifted = sums.frame.copy()  # it keeps its gains, so that no square overflows
         unshifted[SHIFT] = 0.0
         gains = unshifted[GAIN].copy()
         for slot, left, right in layout.products.tolist():
             gains[slot] = gains[left] * gains[right]
-        gram = move_gram(layout, sums.frame, unshifted, centered).rounded
+        is_moved = len(layout.products) or not fit_intercept  # a shift changes no plain column's deviations
+        gram = (move_gram(layout, sums.frame, unshifted, centered) if is_moved else centered).rounded
         norms = np.sqrt(np.maximum(gram.diagonal(), 0.0))
         self._is_usable = norms[features] > 0
         if fit_intercept and prior.factor[0] == 0:
@@ -58,7 +65,9 @@ class Net:
         if prior.mean.any():
             self._is_usable[:] = True  # the prior alone can move a coefficient
         slots, target_norm = features[used], norms[-1] or 1.0
-        self._gram = gram[np.ix_(slots, slots)] / norms[slots] / norms[slots, None]
+        self._gram = gram[np.ix_(slots, slots)]
+        self._gram /= norms[slots]
+        self._gram /= norms[slots, None]
         self._cross = gram[slots, -1] / norms[slots] / target_norm
         self._norms, self._target_norm = norms[slots] / gains[slots], target_norm / gains[-1]
         self._rounding = sums.rounding[slots] / norms[slots]
@@ -98,27 +107,41 @@ class Net:
             doubt[step] = vertex.quality.coefficients if vertex.quality.is_rank_certain else 1.0
         return Path(coefficients, residuals, sweeps, is_converged, doubt, vertex)
 
-    def exact(self, l1: float, l2: float) -> Vertex:
+    def non_negative(self, l2: float) -> Vertex:
         """The minimum itself. Descent only gives a start, so the prior may have a mean and penalise the intercept."""
-        _, betas, _, _ = self._descend(np.array([l1], float), np.array([l2], float), 1e-12, 100)
+        problem, betas, gaps, _ = self._descend(np.zeros(1), np.array([l2], float), 1e-12, 100)
+        if gaps[0] > 1e-12 and np.count_nonzero(betas) >= LAPACK_SIZE:
+            betas = _exchanged(problem, betas[0])[None]
         start = self._coefficients(betas)[:, 0]
-        return minimize(self._objective(l1, l2), start, self._is_usable, 30 * len(start))
+        return minimize(self._objective(0.0, l2), start, self._is_usable, 30 * len(start))
 
     def _descend(
         self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
     ) -> tuple[Problem, np.ndarray, np.ndarray, np.ndarray]:
-        used, size, count = self._used, len(self._used), len(l1)
+        used, size = self._used, len(self._used)
         with np.errstate(over="ignore"):
             ridge = np.minimum((self._prior.roots(self.sums)[1:][used] / self._norms) ** 2, _OVERWHELMING)
             lasso = np.minimum(self._l1[used] / self._norms / self._target_norm, _OVERWHELMING)
-            strengths = (np.minimum(np.outer(*pair), _OVERWHELMING) for pair in ((l1, lasso), (l2, ridge)))
+            lead = self._lead_in(l1[0] * lasso)
+            count, pairs = len(lead) + len(l1), ((l1, lasso), (l2, ridge))
+            strengths = (
+                np.minimum(np.outer(np.append(lead * each[0], each), unit), _OVERWHELMING) for each, unit in pairs
+            )
             problem = Problem(self._gram, self._cross, next(strengths), next(strengths), self._positive)
         betas, gaps, sweeps = np.zeros((count, size)), np.zeros(count), np.zeros(count, np.int64)
         scratch = np.empty(size), np.empty(size, np.int64), np.empty((size, size + 1))
         step = 0
         while step < count:
             step = descend(problem, step, float(tol), int(max_iter), betas, gaps, sweeps, *scratch)
-        return problem, betas, gaps, sweeps
+        own = slice(len(lead), None)
+        return problem._replace(l1=problem.l1[own], l2=problem.l2[own]), betas[own], gaps[own], sweeps[own]
+
+    def _lead_in(self, l1: np.ndarray) -> np.ndarray:
+        """Multiples of a weak penalty to solve first. From zero, descent would let in far more features than rows."""
+        weakness = (np.abs(self._cross)[l1 > 0] / l1[l1 > 0]).max(initial=0.0)
+        if self.sums.n_samples > len(l1) or not _WEAK < weakness < 1 / ROUNDING:
+            return np.zeros(0)
+        return _LEAD_STEP ** np.arange(math.ceil(math.log(weakness / _WEAK, _LEAD_STEP)), 0, -1)
 
     def _coefficients(self, betas: np.ndarray) -> np.ndarray:
         coefficients = np.zeros((len(self._l1), len(betas)))
@@ -139,6 +162,20 @@ class Net:
         if self._fit_intercept:
             residuals[0] = -(self._means[1:].T @ residuals[1:])[0]
         return residuals
+
+
+def _exchanged(problem: Problem, beta: np.ndarray) -> np.ndarray:
+    """Solve on the positive features, and exchange all that want to at once. `beta` itself if that does not settle."""
+    is_in = beta > 0
+    for _ in range(_MOST_EXCHANGES):
+        rows, trial = problem.gram[is_in], np.zeros(len(beta))
+        if not (factor := lapack_factor(rows[:, is_in], 1 + problem.l2[0, is_in])):
+            break
+        trial[is_in] = factor.solve(Pair.of(problem.cross[is_in, None])).rounded[:, 0]
+        is_pulled = problem.cross - trial[is_in] @ rows > ROUNDING * (1 + np.abs(trial).sum())
+        if np.array_equal(is_in, is_in := np.where(is_in, trial > 0, is_pulled)):
+            return trial
+    return beta
 
 
 def nets(sums: Sums, fit_intercept: bool, prior: Prior, positive: bool) -> list[Net]:
@@ -163,4 +200,4 @@ def combined(sums: Sums, fit_intercept: bool, vertices: list[Vertex]) -> tuple[S
 
 def non_negative(sums: Sums, fit_intercept: bool, prior: Prior, alpha: float) -> list[Vertex]:
     """Each target's ridge fit under the constraint that no feature's coefficient is negative."""
-    return [net.exact(0.0, alpha) for net in nets(sums, fit_intercept, prior, positive=True)]
+    return [net.non_negative(alpha) for net in nets(sums, fit_intercept, prior, positive=True)]

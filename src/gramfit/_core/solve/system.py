@@ -63,7 +63,7 @@ class System:
     ) -> None:
         self.sums = sums
         self.cells, self.noise, self.grain = sums.gram, sums.rounding, sums.grain
-        self._diagonal: Pair | None = None  # while `cells` are still the sums' own, and have another
+        self._diagonal: Pair | None = None  # while `cells` are still as in the sums, and have another
         self.size = sums.layout.size
         self.is_penalized = prior is not None and alpha > 0 and bool(prior.factor.any())
         self._kept: np.ndarray | None = None
@@ -159,7 +159,9 @@ class System:
 
         self._kept = np.flatnonzero(is_kept)
         self.size = len(self._kept) - sums.targets.count
-        if not is_kept.all():
+        if self._diagonal is not None and 2 * len(self._kept) < layout.width:  # a few are not worth a whole copy
+            self.cells, self._diagonal = sums.cells(self._kept), self._diagonal[self._kept]
+        elif not is_kept.all():
             self.cells = self.matrix.shrunk_to(self._kept)
         own_error = EXTENDED_ERROR if sums.is_extended or self.size < LAPACK_SIZE else FAST_ERROR / 8
         self.noise = np.hypot(self.noise[self._kept], math.sqrt(own_error) * self.norms())
