@@ -20,6 +20,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(source, "_PIECE_ENTRIES", 5000)
     monkeypatch.setattr(sparse_pairs, "_STRIPE_CELLS", 30)
     monkeypatch.setattr(source, "_DENSE_CELLS", 9000)
+    monkeypatch.setattr(source, "_CROWDED", 1.0)  # so that full test matrices still reach the sparse kernels
 
 
 @pytest.mark.parametrize("offset", [0, 100])
@@ -28,6 +29,14 @@ def test_every_use_gives_the_arrays_answer(use, offset, small_pieces):
     X, y, w, g = arrays(12_000)
     X[:, 1] += offset * (use != "select_degree")
     assert_same_use(use, (sparse.csr_array(X), pa.chunked_array([y[:9], y[9:]]), w, g), (X, y, w, g))
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_crowded_matrix_is_read_as_dense_blocks(use, monkeypatch):
+    monkeypatch.setattr(source, "_DENSE_CELLS", 9000)
+    monkeypatch.setattr(source.Compressed, "pieces", None)
+    X, y, w, g = arrays(12_000)
+    assert_same_use(use, (sparse.csr_array(X), y, w, g), (X, y, w, g))
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float32, np.float64])
@@ -146,13 +155,17 @@ def test_long_rows_and_busy_columns_in_any_stripes(accuracy, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("accuracy", ["fast", "extended"])
-@pytest.mark.parametrize(("n_columns", "n_targets"), [(1, 1), (2, 1), (5, 7), (40, 15)])
-def test_sums_of_repeated_rows_are_within_their_bound(n_columns, n_targets, accuracy, rng):
+@pytest.mark.parametrize(
+    ("n_columns", "n_targets", "crowded"), [(1, 1, 1.0), (2, 1, 1.0), (5, 7, 1.0), (40, 15, 1.0), (40, 15, 0.0)]
+)
+def test_sums_of_repeated_rows_are_within_their_bound(n_columns, n_targets, crowded, accuracy, monkeypatch, rng):
+    monkeypatch.setattr(source, "_CROWDED", crowded)
     X = rng.uniform(0.5, 1, (5, n_columns)) * (rng.random((5, n_columns)) < 0.7)
     X[2], X[3] = 0, 0.7
     Y, w, order = rng.normal(size=(5, n_targets)), rng.uniform(0.5, 2, 5), np.arange(5).repeat(20_000)
     sums = gf.accumulate(sparse.csr_array(X)[order], Y[order], sample_weight=w[order], accuracy=accuracy)._sums
     slots = exact.fractions(np.column_stack([np.ones(5), X, Y])) - exact.fractions(sums.frame[0])
+    slots *= exact.fractions(sums.frame[1])
     errors = exact.fractions(sums.gram.parts).sum(axis=0) - 20_000 * (slots.T * exact.fractions(w)) @ slots
     assert (abs(errors.astype(float)) <= np.outer(sums.rounding, sums.rounding)).all()
 

@@ -27,7 +27,7 @@ class SparseRows(Rows):
             matrix.sum_duplicates()
         (self.n_rows, self.n_inputs), self.names, self.targets = X.shape, None, targets
         self._rows = Compressed(matrix, outcomes, weights, targets)
-        self.compressed = None if self._rows.has_long_targets else self._rows
+        self.compressed = None if self._rows.is_crowded or self._rows.has_long_targets else self._rows
 
     def blocks(self) -> Iterator[Block]:
         return self._rows.blocks()

@@ -16,6 +16,7 @@ from ..data.pair import Pair
 from .sums import Targets
 
 _DENSE_CELLS = 2**21  # in one densified block
+_CROWDED = 0.4  # of the cells; a scattered product costs about ten dense ones
 _RUN = 128
 _PIECE_ENTRIES = 2**19
 
@@ -70,13 +71,19 @@ class Compressed:
         return Block(Columns(self._matrix[start:stop].toarray()), outcomes, weights, start)
 
     def blocks(self) -> Iterator[Block]:
-        step = max(1, _DENSE_CELLS // self.n_inputs)
+        step = max(1, _DENSE_CELLS // self.n_inputs, 2 * self.n_inputs * self.is_crowded)  # each costs a whole Gram
         return (self.dense(start, min(start + step, self.n_rows)) for start in range(0, max(1, self.n_rows), step))
 
     @property
     def is_small(self) -> bool:
         """Whether it makes one dense block."""
         return self.n_rows * self.n_inputs <= _DENSE_CELLS
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether it is large, tall and so full that dense blocks are faster."""
+        is_full = self.n_entries > _CROWDED * self.n_rows * self.n_inputs
+        return is_full and self.n_rows > self.n_inputs and not self.is_small
 
     @property
     def has_long_targets(self) -> bool:
