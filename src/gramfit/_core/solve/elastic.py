@@ -169,11 +169,12 @@ def _exchanged(problem: Problem, beta: np.ndarray) -> np.ndarray:
     is_in = beta > 0
     for _ in range(_MOST_EXCHANGES):
         rows, trial = problem.gram[is_in], np.zeros(len(beta))
-        if not (factor := lapack_factor(rows[:, is_in], 1 + problem.l2[0, is_in])):
+        if not len(rows) or not (factor := lapack_factor(rows[:, is_in], 1 + problem.l2[0, is_in])):
             break
         trial[is_in] = factor.solve(Pair.of(problem.cross[is_in, None])).rounded[:, 0]
         is_pulled = problem.cross - trial[is_in] @ rows > ROUNDING * (1 + np.abs(trial).sum())
-        if np.array_equal(is_in, is_in := np.where(is_in, trial > 0, is_pulled)):
+        was_in, is_in = is_in, np.where(is_in, trial > 0, is_pulled)
+        if np.array_equal(was_in, is_in):
             return trial
     return beta
 
