@@ -39,6 +39,14 @@ def test_non_negative_ridge_equals_scipy(steps, rng):
     assert len(steps) < 10
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_path_to_faint_penalties_on_nearly_equal_columns_does_not_run_away(seed):
+    X, y = rows_of(np.random.default_rng(seed), 12, 45)
+    X, alphas = X + 1e6, np.geomspace(1, 1e-12, 25)
+    model = gf.ElasticNetCV(alphas=alphas, cv=2, fit_intercept=False).fit(X, y)
+    assert_allclose(X @ model.coef_path_[-1], y, atol=1e-6)
+
+
 def test_a_weak_lasso_equals_least_angle_regression(steps, rng):
     X, y = rows_of(rng, 30, 600)
     model = gf.Lasso(1e-4, max_iter=100).fit(X, y)

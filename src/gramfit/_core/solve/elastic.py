@@ -20,6 +20,7 @@ _POLISHING_ENTRIES = 8  # for a fit that is already within its tolerance
 _WEAK = 100.0  # times below the penalty that zeroes everything
 _LEAD_STEP = 4.0
 _MOST_EXCHANGES = 30
+_RUNAWAY = 1e9  # a standardised coefficient. Rounding can leave the Gram indefinite, and descent then has no minimum
 _OVERWHELMING = 1e300  # a standardised penalty that leaves nothing, and is still finite
 _FAINT = 1e-10  # a standardised penalty that float64 gradients hardly resolve
 
@@ -133,7 +134,8 @@ class Net:
         step = 0
         while step < count:
             step = descend(problem, step, float(tol), int(max_iter), betas, gaps, sweeps, *scratch)
-        own = slice(len(lead), None)
+        is_lost = ~(np.abs(betas).max(axis=1, initial=0.0) < _RUNAWAY)
+        betas[is_lost], gaps[is_lost], own = 0.0, np.inf, slice(len(lead), None)
         return problem._replace(l1=problem.l1[own], l2=problem.l2[own]), betas[own], gaps[own], sweeps[own]
 
     def _lead_in(self, l1: np.ndarray) -> np.ndarray:
@@ -141,7 +143,8 @@ class Net:
         weakness = (np.abs(self._cross)[l1 > 0] / l1[l1 > 0]).max(initial=0.0)
         if self.sums.n_samples > len(l1) or not _WEAK < weakness < 1 / ROUNDING:
             return np.zeros(0)
-        return _LEAD_STEP ** np.arange(math.ceil(math.log(weakness / _WEAK, _LEAD_STEP)), 0, -1)
+        multiples = _LEAD_STEP ** np.arange(math.ceil(math.log(weakness / _WEAK, _LEAD_STEP)), 0, -1)
+        return multiples[multiples * l1.max() >= _FAINT]
 
     def _coefficients(self, betas: np.ndarray) -> np.ndarray:
         coefficients = np.zeros((len(self._l1), len(betas)))
