@@ -67,8 +67,7 @@ def nested_levels(n_rows, n_levels):
     X, model = np.column_stack([town, town % 20]), gf.LinearRegression(gf.Categorical([0, 1]))
 
     def fit():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", gf.RankWarning)
+        with warnings.catch_warnings(action="ignore", category=gf.RankWarning):
             return theta_of(model.fit(X, y))
 
     return {"gramfit": fit}

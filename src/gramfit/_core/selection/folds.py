@@ -44,7 +44,8 @@ def held_out_errors(test: Sums, frame: np.ndarray, residuals: Sequence[Pair]) ->
     errors = []
     for columns, gain in zip(residuals, frame[GAIN, test.layout.size :], strict=True):
         used = np.flatnonzero(columns.rounded.any(axis=1))  # a lasso leaves most slots out
-        squares = ((test.cells(used) @ columns[used]) * columns[used]).column_sums().rounded
+        kept = columns[used]
+        squares = ((test.cells(used) @ kept) * kept).column_sums().rounded
         noise = ((test.rounding[:, None] * columns.rounded) ** 2).sum(axis=0)
         errors.append(np.array([np.maximum(squares, 0.0), noise]) / gain / gain)
     mean_squares, doubts = np.swapaxes(errors, 0, 1) / test.weight

@@ -124,18 +124,18 @@ class Net:
             ridge = np.minimum((self._prior.roots(self.sums)[1:][used] / self._norms) ** 2, _OVERWHELMING)
             lasso = np.minimum(self._l1[used] / self._norms / self._target_norm, _OVERWHELMING)
             lead = self._lead_in(l1[0] * lasso)
-            count, pairs = len(lead) + len(l1), ((l1, lasso), (l2, ridge))
-            strengths = (
-                np.minimum(np.outer(np.append(lead * each[0], each), unit), _OVERWHELMING) for each, unit in pairs
-            )
+            l1, l2 = np.append(lead * l1[0], l1), np.append(lead * l2[0], l2)
+            strengths = (np.minimum(np.outer(*pair), _OVERWHELMING) for pair in ((l1, lasso), (l2, ridge)))
             problem = Problem(self._gram, self._cross, next(strengths), next(strengths), self._positive)
+        count = len(l1)
         betas, gaps, sweeps = np.zeros((count, size)), np.zeros(count), np.zeros(count, np.int64)
         scratch = np.empty(size), np.empty(size, np.int64), np.empty((size, size + 1))
         step = 0
         while step < count:
             step = descend(problem, step, float(tol), int(max_iter), betas, gaps, sweeps, *scratch)
         is_lost = ~(np.abs(betas).max(axis=1, initial=0.0) < _RUNAWAY)
-        betas[is_lost], gaps[is_lost], own = 0.0, np.inf, slice(len(lead), None)
+        betas[is_lost], gaps[is_lost] = 0.0, np.inf
+        own = slice(len(lead), None)
         return problem._replace(l1=problem.l1[own], l2=problem.l2[own]), betas[own], gaps[own], sweeps[own]
 
     def _lead_in(self, l1: np.ndarray) -> np.ndarray:

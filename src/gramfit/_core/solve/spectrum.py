@@ -51,7 +51,7 @@ def spectrum_of(sums: Sums, fit_intercept: bool, prior: Prior) -> Spectrum:
     needed = np.flatnonzero(needed_slots(sums, slots))
     targets = np.arange(layout.size, layout.width)
     floor = np.outer([0.0, 4.0], sums.rounding[needed])
-    gram = sums.gram[np.ix_(needed, needed)]
+    gram = sums.cells(needed)
     factor = None if sums.is_extended else float64_factor(gram.rounded, gram.rounded.diagonal(), floor)
     factor = factor or factorize(gram, floor)
     explained = factor.substitute(sums.gram[np.ix_(needed[factor.order[: factor.rank]], targets)], backward=False)
