@@ -1,6 +1,7 @@
 """Imports point one way, wherever and however they are written."""
 
 import ast
+import collections
 import graphlib
 import importlib.util
 import subprocess
@@ -24,6 +25,7 @@ LAYERS = [
     {"__main__"},
 ]
 ONE_SUBJECT = {"gramfit._kernels.native": "gramfit._kernels.codegen"}  # the two halves of the compiler
+MOST_FILES = 16  # in one folder, with its `__init__.py`
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 
@@ -86,6 +88,22 @@ def test_only_estimators_and_bases_import_scikit_learn(graph):
     users = {module for module, found in graph.items() if any(name.startswith("sklearn") for name in found)}
     users.discard("gramfit._cli.demo")  # for its data set
     assert {module.split(".")[1] for module in users} == {"_bases", "_models"}
+
+
+def test_no_two_classes_share_a_name():
+    names = collections.Counter(
+        node.name
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert names["Gram"] == 1
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_folder_is_too_large_to_take_in():
+    sizes = collections.Counter(path.parent for path in PACKAGE.rglob("*.py"))
+    assert {folder: count for folder, count in sizes.items() if count > MOST_FILES} == {}
 
 
 @pytest.mark.parametrize(

@@ -49,16 +49,16 @@ if TYPE_CHECKING:
     from ._load import load as load
     from ._models.additive import AdditiveRegression as AdditiveRegression
     from ._models.bayesian import BayesianRegression as BayesianRegression
-    from ._models.degree import DegreeSelection as DegreeSelection
-    from ._models.degree import select_degree as select_degree
     from ._models.descent import GradientDescentRegressor as GradientDescentRegressor
     from ._models.lasso import ElasticNet as ElasticNet
     from ._models.lasso import Lasso as Lasso
-    from ._models.lasso_cv import ElasticNetCV as ElasticNetCV
-    from ._models.lasso_cv import LassoCV as LassoCV
     from ._models.linear import LinearRegression as LinearRegression
     from ._models.ridge import Ridge as Ridge
-    from ._models.ridge_cv import RidgeCV as RidgeCV
+    from ._models.selection.degree import DegreeSelection as DegreeSelection
+    from ._models.selection.degree import select_degree as select_degree
+    from ._models.selection.lasso_cv import ElasticNetCV as ElasticNetCV
+    from ._models.selection.lasso_cv import LassoCV as LassoCV
+    from ._models.selection.ridge_cv import RidgeCV as RidgeCV
     from ._score import score_files as score_files
 
 __version__ = "0.1.0"
@@ -72,10 +72,10 @@ _EXPORTS = {
     "_models.descent": ("GradientDescentRegressor",),
     "_models.linear": ("LinearRegression",),
     "_models.ridge": ("Ridge",),
-    "_models.ridge_cv": ("RidgeCV",),
+    "_models.selection.ridge_cv": ("RidgeCV",),
     "_models.lasso": ("ElasticNet", "Lasso"),
-    "_models.lasso_cv": ("ElasticNetCV", "LassoCV"),
-    "_models.degree": (
+    "_models.selection.lasso_cv": ("ElasticNetCV", "LassoCV"),
+    "_models.selection.degree": (
         "DegreeSelection",
         "select_degree",
     ),

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .._core.active_set.constraints import Constraints
 from .._core.basis.expansion import Expansion
-from .._core.solve.constraints import Constraints
 from .._sources.arrays import numbers
 from . import checks
 

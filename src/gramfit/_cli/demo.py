@@ -12,9 +12,9 @@ from .._api.functions import rmse
 from .._atomic import replacing
 from .._models.bayesian import BayesianRegression
 from .._models.descent import GradientDescentRegressor
-from .._models.lasso_cv import LassoCV
 from .._models.linear import LinearRegression
-from .._models.ridge_cv import RidgeCV
+from .._models.selection.lasso_cv import LassoCV
+from .._models.selection.ridge_cv import RidgeCV
 
 _RACE_ROWS = 4_000_000
 _RACE_COLUMNS = 8

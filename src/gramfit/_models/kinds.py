@@ -5,10 +5,10 @@ from .base import MomentsRegressor
 from .bayesian import BayesianRegression
 from .descent import GradientDescentRegressor
 from .lasso import ElasticNet, Lasso
-from .lasso_cv import ElasticNetCV, LassoCV
 from .linear import LinearRegression
 from .ridge import Ridge
-from .ridge_cv import RidgeCV
+from .selection.lasso_cv import ElasticNetCV, LassoCV
+from .selection.ridge_cv import RidgeCV
 
 _ALL = (
     LinearRegression,

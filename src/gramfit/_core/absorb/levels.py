@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..._kernels.absorb import levels, schur
-from ..._kernels.absorb.schur import PIVOTS, WORK, Entries, Groups, Triangle
+from ..._kernels.absorb.schur import PIVOTS, WORK, Groups, SymmetricMatrix, Triangle
 from ..data.factors import level_totals
 from ..data.tasks import each_task
 
@@ -95,10 +95,12 @@ class LevelSystem:
         self._triangle = triangle
         self._inverses = 1 / np.where(pivots > _NULL_PIVOT * self._weights, pivots, self._weights.sum())
 
-    def _entered(self, lists: tuple[np.ndarray, np.ndarray, np.ndarray], capacity: int) -> Entries | None:
+    def _entered(self, lists: tuple[np.ndarray, np.ndarray, np.ndarray], capacity: int) -> SymmetricMatrix | None:
         size = self._size
         links = np.empty((capacity, 2), np.int32), np.full(size, -1, np.int32), np.zeros(size, np.int32)
-        entries = Entries(np.zeros(size), np.zeros(capacity, np.int64), np.zeros(capacity), *links, np.zeros(3, "i8"))
+        entries = SymmetricMatrix(
+            np.zeros(size), np.zeros(capacity, np.int64), np.zeros(capacity), *links, np.zeros(3, "i8")
+        )
         scratch = np.zeros(size), np.full(size, -1, np.int32), np.empty(size, np.int32)
         for groups, (k, (level, stop)) in itertools.product(
             self._each_own, enumerate(itertools.pairwise(self._offsets))
@@ -110,7 +112,7 @@ class LevelSystem:
                     return None
         return entries
 
-    def _matrix(self, most_work: int) -> Entries | None:
+    def _matrix(self, most_work: int) -> SymmetricMatrix | None:
         """The Schur complement of the first factor, with room to fill in. None if it would cost too much."""
         flat = self._groups.others.ravel()
         starts = np.append(0, level_totals(flat, self._size).cumsum()[:-1]).astype(np.int64)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..active_set.elastic import ElasticNetGram, ElasticNetPath, combined, per_target
 from ..passes.gram import Gram
 from ..selection.folds import Folds, held_out_errors
-from ..solve.elastic import ElasticNetGram, ElasticNetPath, combined, per_target
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
 from ..solve.solver import Reread

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..active_set.constraints import Constraints, constrained
+from ..active_set.elastic import combined, non_negative
 from ..passes.gram import Gram, Targets
-from ..solve.constraints import Constraints, constrained
-from ..solve.elastic import combined, non_negative
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
 from ..solve.small import SMALL, fit_small

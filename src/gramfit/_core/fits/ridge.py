@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..active_set.constraints import Constraints, constrained
+from ..active_set.elastic import combined, non_negative
 from ..passes.gram import Gram, target_batches
-from ..solve.constraints import Constraints, constrained
-from ..solve.elastic import combined, non_negative
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
 from ..solve.solver import NormalEquations, Reread

@@ -96,7 +96,7 @@ def _cancellation(gram: Gram, columns: DoubleDouble) -> np.ndarray:
     return np.hypot.reduce(gram.norms[:, None] * columns.rounded, axis=0)
 
 
-class _Reading(NamedTuple):
+class _RowValues(NamedTuple):
     """Some consecutive rows, unchecked."""
 
     values: np.ndarray  # some combinations of their design columns, `(combinations, rows)`
@@ -170,32 +170,32 @@ class FitRows:
         return self.effects is not None or bool((_cancellation(self.gram, columns) > _MOST_CANCELLATION * norms).any())
 
     @np.errstate(all="ignore")  # `visit` looks for the cause
-    def _rounded(self, columns: DoubleDouble, piece: Block, rows: slice) -> _Reading:
+    def _rounded(self, columns: DoubleDouble, piece: Block, rows: slice) -> _RowValues:
         layout, values, done = self.gram.layout, np.empty((columns.shape[1], piece.n_rows)), 0
         if layout.width <= NARROW:
             predict(layout, piece, self.gram.scaling, np.ascontiguousarray(columns.rounded.T), values, 1)
-            return _Reading(values)
+            return _RowValues(values)
         for design_columns, _ in design_blocks(
             layout, piece, self.gram.scaling, max(_TILE_CELLS, _LEAST_TILE_ROWS * layout.n_slots)
         ):
             np.matmul(columns.rounded.T, design_columns, out=values[:, done : done + design_columns.shape[1]])
             done += design_columns.shape[1]
-        return _Reading(values)
+        return _RowValues(values)
 
-    def _exact(self, columns: DoubleDouble, piece: Block, rows: slice) -> _Reading:
+    def _exact(self, columns: DoubleDouble, piece: Block, rows: slice) -> _RowValues:
         effects = self.effects or no_effects(self.gram.layout.width)
         factors = columns[effects.slots].T  # absorbed effects leave nothing of the constant
         values = exact_rows(self.gram.layout, self.gram.scaling, effects, factors, piece, rows.start)
-        return _Reading(values.rounded[:, : piece.n_rows].copy())
+        return _RowValues(values.rounded[:, : piece.n_rows].copy())
 
     @np.errstate(all="ignore")
-    def _banded(self, bands: Bands, columns: DoubleDouble, piece: Block, rows: slice) -> _Reading:
+    def _banded(self, bands: Bands, columns: DoubleDouble, piece: Block, rows: slice) -> _RowValues:
         from scipy.sparse import vstack
 
         parts = list(banded_rows(bands, piece, self.gram.scaling))
         matrices = [part.matrix(self.gram.layout.size) for part in parts]
         values = np.hstack([part.times(columns.rounded.T) for part in parts])
-        return _Reading(values, matrices[0] if len(parts) == 1 else vstack(matrices, format="csr"))
+        return _RowValues(values, matrices[0] if len(parts) == 1 else vstack(matrices, format="csr"))
 
 
 def _weights_of(block: Block) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""From sums to coefficients: systems, priors, constraints and posteriors."""
+"""From sums to coefficients: systems, penalties, the evidence and posteriors."""

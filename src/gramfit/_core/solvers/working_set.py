@@ -18,7 +18,7 @@ from ..passes.folds import Part
 from ..solve.fit import Deferred, Fit
 from ..solve.solution import Quality
 from ..wide.declined import Declined
-from ..wide.design import Design
+from ..wide.design import DesignMatrix
 from ..wide.finish import Finished, Finisher
 from ..wide.working_set import Point, WorkingSetLasso
 from .base import MOMENT_FEATURES, Solver, is_worth_waiting
@@ -40,7 +40,7 @@ class WorkingSetSolver(Solver):
     def supports(self, problem: Problem, accumulator: Accumulator) -> bool:
         if not isinstance(problem, ElasticNetProblem | ElasticNetSearch) or problem.family.penalty.blocks:
             return False
-        return Design.can_read(accumulator.rows, accumulator.expansion)
+        return DesignMatrix.can_read(accumulator.rows, accumulator.expansion)
 
     def work(self, problem: ElasticNetProblem | ElasticNetSearch, accumulator: Accumulator) -> float:
         rows, n_features = accumulator.rows, accumulator.expansion.n_features
@@ -59,7 +59,7 @@ class WorkingSetSolver(Solver):
 
     def fit(self, problem: ElasticNetProblem | ElasticNetSearch, accumulator: Accumulator, budget: float) -> Fit:
         rows, expansion = accumulator.rows, accumulator.expansion
-        design = Design.of(rows, expansion, problem.family.fit_intercept, accumulator.n_threads)
+        design = DesignMatrix.of(rows, expansion, problem.family.fit_intercept, accumulator.n_threads)
         most = expansion.n_features
         if rows.compressed is None and rows.n_rows > most / 2 and budget < np.inf:
             most = max(most // 2, MOMENT_FEATURES)  # beyond it, the Gram of all the columns is no dearer
@@ -76,7 +76,7 @@ class WorkingSetSolver(Solver):
 
 
 def _lasso(
-    design: Design, family: ElasticNetFamily, target: int, weights: np.ndarray | None, most_columns: int
+    design: DesignMatrix, family: ElasticNetFamily, target: int, weights: np.ndarray | None, most_columns: int
 ) -> WorkingSetLasso:
     return WorkingSetLasso(design, design.sample(target, weights), family.penalty, family.positive, most_columns)
 
@@ -110,7 +110,12 @@ class _Search:
     """Cross-validation, in which each path has a thread of its own."""
 
     def __init__(
-        self, search: ElasticNetSearch, accumulator: Accumulator, design: Design, most_columns: int, may_decline: bool
+        self,
+        search: ElasticNetSearch,
+        accumulator: Accumulator,
+        design: DesignMatrix,
+        most_columns: int,
+        may_decline: bool,
     ) -> None:
         self._search = search
         self._accumulator = accumulator
@@ -174,11 +179,11 @@ class _Search:
                 break
         return path
 
-    def _whole_path(self, design: Design, alphas: np.ndarray, l1_ratio: float) -> list[Sparse]:
+    def _whole_path(self, design: DesignMatrix, alphas: np.ndarray, l1_ratio: float) -> list[Sparse]:
         return self._path(_lasso(design, self._search.family, 0, None, self._most_columns), alphas, l1_ratio)
 
     def _errors(
-        self, design: Design, alphas: np.ndarray, l1_ratio: float, train: np.ndarray, test: np.ndarray
+        self, design: DesignMatrix, alphas: np.ndarray, l1_ratio: float, train: np.ndarray, test: np.ndarray
     ) -> np.ndarray:
         """The mean squared error of each penalty's fit to the rows of weights `train`, on those of weights `test`."""
         lasso = _lasso(design, self._search.family, 0, train, self._most_columns)

@@ -9,7 +9,7 @@ from ..._kernels.solve import lines
 from ..._kernels.solve.columns import mirror_upper
 from ..._kernels.solve.coordinate import ROUNDING, CoordinateProblem, duality_gap
 from ..._kernels.solve.lines import Lines, Quadratic
-from ..solve.elastic import coordinate_descent
+from ..active_set.elastic import coordinate_descent
 from .conjugate import ConjugateGradients
 from .design import row_major_products
 

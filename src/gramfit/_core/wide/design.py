@@ -1,4 +1,4 @@
-"""`Design`: plain columns that lie in memory, dense or sparse, for solvers that multiply by them and form no Gram."""
+"""`DesignMatrix`: plain columns in memory, dense or sparse, for solvers that multiply by them and form no Gram."""
 
 import math
 from abc import ABC, abstractmethod
@@ -89,7 +89,7 @@ class Sample:
         )
 
 
-class Design(ABC):
+class DesignMatrix(ABC):
     """The columns of some rows, read in place."""
 
     _precision: float
@@ -119,7 +119,7 @@ class Design(ABC):
         return is_columns and expansion.selected is None and type(rows) is BlockRows and rows.block.order is None
 
     @staticmethod
-    def of(rows: Rows, expansion: Expansion, fit_intercept: bool, n_threads: int | None) -> "Design":
+    def of(rows: Rows, expansion: Expansion, fit_intercept: bool, n_threads: int | None) -> "DesignMatrix":
         return (DenseDesign if rows.compressed is None else SparseDesign)(rows, expansion, fit_intercept, n_threads)
 
     def _require_finite(self, *values: np.ndarray) -> None:
@@ -243,7 +243,7 @@ def _workers(n_threads: int, work: float) -> int:
     return max(1, min(n_threads, int(work / SIZES.chunk_work)))
 
 
-class DenseDesign(Design):
+class DenseDesign(DesignMatrix):
     """A contiguous array of floats is read where it lies. Anything else is first copied into one."""
 
     def __init__(self, rows: Rows, expansion: Expansion, fit_intercept: bool, n_threads: int | None) -> None:
@@ -363,7 +363,7 @@ def dense_of_lines(columns: Lines, n_rows: int) -> np.ndarray:
     return matrix
 
 
-class SparseDesign(Design):
+class SparseDesign(DesignMatrix):
     """A CSR matrix. With an intercept, a column that is far from zero in every row is shifted, as for its Gram."""
 
     def __init__(self, rows: Rows, expansion: Expansion, fit_intercept: bool, n_threads: int | None) -> None:

@@ -10,13 +10,13 @@ from ..._kernels.solve import lines
 from ..._kernels.solve.columns import standardize
 from ..._kernels.solve.coordinate import ROUNDING
 from ..._kernels.solve.lines import Lines
+from ..active_set.elastic import strengths
 from ..basis.expansion import most_moment_features
 from ..linalg.rounding import TINY
-from ..solve.elastic import strengths
 from ..solve.penalty import Penalty
 from .declined import Declined
 from .descents import ColumnDescent, GramDescent
-from .design import DenseDesign, Design, Sample, SparseDesign, dense_of_lines, lines_of_dense
+from .design import DenseDesign, DesignMatrix, Sample, SparseDesign, dense_of_lines, lines_of_dense
 
 _DENSE_BATCH = 8  # penalties that one pass checks: reading a dense cell costs as much as that many multiply-adds
 _DENSE_ENTRANTS = 64  # that a round may let in at least
@@ -48,7 +48,9 @@ class WorkingSetLasso:
     It declines once the working set would have more than `most_columns`.
     """
 
-    def __init__(self, design: Design, sample: Sample, penalty: Penalty, positive: bool, most_columns: int) -> None:
+    def __init__(
+        self, design: DesignMatrix, sample: Sample, penalty: Penalty, positive: bool, most_columns: int
+    ) -> None:
         self.design = design
         self.sample = sample
         self.positive = bool(positive)

@@ -30,7 +30,7 @@ class Groups(NamedTuple):
     slope: Floats1  # the loading of the groups' own effect, or empty for their intercept
 
 
-class Entries(NamedTuple):
+class SymmetricMatrix(NamedTuple):
     """A symmetric matrix. Entries off the diagonal are in a hash table, and in a linked list for each level."""
 
     diagonal: Floats1
@@ -163,13 +163,13 @@ def list_groups(groups: Groups, starts: Ints1, ends: Ints1, members: Indices1) -
 
 
 @inner
-def _key_and_place(entries: Entries, a: int, b: int) -> Any:
+def _key_and_place(entries: SymmetricMatrix, a: int, b: int) -> Any:
     key = np.int64(min(a, b)) << 32 | np.int64(max(a, b))
     return key, np.int64(uint64(key) * _MIXER >> uint64(32)) & len(entries.keys) - 1
 
 
 @inner
-def _add_entry(entries: Entries, a: int, b: int, value: float) -> None:
+def _add_entry(entries: SymmetricMatrix, a: int, b: int, value: float) -> None:
     key, place = _key_and_place(entries, a, b)
     while entries.keys[uint64(place)] != key:
         if entries.keys[place] == 0:
@@ -185,7 +185,7 @@ def _add_entry(entries: Entries, a: int, b: int, value: float) -> None:
 
 
 @inner
-def _prefetch_entry(entries: Entries, a: int, b: int) -> None:
+def _prefetch_entry(entries: SymmetricMatrix, a: int, b: int) -> None:
     place = _key_and_place(entries, a, b)[1]
     prefetch(_address(entries.keys, place))
     prefetch(_address(entries.values, place))
@@ -199,7 +199,7 @@ def add_levels(
     first: int,
     stop: int,
     room: int,
-    entries: Entries,
+    entries: SymmetricMatrix,
     scratch: tuple[Floats1, Indices1, Indices1],
 ) -> int:
     """Enter the rows of S for some levels of the factor k, right of the diagonal.
@@ -247,7 +247,13 @@ def add_levels(
 
 @kernel
 def eliminate_levels(
-    entries: Entries, first: int, most_degree: int, most_work: int, room: int, floors: Floats1, triangle: Triangle
+    entries: SymmetricMatrix,
+    first: int,
+    most_degree: int,
+    most_work: int,
+    room: int,
+    floors: Floats1,
+    triangle: Triangle,
 ) -> int:
     """Eliminate the levels from `first` on that have few neighbours left. Returns where work or room ran out.
 

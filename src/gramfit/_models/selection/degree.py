@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._api import checks
-from .._api.binding import expansion_of
-from .._api.splits import splits_of
-from .._bases.polynomial import Polynomial
-from .._core.basis.terms.monomials import MOST_DEGREE
-from .._core.fits.degree import DegreeSearch
-from .._core.solvers.choice import fit_rows
-from .linear import LinearRegression
+from ..._api import checks
+from ..._api.binding import expansion_of
+from ..._api.splits import splits_of
+from ..._bases.polynomial import Polynomial
+from ..._core.basis.terms.monomials import MOST_DEGREE
+from ..._core.fits.degree import DegreeSearch
+from ..._core.solvers.choice import fit_rows
+from ..linear import LinearRegression
 
 
 @dataclass(frozen=True, eq=False)

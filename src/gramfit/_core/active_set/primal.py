@@ -17,9 +17,9 @@ from ..basis.faults import require_in_range
 from ..data.double_double import DoubleDouble
 from ..linalg.rounding import TINY
 from ..passes.gram import Gram
-from .penalty import Penalty
-from .solution import Quality
-from .solver import NormalEquations
+from ..solve.penalty import Penalty
+from ..solve.solution import Quality
+from ..solve.solver import NormalEquations
 
 _TIE = 1e-12  # a gradient this close to its penalty is equal to it
 _GRADIENT_ROUNDING = 2.0**-98  # of a double-double gradient, against its terms: 16 times the sums' error

@@ -8,17 +8,17 @@ import numpy as np
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 
-from .._api import checks
-from .._api.moments import Moments
-from .._api.splits import splits_of
-from .._core.basis.expansion import Expansion
-from .._core.fits.splits import Search, Splits, usable
-from .._core.passes.gram import Targets
-from .._core.passes.rows import Rows
-from .._core.selection.folds import Folds
-from .._core.solve.fit import Deferred
-from .._core.solvers.choice import fit_rows
-from .penalized import PenalizedRegressor
+from ..._api import checks
+from ..._api.moments import Moments
+from ..._api.splits import splits_of
+from ..._core.basis.expansion import Expansion
+from ..._core.fits.splits import Search, Splits, usable
+from ..._core.passes.gram import Targets
+from ..._core.passes.rows import Rows
+from ..._core.selection.folds import Folds
+from ..._core.solve.fit import Deferred
+from ..._core.solvers.choice import fit_rows
+from ..penalized import PenalizedRegressor
 
 
 def given_penalties(alphas: Any) -> np.ndarray | None:

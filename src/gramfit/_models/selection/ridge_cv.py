@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from .._api import checks
-from .._api.moments import Moments
-from .._bases.base import Basis
-from .._core.basis.expansion import Expansion
-from .._core.fits.ridge_search import RidgeSearch
-from .._core.fits.splits import Search, Splits
-from .._core.passes.gram import Gram, Targets
-from .._core.passes.rows import Rows
+from ..._api import checks
+from ..._api.moments import Moments
+from ..._bases.base import Basis
+from ..._core.basis.expansion import Expansion
+from ..._core.fits.ridge_search import RidgeSearch
+from ..._core.fits.splits import Search, Splits
+from ..._core.passes.gram import Gram, Targets
+from ..._core.passes.rows import Rows
 from .validated import ValidatedRegressor, given_penalties
 
 

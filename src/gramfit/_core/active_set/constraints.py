@@ -13,9 +13,9 @@ from ..data.double_double import DoubleDouble
 from ..linalg.elimination import balanced, independent_columns, unit_scales
 from ..linalg.rounding import TINY
 from ..passes.gram import Gram
-from .active_set import ActiveSetSolution, LassoObjective, minimize
-from .penalty import Penalty
-from .solver import NormalEquations
+from ..solve.penalty import Penalty
+from ..solve.solver import NormalEquations
+from .primal import ActiveSetSolution, LassoObjective, minimize
 
 _TOLERANCE = 1e-12  # of an equality, against its terms
 _ENTRIES_PER_FEATURE = 50  # of the active set: far more than a fit needs unless rounding makes it cycle

@@ -9,10 +9,10 @@ from ..._kernels.solve.coordinate import ROUNDING, CoordinateProblem, descend, d
 from ..basis.faults import require_in_range
 from ..data.double_double import DoubleDouble
 from ..passes.gram import Gram
-from .active_set import ActiveSetSolution, LassoObjective, SignedSet, minimize
-from .fit import Fit
-from .penalty import Penalty, feature_scales
-from .solution import Quality, Solution
+from ..solve.fit import Fit
+from ..solve.penalty import Penalty, feature_scales
+from ..solve.solution import Quality, Solution
+from .primal import ActiveSetSolution, LassoObjective, SignedSet, minimize
 
 _POLISHING_ENTRIES = 8  # for a fit that is already within its tolerance
 _RUNAWAY = 1e9  # a standardised coefficient. Rounding can leave the Gram indefinite, and descent then has no minimum

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._api import checks
-from .._bases.base import Basis
-from .._core.basis.expansion import Expansion
-from .._core.fits.elastic_net import ElasticNetSearch
-from .._core.fits.splits import Splits
-from .._core.passes.gram import Targets
-from .lasso import CoordinateDescentRegressor
+from ..._api import checks
+from ..._bases.base import Basis
+from ..._core.basis.expansion import Expansion
+from ..._core.fits.elastic_net import ElasticNetSearch
+from ..._core.fits.splits import Splits
+from ..._core.passes.gram import Targets
+from ..lasso import CoordinateDescentRegressor
 from .validated import ValidatedRegressor, given_penalties
 
 

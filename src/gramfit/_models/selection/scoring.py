@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 
-from .._core.fits.ridge_search import Validation
-from .._core.passes.folds import Part
-from .._core.passes.rows import Rows
-from .._sources import targets_of
-from .ridge import Ridge
+from ..._core.fits.ridge_search import Validation
+from ..._core.passes.folds import Part
+from ..._core.passes.rows import Rows
+from ..._sources import targets_of
+from ..ridge import Ridge
 
 _RIDGE_OPTIONS = "penalty_factor", "scale", "basis", "fit_intercept", "accuracy", "n_threads"
 
