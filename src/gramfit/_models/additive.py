@@ -1,24 +1,20 @@
 """Additive models."""
 
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
-
-from .._api import checks
 from .._api.binding import columns_but
 from .._bases.base import Basis
 from .._bases.smooth import smooth_of_each
 from .._core.basis.expansion import Expansion
-from .._core.fits.predicting import predict
 from .._core.mixed.additive import AdditiveProblem
 from .._core.passes.gram import Targets
 from .._core.passes.rows import Rows
 from .._core.smooth.fitted import FittedSmooth, smooths_of, table_size
 from .._storage import Stored
-from .base import MomentsRegressor
+from .posterior import PosteriorRegressor
 
 
-class AdditiveRegression(MomentsRegressor):
+class AdditiveRegression(PosteriorRegressor):
     """A sum of smooths and other features, where each smooth's penalty maximises the restricted likelihood.
 
     It needs only the moments, so `partial_fit` and `fit_moments` choose the smoothness afresh, on the same knots.
@@ -48,11 +44,9 @@ class AdditiveRegression(MomentsRegressor):
         The number of rows, less the effective number of coefficients.
     """
 
-    _has_many_targets = False
     _results = "noise_precision", "df_resid"
     _private_results = ("smooths",)
 
-    noise_precision_: float
     df_resid_: float
 
     def __init__(
@@ -81,7 +75,6 @@ class AdditiveRegression(MomentsRegressor):
 
     @classmethod
     def _restored(cls, stored: Stored) -> Self:
-        stored.fields.part("posterior")
         if (results := stored.fields.part("results")).has("smooths"):
             results.array("smooths", table_size(stored.expansion))
         return super()._restored(stored)
@@ -93,53 +86,6 @@ class AdditiveRegression(MomentsRegressor):
             raise AttributeError("This model was saved with moments=False, which leaves out its smooths' figures.")
         return smooths_of(self._fitted.solution.expansion, table)
 
-    def _mean_and_std(self, rows: Rows, *, with_noise: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        if np.isnan(variance := 1 / self.noise_precision_):
-            raise ValueError("The model has too few rows to estimate the noise, so its predictions have no spread.")
-        out = predict(
-            rows, self._fit.solution, self.n_threads, self._fit.posterior, variance**0.5, variance * with_noise
-        )
-        return out[0], out[1]
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict the mean, and the spread of a new observation if asked.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_samples, n_columns)
-            The same columns as in `fit`.
-        return_std : bool, default=False
-            Also return the predictive standard deviation, which includes the noise, as `BayesianRegression`'s does.
-
-        Returns
-        -------
-        mean : ndarray of shape (n_samples,)
-            The predictive mean.
-        std : ndarray of shape (n_samples,)
-            Only if `return_std`.
-        """
-        return self._mean_and_std(self._query_rows(X)) if return_std else super().predict(X)
-
-    def predict_interval(self, X: Any, *, level: float = 0.95, kind: str = "observation") -> tuple[Any, Any]:
-        """The interval at each row, given the penalties.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_samples, n_columns)
-            The same columns as in `fit`.
-        level : float, default=0.95
-            The probability that the interval holds.
-        kind : {"observation", "mean"}, default="observation"
-            `"mean"` leaves out the noise.
-
-        Returns
-        -------
-        lower, upper : ndarray of shape (n_samples,)
-            The ends of the interval.
-        """
-        from scipy.special import stdtrit
-
-        checks.choice("kind", kind, checks.INTERVAL_KINDS)
-        tail, rows = checks.tail_probability(level), self._query_rows(X)
-        mean, std = self._mean_and_std(rows, with_noise=kind == "observation")
-        return mean + stdtrit(self.df_resid_, tail) * std, mean - stdtrit(self.df_resid_, tail) * std
+    @property
+    def _noise_df(self) -> float:
+        return self.df_resid_

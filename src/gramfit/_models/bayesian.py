@@ -1,7 +1,7 @@
 """Bayesian linear regression with a Gaussian prior."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +12,16 @@ from .._core.basis.expansion import Expansion
 from .._core.fits.accuracy import Accumulator
 from .._core.fits.bayesian import BayesianProblem
 from .._core.fits.length_scale import fit_with_best_scales
-from .._core.fits.predicting import mean_log_density, predict
+from .._core.fits.predicting import mean_log_density
 from .._core.inference.posterior import PosteriorSummary
 from .._core.passes.gram import Targets
 from .._core.passes.rows import Rows
 from .._core.solve.fit import Fit
-from .._core.solve.posterior import Posterior
-from .._storage import Stored
 from .penalized import PenalizedRegressor
+from .posterior import PosteriorRegressor
 
 
-class BayesianRegression(PenalizedRegressor):
+class BayesianRegression(PosteriorRegressor, PenalizedRegressor):
     """The Gaussian posterior of a linear model with Gaussian noise and a Gaussian prior on its coefficients.
 
     Parameters
@@ -63,10 +62,6 @@ class BayesianRegression(PenalizedRegressor):
     log_evidence_ : float
         The log marginal likelihood of the training rows. A flat prior counts as a density of 1.
     """
-
-    _has_many_targets = False
-
-    noise_precision_: float
 
     _results = "prior_precision", "noise_precision", "log_evidence"
 
@@ -114,69 +109,11 @@ class BayesianRegression(PenalizedRegressor):
             )
         return super()._fit_rows(accumulator)
 
-    @classmethod
-    def _restored(cls, stored: Stored) -> Self:
-        stored.fields.part("posterior")
-        return super()._restored(stored)
-
-    @property
-    def _posterior(self) -> Posterior:
-        assert self._fitted.posterior is not None
-        return self._fitted.posterior
-
     @property
     def covariance_(self) -> np.ndarray:
         """The posterior covariance, intercept first. Without an intercept its row and column are zero."""
         self._fitted.solution.expansion.require_room_for_moments()
         return self._posterior.covariance() / self.noise_precision_
-
-    def _mean_and_std(self, rows: Rows, *, with_noise: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        variance = 1 / self.noise_precision_
-        out = predict(rows, self._fit.solution, self.n_threads, self._posterior, variance**0.5, variance * with_noise)
-        return out[0], out[1]
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict the mean, and the spread of a new observation if asked.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_samples, n_columns)
-            The same columns as in `fit`.
-        return_std : bool, default=False
-            Also return the predictive standard deviation, which includes the noise and the intercept's uncertainty.
-
-        Returns
-        -------
-        mean : ndarray of shape (n_samples,)
-            The predictive mean.
-        std : ndarray of shape (n_samples,)
-            Only if `return_std`.
-        """
-        return self._mean_and_std(self._query_rows(X)) if return_std else super().predict(X)
-
-    def predict_interval(self, X: Any, *, level: float = 0.95, kind: str = "observation") -> tuple[Any, Any]:
-        """The central credible interval at each row.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_samples, n_columns)
-            The same columns as in `fit`.
-        level : float, default=0.95
-            The probability that the interval holds.
-        kind : {"observation", "mean"}, default="observation"
-            `"mean"` leaves out the noise.
-
-        Returns
-        -------
-        lower, upper : ndarray of shape (n_samples,)
-            The ends of the interval.
-        """
-        from scipy.special import ndtri
-
-        checks.choice("kind", kind, checks.INTERVAL_KINDS)
-        multiple = -ndtri(checks.tail_probability(level))
-        mean, std = self._mean_and_std(self._query_rows(X), with_noise=kind == "observation")
-        return mean - multiple * std, mean + multiple * std
 
     def summary(self, *, level: float = 0.95) -> PosteriorSummary:
         """The posterior of each coefficient, with the precisions and the evidence.

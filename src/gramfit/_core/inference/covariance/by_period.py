@@ -14,6 +14,7 @@ from ..fit_rows import RowBatch
 from ..target_fit import TargetFit
 from .base import CovarianceEstimator, CovarianceOptions
 from .clustered import CANCELLED
+from .newey_west import window_gram
 
 _YEAR_FIRST = re.compile(r"0000\W*\w?[\W0T]*")  # with 0 for every digit, as in 2024-Q1 or 2024-03-01T12:00
 _WINDOWS = 2**16  # at a time
@@ -36,16 +37,14 @@ def period_numbers(time: Factor) -> np.ndarray:
 def bartlett_meat(places: np.ndarray, scores: np.ndarray, span: int) -> np.ndarray:
     """The sum over all pairs of their scores' product, times `1 - distance / span` where that is positive.
 
-    That is the mean Gram of all windows of `span` places, whose sums change only where a score enters or leaves.
+    The places may have gaps, but a window's sum changes only where a score enters or leaves it.
     """
-    running = np.zeros((len(scores) + 1, scores.shape[1]))
-    np.cumsum(scores, axis=0, out=running[1:])
-    changes, meat = np.union1d(places, places + span), np.zeros((scores.shape[1],) * 2)
-    for start in range(0, len(changes) - 1, _WINDOWS):
-        ends = changes[start : start + _WINDOWS + 1]
-        entered, left = (np.searchsorted(places, ends[:-1] - back, side="right") for back in (0, span))
-        windows = running[entered] - running[left]
-        meat += (windows.T * np.diff(ends)) @ windows
+    changes = np.union1d(places, places + span)
+    meat = np.zeros((scores.shape[1],) * 2)
+    for first in range(0, len(changes) - 1, _WINDOWS):
+        ends = changes[first : first + _WINDOWS + 1]
+        starts, stops = (np.searchsorted(places, ends[:-1] - back, side="right") for back in (span, 0))
+        meat += window_gram(scores[starts[0] : stops[-1]], starts - starts[0], stops - starts[0], np.diff(ends))
     return meat / span
 
 

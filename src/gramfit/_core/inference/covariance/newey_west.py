@@ -12,11 +12,21 @@ from .base import CovarianceEstimator, CovarianceOptions
 _SPARSE_COST = 4  # the root of how many dense multiply-adds a sparse one costs
 
 
-class NeweyWest(CovarianceEstimator):
-    """Bartlett's kernel, for rows that are one series in time order. As in fixest, it may take HC1's factor.
+def window_gram(scores: np.ndarray, starts: Any, stops: Any, repeats: np.ndarray | None = None) -> np.ndarray:
+    """The Gram of the sums `scores[start:stop]`, each counted `repeats` times. The ends are arrays or slices.
 
-    Two rows share as many windows of `lags + 1` rows as the kernel says, so the meat is the Gram of the windows' sums.
+    Two rows share as many windows of `lags + 1` places as Bartlett's kernel says, so this is the meat times `lags + 1`.
     """
+    running = np.zeros((len(scores) + 1, scores.shape[1]))
+    np.cumsum(scores, axis=0, out=running[1:])
+    windows = running[stops] - running[starts]
+    if repeats is not None:
+        windows *= np.sqrt(repeats)[:, None]
+    return windows.T @ windows
+
+
+class NeweyWest(CovarianceEstimator):
+    """Bartlett's kernel, for rows that are one series in time order. As in fixest, it may take HC1's factor."""
 
     arguments = ("lags",)
     optional_arguments = ("time", "unit")
@@ -47,18 +57,16 @@ class NeweyWest(CovarianceEstimator):
 
             scores = vstack(list(map(csr_array, self._waiting)), format="csr")
             windows = diags_array([1.0] * span, offsets=range(1, span + 1), shape=(count, span + count)) @ scores
+            self.meat += windows.T @ windows / span
         else:
             scores = np.concatenate(self._waiting)
-            running = np.cumsum(scores, axis=0)
-            windows = running[span:] - running[:-span]
-        self.meat += windows.T @ windows / span
+            self.meat += window_gram(scores, np.s_[1:-span], np.s_[1 + span :]) / span
         self._waiting, self._n_waiting = [scores[-span:]], 0
 
     def variance(self) -> Variance:
         fit = self.fit
-        self._waiting.append(
-            np.zeros((self._span, self._waiting[0].shape[1]))
-        )  # for the windows that reach past the end
+        padding = np.zeros((self._span, self._waiting[0].shape[1]))  # for the windows that reach past the end
+        self._waiting.append(padding)
         self._n_waiting += self._span
         self._add_windows()
         if self.options.follows_fixest:
