@@ -9,13 +9,15 @@ import numpy as np
 
 from ..data.double_double import DoubleDouble
 from ..linalg.float_cholesky import LAPACK_SIZE
-from ..linalg.rounding import TINY
+from ..linalg.rounding import EPSILON, TINY
 from ..passes.gram import Gram
 from ..solve.penalty import Penalty
 from ..solve.solver import NormalEquations, products_with
 from .folds import HeldOutErrors, held_out_errors
 
 _SPAN_TOLERANCE = 4e-15  # of the largest singular value of the steps: smaller ones are rounding
+_MOST_CONDITION = 2.0**22  # of the penalised Gram: float64 eigenvectors then still give nine digits
+_SAFE_SQUARE = 1e200  # between its reciprocal and itself, an eigenvalue neither underflows nor overflows
 _MOVE_CELLS = 2**19  # of scratch for some targets at a time: 4 MB
 
 
@@ -35,7 +37,7 @@ class RidgeBand:
     residuals: DoubleDouble  # the central fits, as a column per target over the design columns
     raw_root: Callable[[], np.ndarray]  # the features' rows of `root`, in the caller's units
     central: np.ndarray  # (targets, features), in the caller's units
-    own_error: float  # 1 if the rank is unsure, and otherwise 0
+    own_error: float  # relative, of the decomposition; 1 if the rank is unsure
 
     @cached_property
     def error_bound(self) -> np.ndarray:
@@ -72,9 +74,7 @@ class RidgeBand:
             yield own, self.central[own] - (self._span[1].T @ moved).swapaxes(0, 1)
 
     def factors(self) -> np.ndarray:
-        """(targets, penalties, the constant and the features): what multiplies the design columns
-        to give each target's.
-        """
+        """The coefficients in the scaling, as (targets, penalties, design columns)."""
         central, gradients = self.residuals.rounded[: len(self.root)].T, self.gradients * self._target_gains
         moves = (gradients[:, None] * self.steps.T).reshape(-1, len(self.steps)) @ self.root.T
         return np.subtract(central[:, None], moves := moves.reshape(len(gradients), -1, len(self.root)), out=moves)
@@ -90,7 +90,7 @@ class RidgeBand:
         # Each error is a quadratic in the move from the central fit.
         (products, central), gradients = products_with(test, self.residuals), self.gradients * self._target_gains
         slopes, noises = products[:size].T @ self.root * gradients, self._noises(test)
-        curvature = _symmetric_product(self.root.T, test.augmented.rounded[:size, :size] @ self.root)
+        curvature = _symmetric_product(self.root.T, test.table.rounded[:size, :size] @ self.root)
         errors = central[:, None] - 2 * slopes @ self.steps
         error_bounds = 2 * (
             ((test.rounding[:, None] * self.residuals.rounded) ** 2).sum(axis=0)[:, None]
@@ -102,9 +102,8 @@ class RidgeBand:
             return HeldOutErrors(errors / scale / scale, error_bounds / scale / scale)
         least = scale.min()
         gradients = gradients * (least / scale)
-        quadratic = (np.multiply(curvature, gradients.T @ gradients, out=curvature) @ self.steps * self.steps).sum(
-            axis=0
-        )
+        curvature *= gradients.T @ gradients
+        quadratic = (curvature @ self.steps * self.steps).sum(axis=0)
         errors = np.maximum((least / scale).T ** 2 @ errors + quadratic, 0.0)
         return HeldOutErrors(errors / count / least / least, error_bounds / scale / scale)
 
@@ -125,7 +124,13 @@ def _symmetric_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def ridge_band(gram: Gram, fit_intercept: bool, penalty: Penalty, alphas: np.ndarray) -> RidgeBand:
-    """The fits at penalties that span at most about ten decades.
+    """The fits at penalties that span at most about ten decades."""
+    problem = gram, fit_intercept, penalty, alphas
+    return _band_of_eigenvectors(*problem) or _band_around_center(*problem)
+
+
+def _band_around_center(gram: Gram, fit_intercept: bool, penalty: Penalty, alphas: np.ndarray) -> RidgeBand:
+    """The band for any Gram and penalty.
 
     `NormalEquations` solves at a central penalty, and gives a root R of its inverse matrix. Rotated so that the
     penalty's share of that matrix is diagonal, with entries κ from 0 to 1, the inverse at r times the penalty is
@@ -143,4 +148,41 @@ def ridge_band(gram: Gram, fit_intercept: bool, penalty: Penalty, alphas: np.nda
     return RidgeBand(
         gram, root @ rotation, gains, excess * gains, gradients,
         equations.residuals(), lambda: raw_root[1:] @ rotation, central[:, 1:], float(is_unsure),
+    )  # fmt: skip
+
+
+def _band_of_eigenvectors(gram: Gram, fit_intercept: bool, penalty: Penalty, alphas: np.ndarray) -> RidgeBand | None:
+    """The band from the centred Gram's own eigenvectors, in half the time. None unless that is large and benign.
+
+    Its central fit is the targets' mean, which is the fit at an infinite penalty.
+    """
+    size, count, roots = gram.layout.size, gram.targets.count, penalty.roots(gram)
+    is_plain = gram.expansion.shows_all and not len(gram.layout.products) and not gram.is_extended
+    is_ridge = fit_intercept and not roots[0] and roots[1:].all() and not penalty.blocks and not penalty.mean.any()
+    if size < LAPACK_SIZE or not is_plain or not is_ridge:
+        return None
+    gains = gram.scaling.gain[1:size]
+    with np.errstate(all="ignore"):
+        scales = 1 / (roots[1:] * gains)  # they make the penalty the identity
+        squares = (gram.norms[1:size] * scales) ** 2  # not centred, since centring rounds at this size
+        if not 1 / _SAFE_SQUARE < squares.max() < min(_SAFE_SQUARE, _MOST_CONDITION * (squares.min() + alphas.min())):
+            return None
+    table = gram.table.rounded
+    means = table[0] / gram.weight
+    centered = table[1:size, 1:] - np.outer(table[0, 1:size], means[1:])
+    centered *= scales[:, None]
+    values, vectors = np.linalg.eigh(centered[:, : size - 1] * scales)
+    largest, least = max(values[-1], squares.max()), values[0] + alphas.min()
+    if not largest < _MOST_CONDITION * least:
+        return None
+    root = np.zeros((size, size))
+    root[1:, 1:] = vectors * scales[:, None]
+    root[0] = np.append(1 / gram.norms[0], -means[:size] @ root[:, 1:])
+    gradients = np.zeros((count, size))
+    gradients[:, 1:] = centered[:, size - 1 :].T @ vectors / gram.scaling.gain[size:, None]
+    inverses = np.vstack([np.ones(len(alphas)), 1 / (values[:, None] + alphas)])
+    residuals = DoubleDouble.of(np.vstack([means[size:], np.zeros((size - 1, count)), -np.eye(count)]))
+    return RidgeBand(
+        gram, root, inverses, -inverses, gradients,
+        residuals, lambda: root[1:] * gains[:, None], np.zeros((count, size - 1)), EPSILON * largest / least,
     )  # fmt: skip
