@@ -1,4 +1,4 @@
-"""How much is worked on at a time. These sizes decide speed and memory, and change a result only by its rounding.
+"""How much is worked on at a time. These sizes decide speed and memory. Only those of samples change a result.
 
 They lie in one place so that a test can make small data cross every boundary, and a benchmark can try other values.
 """
@@ -20,6 +20,9 @@ class Sizes:
     crowded_share: float = 0.4  # of stored cells, above which a matrix is read as dense: a scattered product costs ten
     float64_band_rows: int = 2**15  # fewer rows of indicators or splines cost little in double-double
     record_share: float = 1 / 8  # quads of their float64 sums for each row: more cost more to merge than they save
+    ranked_values: int = 2**23  # of a column, kept for its quantiles: 64 MB. Beyond them, knots come from a sample
+    plotted_rows: int = 20_000  # of files, kept as a random sample for the command's picture
+    demo_rows: int = 4_000_000  # in the demo's race with NumPy
     quiet_seconds: float = 0.25  # before the first line of progress, and between lines
 
 

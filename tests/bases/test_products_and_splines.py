@@ -10,7 +10,6 @@ from scipy.interpolate import BSpline
 from sklearn.base import clone
 
 import gramfit as gf
-from gramfit._core.survey import column
 from tests import exact
 
 L, C = gf.Linear, gf.Categorical
@@ -140,11 +139,11 @@ def test_splines_are_scipys_and_linear_beyond_the_ends(d, degree, knots):
     assert_allclose(gf.Spline(knots, degree).fit_transform(x[:, None]), b_splines(x, knots, degree), atol=1e-12)
 
 
-def test_knots_are_the_quantiles_of_the_rows_with_weight_and_then_kept(d, monkeypatch):
+def test_knots_are_the_quantiles_of_the_rows_with_weight_and_then_kept(d, resize):
     model = gf.Ridge(basis=gf.Spline(6, columns="t")).partial_fit(d, d.y, d.x > 3).partial_fit(d, d.y)
     assert_allclose(model.basis_.knots_[0], np.quantile(d.t[d.x > 3], np.linspace(0, 1, 6)))
     assert_allclose(gf.Spline(9).fit(np.array([[0.0]] * 50 + [[1.0], [2.0]])).knots_[0], [0, 2])
-    monkeypatch.setattr(column, "MOST_RANKED", 2**12)
+    resize(ranked_values=2**12)
     assert_allclose(
         gf.Spline(5).fit(np.arange(2.0**17)[::-1, None]).knots_[0] / 2**17, np.linspace(0, 1, 5), atol=0.005
     )

@@ -1,25 +1,24 @@
 """The `gramfit` command."""
 
 import io
+import itertools
 import json
 import os
 import re
 import shlex
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model, model_selection
 
 import gramfit as gf
 from gramfit import _cli
-from gramfit._cli import picture
-from gramfit._sources.files import pieces
 
 N = 1500
 FIT = "fit trips.csv --target fare --features km,minutes"
@@ -255,14 +254,14 @@ def test_an_error_is_one_line_and_changes_no_file(command, status, message, trip
 
 def test_an_interruption_leaves_no_output(trips, run, monkeypatch):
     run(f"{FIT} --save fare.model")
-    before, block = files(), pieces.Piece.block
+    before, write_csv, pieces = files(), pyarrow.csv.write_csv, itertools.count()
 
-    def interrupted(piece):
-        if piece.first_row:
+    def interrupted(*arguments):
+        if next(pieces):
             raise KeyboardInterrupt
-        return block(piece)
+        write_csv(*arguments)
 
-    monkeypatch.setattr(pieces.Piece, "block", interrupted)
+    monkeypatch.setattr(pyarrow.csv, "write_csv", interrupted)
     assert run("predict fare.model trips.csv --out out.csv", 130) == ("", "gramfit: error: interrupted\n")
     assert files() == before
 
@@ -275,24 +274,15 @@ def test_a_model_that_cannot_be_saved_is_still_printed(trips, run):
 
 
 @pytest.mark.parametrize("columns", ["--features km", "--categorical zone", "--features zone --categorical zone"])
-def test_the_plot_is_drawn_from_a_sample_of_all_the_rows(columns, trips, run, monkeypatch):
+def test_the_plot_is_drawn_from_a_sample_of_all_the_rows(columns, trips, run, monkeypatch, resize):
     trips.sort_values("fare").to_csv("trips.csv", index=False)
     shown, residuals = [], gf.plot.residuals
-    monkeypatch.setattr(picture, "MOST_ROWS", 200)
+    resize(plotted_rows=200)
     monkeypatch.setattr(gf.plot, "residuals", lambda model, X, y, ax: shown.append(y) or residuals(model, X, y, ax=ax))
     run(f"fit trips.csv --target fare {columns} --plot fit.png")
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
     assert len(set(shown[0])) == 200
     assert np.mean(shown[0] > trips.fare.median()) == pytest.approx(0.5, abs=0.12)
-
-
-def test_demo_and_warm_are_wired(run, monkeypatch):
-    calls = []
-    for name in ("demo", "warm"):
-        monkeypatch.setattr(_cli, name, types.SimpleNamespace(run=lambda *given: calls.append(given)), raising=False)
-    run("demo --plot a.png")
-    run("warm")
-    assert calls == [("a.png",), ()]
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch, run):

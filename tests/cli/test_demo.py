@@ -3,11 +3,12 @@ from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
-from gramfit._cli import demo
+from gramfit._cli import main
 
 
-def test_the_demo_prints_least_squares_and_draws(capsys, tmp_path):
-    demo.run(str(tmp_path / "demo.png"), race_rows=10_000)
+def test_the_demo_prints_least_squares_and_draws(capsys, tmp_path, resize):
+    resize(demo_rows=10_000)
+    assert main(["demo", "--plot", str(tmp_path / "demo.png")]) == 0
     lines = capsys.readouterr().out.splitlines()
     table = {line[:13].strip(): line[13:].split() for line in lines}
     X, X_test, y, y_test = train_test_split(*load_diabetes(return_X_y=True, scaled=False), random_state=0)

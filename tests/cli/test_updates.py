@@ -15,7 +15,7 @@ import pytest
 
 import gramfit as gf
 from gramfit import _cli
-from gramfit._cli import fit, turns
+from gramfit._cli import turns
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX locks, signals and devices")
 
@@ -112,11 +112,11 @@ def test_a_report_that_cannot_be_printed_leaves_the_model(options, days, run, mo
 
 
 @posix
-def test_as_a_containers_first_process_it_has_a_handler_throughout(run, monkeypatch):
+def test_as_a_containers_first_process_it_has_a_handler_throughout(days, run, monkeypatch):
     handlers = []
     monkeypatch.setattr(os, "getpid", lambda: 1)
-    monkeypatch.setattr(fit, "run", lambda options: handlers.append(signal.getsignal(signal.SIGTERM)))
-    run("fit a.csv --target y")
+    monkeypatch.setattr(sys.stdout, "write", lambda report: handlers.append(signal.getsignal(signal.SIGTERM)))
+    run("fit a.csv --target y --features x")
     assert callable(handlers[0]) and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gramfit as gf
-from gramfit._core.many import windows
 from tests import exact
 
 FORMULAS = st.sampled_from(
@@ -226,8 +225,7 @@ def test_several_targets_by_name(rng):
     assert model.predict(frame[["x"]]).shape == (20, 2)
 
 
-def test_a_rolling_result_beyond_memory_is_refused_first(monkeypatch):
-    monkeypatch.setattr(windows, "memory_bytes", lambda: 2**30)
-    y = np.broadcast_to(1.0, (100_000, 1000))
-    with pytest.raises(ValueError, match=r"100,000 rows and 1,000 target\(s\) need 3.0 GB"):
-        gf.fit_rolling(np.ones((100_000, 1)), y, window=5)
+def test_a_rolling_result_beyond_memory_is_refused_first():
+    y = np.broadcast_to(1.0, (10**6, 10**5))
+    with pytest.raises(ValueError, match=r"1,000,000 rows and 100,000 target\(s\) need 2,980.2 GB"):
+        gf.fit_rolling(y[:, :1], y, window=5)

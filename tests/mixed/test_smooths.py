@@ -17,7 +17,6 @@ import gramfit as gf
 from gramfit import plot
 from gramfit._cli import main
 from gramfit._core.solve import newton
-from gramfit._core.survey import distinct
 from tests import exact
 
 
@@ -214,8 +213,8 @@ def test_pieces_and_merged_moments_equal_one_fit_on_the_same_knots(basis, tmp_pa
     assert_allclose(faded.predict(rows, return_std=True), whole.predict(rows, return_std=True), atol=1e-7)
 
 
-def test_knots_of_very_many_values_come_from_a_sample(monkeypatch):
-    monkeypatch.setattr(distinct, "MOST_RANKED", 2**16)
+def test_knots_of_very_many_values_come_from_a_sample(resize):
+    resize(ranked_values=2**16)
     x = np.random.default_rng(0).uniform(size=(200_000, 1))
     knots = np.array(gf.Smooth(k=5).fit(x)._expansion.terms[0].knots)
     assert (knots[0], knots[-1]) == (x.min(), x.max())

@@ -15,7 +15,6 @@ from scipy import sparse
 from sklearn import linear_model, metrics
 
 import gramfit as gf
-from gramfit._sources.dask import DaskRows
 from tests.sources.uses import USES, arrays, assert_same_use, least_squares, theta
 
 
@@ -65,9 +64,20 @@ def test_every_use_gives_the_arrays_answer(use, convert):
     assert_same_use(use, convert(*plain), plain)
 
 
+def holds_frame(value):
+    return isinstance(value, pd.DataFrame) or (isinstance(value, list | tuple) and any(map(holds_frame, value)))
+
+
 @pytest.mark.parametrize("use", ["bases", "return_std", "leave-one-out", "k-fold", "folds", "score", "log_likelihood"])
 def test_worker_processes_give_it_too_and_send_no_rows_back(use, on_the_cluster, monkeypatch):
-    monkeypatch.setattr(DaskRows, "blocks", None)
+    gather = Client.gather
+
+    def without_rows(*arguments, **options):
+        results = gather(*arguments, **options)
+        assert not holds_frame(results)
+        return results
+
+    monkeypatch.setattr(Client, "gather", without_rows)
     plain = arrays(1000)
     assert_same_use(use, as_frames(*plain), plain)
 

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn import linear_model
 
 import gramfit as gf
-from gramfit._core.passes import sparse as source
 from gramfit._core.solvers.choice import forced
+from gramfit._sources import training_rows
 from tests import exact
 from tests.sources.uses import USES, arrays, assert_same_use, least_squares, theta
 
@@ -31,10 +31,10 @@ def test_every_use_gives_the_arrays_answer(use, offset, small_pieces):
 
 
 @pytest.mark.parametrize("use", USES)
-def test_a_crowded_matrix_is_read_as_dense_blocks(use, monkeypatch, resize):
+def test_a_crowded_matrix_is_read_as_dense_blocks(use, resize):
     resize(densified_cells=9000)
-    monkeypatch.setattr(source.Compressed, "pieces", None)
     X, y, w, g = arrays(12_000)
+    assert training_rows(sparse.csr_array(X), y, w).compressed is None  # which is all that the sparse kernels read
     assert_same_use(use, (sparse.csr_array(X), y, w, g), (X, y, w, g))
 
 

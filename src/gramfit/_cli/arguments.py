@@ -117,7 +117,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         choices=["correlated", "diagonal"],
         help="shrink each key's model towards a common one, by as much as the data says",
     )
-    add("--weight", metavar="W", help="the column that says how many times each row counts")
+    add("--weight", metavar="W", help="the column of each row's weight")
     add("--drop-missing", action="store_true", help="leave out rows with a missing value, and say how many")
     add = parser.add_argument_group("model").add_argument
     add("--model", choices=["ols", "ridge", "bayes", "lasso", "descent"], help="(default: ols)")

@@ -15,8 +15,8 @@ from .._models.descent import GradientDescentRegressor
 from .._models.linear import LinearRegression
 from .._models.selection.lasso_cv import LassoCV
 from .._models.selection.ridge_cv import RidgeCV
+from .._sizes import SIZES
 
-_RACE_ROWS = 4_000_000
 _RACE_COLUMNS = 8
 
 
@@ -83,10 +83,10 @@ def _draw(models: dict[str, Any], X: np.ndarray, y: np.ndarray, path: str) -> No
     print(f"\nThe pictures are in {path}.")
 
 
-def run(plot: str | None, race_rows: int = _RACE_ROWS) -> None:
+def run(plot: str | None) -> None:
     if plot is not None:
         from .. import plot as _  # noqa: F401  # a missing extra should show before the work does
     fitted = _fit_diabetes()
-    _race(race_rows)
+    _race(SIZES.demo_rows)
     if plot is not None:
         _draw(*fitted, plot)

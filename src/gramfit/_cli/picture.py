@@ -9,9 +9,8 @@ import pyarrow as pa
 from .. import plot
 from .._atomic import replacing
 from .._core.data.equality import as_level
+from .._sizes import SIZES
 from .._sources.files.pieces import Piece
-
-MOST_ROWS = 20_000
 
 
 class Picture:
@@ -29,13 +28,13 @@ class Picture:
 
     def add(self, piece: Piece) -> None:
         roles, keys = piece.roles, self._random.random(piece.n_rows)
-        is_wanted = keys < (self._keys.max() if len(self._keys) == MOST_ROWS else 1)
+        is_wanted = keys < (self._keys.max() if len(self._keys) == SIZES.plotted_rows else 1)
         if roles.weight is not None:
             is_wanted &= piece.numbers(roles.weight) != 0
         rows = np.flatnonzero(is_wanted)
-        rows = rows[np.argsort(keys[rows])[:MOST_ROWS]]
+        rows = rows[np.argsort(keys[rows])[: SIZES.plotted_rows]]
         keys = np.concatenate([self._keys, keys[rows]])
-        kept = np.argsort(keys)[:MOST_ROWS]
+        kept = np.argsort(keys)[: SIZES.plotted_rows]
         self._keys = keys[kept]
         for name, is_labels in roles.used.items():
             if is_labels:

@@ -20,7 +20,7 @@ SOURCES = {
     "plus.py": "from .codegen.jit import kernel\n@kernel\ndef plus(x: int) -> int:\n    return x + 1\n",
 }
 CALL = "from gramfit._kernels.times import times; import sys; print(times(21), 'numba' in sys.modules)"
-WARM = "from gramfit._cli import warm; warm.run()"
+WARM = "from gramfit._cli import main; raise SystemExit(main(['warm']))"
 
 
 class Copy:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._kernels.rows.survey import count_bins, pick_bins
+from ..._sizes import SIZES
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..basis.terms import Computed
@@ -14,7 +15,6 @@ from ..basis.terms.expression import FIRST_COLUMN
 from ..data.block import Block
 from ..passes.rows import Rows
 
-MOST_RANKED = 2**23  # values that are kept for quantiles: 64 MB
 _STEP, _BINS = 2**17, 2**15
 
 
@@ -61,8 +61,8 @@ class _Ranks:
     def of(expansion: Expansion, term: Computed, is_lasting: bool, block: Block) -> "_Ranks":
         """The ranks of a block. A plain column is used in place if the block `is_lasting`, unlike a file's buffer."""
         ranks = _Ranks([])
-        for start in range(0, block.n_rows, MOST_RANKED):
-            piece = block[start : start + MOST_RANKED]
+        for start in range(0, block.n_rows, SIZES.ranked_values):
+            piece = block[start : start + SIZES.ranked_values]
             if piece.n_rows and piece.order is None and piece.weights is None and term.expression == FIRST_COLUMN:
                 run = np.require(term.values(piece.inputs), requirements=["C", "A"])
                 run = run if is_lasting else run.copy()
@@ -96,7 +96,7 @@ class _Ranks:
 
     def joined(self, other: "_Ranks") -> "_Ranks":
         step = max(self.step, other.step)
-        if sum(len(run) * each.step for each in (self, other) for run in each.runs) > step * MOST_RANKED:
+        if sum(len(run) * each.step for each in (self, other) for run in each.runs) > step * SIZES.ranked_values:
             step *= 16
         runs = self._thinned(step) + other._thinned(step)
         return _Ranks(runs, step, min(self.low, other.low), max(self.high, other.high))

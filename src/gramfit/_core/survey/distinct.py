@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._sizes import SIZES
 from ..basis.expansion import Expansion
 from ..basis.terms import Computed, SmoothMargin
 from ..data.block import Block
 from ..passes.rows import Rows
-from .column import MOST_RANKED, finite_values, nothing_to_learn
+from .column import finite_values, nothing_to_learn
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _THINNING = 4  # bits of the hash that are added each time
@@ -53,9 +54,9 @@ class _Distinct:
         mine, theirs = self._thinned(bits), other._thinned(bits)
         ends = mine.ends + theirs.ends
         both = _Distinct(mine.runs + theirs.runs, bits, (min(ends), max(ends)) if ends else ())
-        if sum(map(len, both.runs)) > MOST_RANKED // 2:
+        if sum(map(len, both.runs)) > SIZES.ranked_values // 2:
             both = _Distinct([_union(both.runs)], bits, both.ends)
-            while len(both.runs[0]) > MOST_RANKED // 4:
+            while len(both.runs[0]) > SIZES.ranked_values // 4:
                 both = both._thinned(both.bits + _THINNING)
         return both
 
