@@ -28,6 +28,20 @@ jobs:
       - run: gramfit warm
       - run: python -m pytest -n auto
 
+  lowest:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - name: Install the lowest versions that pyproject.toml allows
+        run: |
+          python .ci/lowest_versions.py > "$RUNNER_TEMP/lowest.txt"
+          python -m pip install --constraint "$RUNNER_TEMP/lowest.txt" --editable ".[dev]"
+      - run: gramfit warm
+      - run: python -m pytest -n auto
+
   checks:
     runs-on: ubuntu-latest
     steps:
