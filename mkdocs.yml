@@ -24,6 +24,7 @@ nav:
       - migrating.md
   - Reference:
       - api.md
+      - options.md
       - formulas.md
       - command.md
       - accuracy.md

@@ -1,5 +1,6 @@
 """The manual's code and the worked examples run, and the reference is complete."""
 
+import collections
 import inspect
 import json
 import os
@@ -8,11 +9,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gramfit as gf
 from gramfit import plot
 from gramfit._api.files import CsvKeywords
+from tests import spark
 
 ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -21,12 +24,46 @@ PUBLIC = {f"gramfit.{name}": getattr(gf, name) for name in gf.__all__}
 PUBLIC |= {f"gramfit.plot.{name}": getattr(plot, name) for name in plot.__all__}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_each_page_runs(page, tmp_path, monkeypatch):
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    """A function that runs a page's code in an empty folder, and returns its variables."""
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for code in CODE.findall(page.read_text("utf-8")):
-        exec(compile(code, str(page), "exec"), namespace)
+    monkeypatch.setitem(sys.modules, "pyspark.sql", spark)
+
+    def run(page):
+        namespace = {"__name__": "__main__"}
+        for code in CODE.findall(page.read_text("utf-8")):
+            exec(compile(code, str(page), "exec"), namespace)
+        return namespace
+
+    return run
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_each_page_runs(page, run_page):
+    run_page(page)
+
+
+def test_the_spark_recipe_fits_all_the_rows(run_page):
+    variables = run_page(ROOT / "docs" / "recipes.md")
+    rows, model = variables["returns"], gf.LinearRegression().fit_moments(variables["moments"])
+    design = np.column_stack([np.ones(len(rows)), rows["market"], rows["value"]])
+    assert [model.intercept_, *model.coef_] == pytest.approx(np.linalg.lstsq(design, rows["ret"])[0], rel=1e-10)
+
+
+def test_an_option_with_several_defaults_is_among_the_differences():
+    defaults = collections.defaultdict(set)
+    for thing in PUBLIC.values():
+        members = inspect.getmembers(thing, inspect.isfunction) if inspect.isclass(thing) else [("", thing)]
+        is_estimator = hasattr(thing, "get_params")
+        for name, function in members:
+            if function.__module__.startswith("gramfit") and (name[:1] != "_" or (name == "__init__" and is_estimator)):
+                for parameter in inspect.signature(function).parameters.values():
+                    if parameter.default is not parameter.empty:
+                        defaults[parameter.name].add(repr(parameter.default))
+    listed = re.findall(r"^\| (.*?) \|", (ROOT / "docs" / "options.md").read_text("utf-8"), re.MULTILINE)
+    assert len(defaults["missing"]) > 1
+    assert [name for name, own in defaults.items() if len(own) > 1 and f"`{name}`" not in " ".join(listed)] == []
 
 
 @pytest.mark.parametrize("name", PUBLIC)
