@@ -5,6 +5,7 @@ import numpy as np
 from ..._kernels.many.keys import add_integers, find_integers, hash_keys
 
 MOST_KEYS = 2**31 - 2  # codes are int32
+_CODE_BITS = 31
 _LEAST_ROOM = 2**10
 _SLOTS_PER_KEY = 4  # integers that are no sparser than this are looked up directly, without a hash
 
@@ -106,6 +107,32 @@ class KeyTable:
             slots = self._table[own[0] - self._least : own[1] - self._least + 1]
             self._count = add_integers(keys, own[0], slots, distinct, first)
         return True
+
+
+class PairTable:
+    """The distinct pairs of two codes, numbered as `KeyTable` numbers keys. A pair with a code of -1 is never found."""
+
+    def __init__(self) -> None:
+        self._table = KeyTable(np.zeros(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The left and the right code of each pair, by their numbers."""
+        return np.divmod(self._table.keys, 2**_CODE_BITS)
+
+    def find(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return self._table.find(_paired(left, right))
+
+    def encode(self, left: np.ndarray, right: np.ndarray, *, in_order: bool = False) -> np.ndarray:
+        return self._table.encode(_paired(left, right), in_order=in_order)
+
+
+def _paired(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """One integer for two codes. It is negative if either is."""
+    return left.astype(np.int64) << _CODE_BITS | right
 
 
 def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

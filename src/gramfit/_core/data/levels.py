@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .dictionary import Dictionary, sorted_order
-from .key_table import KeyTable, numbered
+from .key_table import PairTable, numbered
 from .labels import Column, Times, in_zone, objects_of
-
-_CODE_BITS = 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +94,7 @@ class Encoder:
         self._names = names
         self._dictionaries = [Dictionary() for _ in range(width)]
         # Each numbers the pairs of a level of the columns so far and a key of the next.
-        self._pairs = [KeyTable(np.zeros(0, np.int64)) for _ in range(width - 1)]
+        self._pairs = [PairTable() for _ in range(width - 1)]
 
     @staticmethod
     def of(levels: Levels) -> "Encoder":
@@ -109,7 +107,7 @@ class Encoder:
         encoder._dictionaries = [Dictionary(distinct) for distinct, _ in coded]
         codes = coded[0][1]
         for table, (_, own) in zip(encoder._pairs, coded[1:], strict=True):
-            codes = table.encode(_paired(codes, own), in_order=table is encoder._pairs[-1])
+            codes = table.encode(codes, own, in_order=table is encoder._pairs[-1])
         return encoder
 
     def __len__(self) -> int:
@@ -124,14 +122,14 @@ class Encoder:
         """Each row's level, as int32, after new levels were added. No key may be missing."""
         codes, *rest = (dictionary.encode(column) for dictionary, column in self._checked(columns))
         for table, own in zip(self._pairs, rest, strict=True):
-            codes = table.encode(_paired(codes, own))
+            codes = table.encode(codes, own)
         return codes
 
     def find(self, columns: Sequence[Column]) -> np.ndarray:
         """Each row's level, or -1 if it is not known."""
         codes, *rest = (dictionary.find(column) for dictionary, column in self._checked(columns))
         for table, own in zip(self._pairs, rest, strict=True):
-            codes = table.find(_paired(codes, own))
+            codes = table.find(codes, own)
         return codes
 
     def levels(self) -> Levels:
@@ -139,15 +137,10 @@ class Encoder:
         codes = np.arange(len(self))
         columns: list[np.ndarray] = []
         for table, dictionary in zip(self._pairs[::-1], self._dictionaries[:0:-1], strict=True):
-            codes, own = np.divmod(table.keys[codes], 2**_CODE_BITS)
+            codes, own = (side[codes] for side in table.pairs)
             columns.insert(0, dictionary.keys[own])
         first = self._dictionaries[0].keys
         columns.insert(0, first[codes] if self._pairs else first)
         pairs = zip(self._dictionaries, columns, strict=True)
         zones = tuple(dictionary.zone if column.dtype.kind == "M" else None for dictionary, column in pairs)
         return Levels(tuple(columns), self._names, zones if any(zones) else ())
-
-
-def _paired(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """One integer for two codes. It is negative if either is."""
-    return left.astype(np.int64) << _CODE_BITS | right

@@ -5,12 +5,37 @@ from typing import Any
 import numpy as np
 
 from ..codegen.arrays import Indices1, Ints1, Words2
-from ..codegen.jit import kernel
+from ..codegen.jit import inner, kernel
+from ..codegen.quads import address_of
 from ..codegen.simd import prefetch_near
 from ..codegen.trace import traced
 
 _AHEAD = 32
+_BATCH = 128  # keys whose places in a table are fetched together
+_CACHED_SLOTS = 2**15
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@traced
+def _prefetch_item(array: Any, place: Any) -> None:
+    prefetch_near(array.address(place))
+
+
+@inner
+def _hash_batch(keys: np.ndarray, first: int, table: np.ndarray, distinct: np.ndarray, hashes: np.ndarray) -> None:
+    """Write the hashes of a batch of keys. In a large table, prefetch their slots and the keys that those hold."""
+    stop, mask = min(first + _BATCH, len(keys)), len(table) - 1
+    for row in range(np.uint64(first), np.uint64(stop)):
+        mixed = np.uint64(0)
+        for k in range(keys.shape[1]):
+            mixed = (mixed ^ keys[row, k]) * _MIXER
+            mixed ^= mixed >> np.uint64(32)
+        hashes[row] = mixed * _MIXER >> np.uint64(32)
+    if len(table) > _CACHED_SLOTS:
+        for at in range(first, stop):
+            _prefetch_item(table, hashes[at] & mask)
+        for at in range(first, stop):
+            prefetch_near(address_of(distinct, table[hashes[at] & mask] - 1))
 
 
 @kernel
@@ -22,11 +47,9 @@ def hash_keys(keys: Words2, table: Indices1, distinct: Words2, count: int, adds:
     """
     mask = np.uint64(len(table) - 1)
     for row in range(len(keys)):
-        mixed = np.uint64(0)
-        for k in range(keys.shape[1]):
-            mixed = (mixed ^ keys[row, k]) * _MIXER
-            mixed ^= mixed >> np.uint64(32)
-        place = mixed * _MIXER >> np.uint64(32) & mask
+        if row % _BATCH == 0:
+            _hash_batch(keys, row, table, distinct, codes)
+        place = np.uint64(codes[row]) & mask
         while True:
             code = table[place] - 1
             if code < 0:
@@ -83,11 +106,6 @@ def count_codes(codes: Ints1 | Indices1, least: int, counts: Ints1) -> None:
     """Add the number of rows with each code to `counts[code - least]`."""
     for row in range(len(codes)):
         counts[np.uint64(codes[row] - least)] += 1
-
-
-@traced
-def _prefetch_item(array: Any, place: Any) -> None:
-    prefetch_near(array.address(place))
 
 
 @kernel
