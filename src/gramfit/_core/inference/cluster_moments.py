@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.factors import Factor
 from .absorbed import AbsorbedEffects
-from .cluster_sums import ClusterSums
+from .cluster_sums import ClusterProducts, ClusterSums
 from .fit_rows import RowBatch
 
 MOST_CELLS = 2**27  # of the sums for all the clusters: a gigabyte
@@ -21,7 +21,7 @@ class ClusterMoments:
         self.dummies = None if effects is None else effects.across(clusters, purpose)
         self.n_dummies = 0 if self.dummies is None else self.dummies.size
         self.require_room(width * (rank + self.n_dummies))
-        self._own = [ClusterSums(clusters.size) for _ in range(width)]
+        self._own = ClusterProducts(width)
         self._of_dummies = ClusterSums(clusters.size * self.n_dummies)
 
     def require_room(self, cells_per_cluster: int) -> None:
@@ -35,8 +35,7 @@ class ClusterMoments:
     def add(self, batch: RowBatch, values: np.ndarray) -> None:
         """Take in some rows, with their `(width, rows)` values."""
         codes, weighted = self._clusters.codes[batch.positions], values * batch.weights
-        for multiples, sums in zip(weighted, self._own, strict=True):
-            sums.add(codes, batch.design.T, multiples)
+        self._own.add(codes, self._clusters.size, batch.design, weighted)
         if self.dummies is not None:
             # The values are orthogonal to the dummies' base, so what that explains of them adds nothing.
             entries = zip(
@@ -47,7 +46,7 @@ class ClusterMoments:
 
     def totals(self) -> np.ndarray:
         """The sums, `(width, clusters, regressors)`."""
-        own = np.array([sums.totals for sums in self._own])
+        own = self._own.totals()
         if self.dummies is None:
             return own
         of_dummies = self._of_dummies.totals.T.reshape(len(own), self._clusters.size, -1) @ self.dummies.root

@@ -42,3 +42,20 @@ class ClusterSums:
 
         rows = np.arange(len(codes))
         self.totals += csr_array((np.ones(len(rows)), (codes, rows)), (self._size, len(rows))) @ scores
+
+
+class ClusterProducts:
+    """The sums, in each cluster, of some dense columns times each of `width` multiples."""
+
+    def __init__(self, width: int) -> None:
+        self._parts = [ClusterSums(0) for _ in range(width)]
+
+    def add(self, codes: np.ndarray, size: int, columns: np.ndarray, multiples: np.ndarray) -> None:
+        """Add `(columns, rows)` times `(width, rows)`, for rows among `size` clusters. That number may grow."""
+        for sums, own in zip(self._parts, multiples, strict=True):
+            sums.widen(size)
+            sums.add(codes, columns.T, own)
+
+    def totals(self) -> np.ndarray:
+        """The sums, `(width, clusters, columns)`."""
+        return np.array([sums.totals for sums in self._parts])

@@ -38,7 +38,7 @@ class WaldTest:
     p_value: float
 
     def __repr__(self) -> str:
-        return f"Wald test: F({self.df[0]}, {self.df[1]:.15g}) = {self.statistic:.6g}, p = {self.p_value:.3g}"
+        return f"Wald test: F({self.df[0]}, {round(self.df[1], 2):.15g}) = {self.statistic:.6g}, p = {self.p_value:.3g}"
 
 
 def _respelled(text: str, names: Sequence[str]) -> str:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..data.double_double import DoubleDouble
+from ..linalg.rounding import EPSILON
 from ..passes.gram import EXTENDED_ERROR, Gram
+from ..solve.solution import Quality
 from ..solve.solver import NormalEquations
 from .estimate import Estimate, Variance
 
@@ -34,6 +36,15 @@ def about_mean(gram: Gram, column: DoubleDouble) -> DoubleDouble:
     centered[0] = 0.0
     centered[:1] = -(gram.augmented[:1] @ centered / gram.augmented[0, 0])
     return centered
+
+
+def projected_out(
+    basis: DoubleDouble, coordinates: Callable[[DoubleDouble], DoubleDouble], columns: DoubleDouble
+) -> DoubleDouble:
+    """What a basis leaves of some columns. A second step mends what a root with only float64's digits leaves."""
+    for _ in range(2):
+        columns = columns - basis @ coordinates(columns)
+    return columns
 
 
 def complement(directions: np.ndarray) -> np.ndarray:
@@ -71,6 +82,10 @@ class Regressors:
     @property
     def rank(self) -> int:
         return self.basis.shape[1]
+
+    def residuals_of(self, columns: DoubleDouble) -> DoubleDouble:
+        """The residuals of the fit to each of some combinations of the design columns."""
+        return projected_out(self.basis, partial(products, self.gram, self.whitened), columns)
 
     def coefficients(self, columns: DoubleDouble) -> np.ndarray:
         """The shown coefficients, in the caller's units, of some combinations of the design columns."""
@@ -159,9 +174,7 @@ class TargetFit:
 def fit_of(regressors: Regressors, name: str, target: DoubleDouble, gain: float) -> TargetFit:
     """The fit of a combination of the design columns. A residual that is no more than rounding has an `rss` of 0."""
     gram = regressors.gram
-    residual = about_mean(gram, target) if regressors.has_intercept else target
-    for _ in range(2):  # the second step mends what a root with only float64's digits leaves
-        residual = residual - regressors.basis @ products(gram, regressors.whitened, residual)
+    residual = regressors.residuals_of(about_mean(gram, target) if regressors.has_intercept else target)
     rss = float(products(gram, residual, residual).rounded[0, 0])
     least = rounding_of(gram, residual)[0] + EXTENDED_ERROR * gram.norms @ abs(target.rounded[:, 0])
     if math.sqrt(max(rss, 0.0)) <= least:
@@ -172,3 +185,22 @@ def fit_of(regressors: Regressors, name: str, target: DoubleDouble, gain: float)
 def rounding_of(gram: Gram, columns: DoubleDouble) -> np.ndarray:
     """For each combination, the root of the error that the sums' rounding gives its square norm."""
     return np.hypot.reduce(gram.rounding[:, None] * columns.rounded, axis=0)
+
+
+def quality_of(fit: TargetFit, instruments: Regressors | None = None) -> Quality:
+    """How far the sums' rounding may move a fit, or either of its stages. docs/numerics.md derives it."""
+    regressors, gram = fit.regressors, fit.regressors.gram
+    of_whitened, of_residual = rounding_of(gram, regressors.whitened), float(rounding_of(gram, fit.residual)[0])
+    moves, of_unpredicted = of_whitened * of_residual, np.zeros(regressors.rank)
+    if instruments is not None:
+        of_unpredicted = rounding_of(gram, regressors.basis - regressors.whitened)
+        moves += of_unpredicted * rounding_of(gram, fit.residual - instruments.residuals_of(fit.residual))
+    spreads = gram.std[gram.expansion.design_columns[regressors.shown]] * gram.norms[0]
+    sizes = spreads * np.abs(regressors.coefficients(fit.target - fit.residual)[:, 0])
+    # Coefficients that are no more than the rounding of the target would give have no digits to speak of.
+    least = EPSILON / 2 * np.hypot.reduce(gram.norms[1:] * fit.target.rounded[1:, 0])
+    error = (spreads * (np.abs(regressors.root) @ moves)).max() / (max(sizes.max(), least) or math.inf)
+    if gram.is_extended:
+        return Quality(float(error))
+    covariance = np.linalg.norm(of_whitened) * np.linalg.norm(of_whitened + 2 * of_unpredicted)
+    return Quality(float(error), of_residual**2 / fit.rss if fit.rss else math.inf, float(covariance))

@@ -1,14 +1,22 @@
 """Ordinary and two-stage least squares from the sums. Every vector here is a combination of the design columns."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..._errors import listing
 from ..data.double_double import DoubleDouble
-from ..inference.target_fit import Regressors, TargetFit, complement, fit_of, products, rounding_of, target_column
+from ..inference.target_fit import (
+    Regressors,
+    TargetFit,
+    complement,
+    fit_of,
+    products,
+    quality_of,
+    rounding_of,
+    target_column,
+)
 from ..linalg.factorization import factorize
 from ..passes.gram import Gram
 from ..solve.solution import Quality
@@ -16,7 +24,6 @@ from ..solve.solver import NormalEquations, Reread
 from .design import Design
 
 _ROUNDING_MARGIN = 4.0  # by which a norm must exceed the sums' rounding, to count as more than 0
-_UNIT_ROUNDOFF = 2.0**-53  # of float64
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,33 +64,9 @@ def _regressors(equations: NormalEquations, design: Design, features: list[int])
     return dataclasses.replace(regressors, shown=regressors.shown[1:]) if design.is_absorbed else regressors
 
 
-def _projected(regressors: Regressors, columns: DoubleDouble) -> DoubleDouble:
-    """The least-squares fit of each column. A second step mends what a root with only float64's digits leaves."""
-    gram, root = regressors.gram, regressors.whitened
-    fitted = root @ products(gram, root, columns)
-    return fitted + root @ products(gram, root, columns - fitted)
-
-
-def _quality(fit: TargetFit, instruments: Regressors) -> Quality:
-    """How far the sums' rounding may move either stage. docs/numerics.md derives it."""
-    regressors, gram = fit.regressors, fit.regressors.gram
-    of_whitened, of_residual = rounding_of(gram, regressors.whitened), float(rounding_of(gram, fit.residual)[0])
-    of_unpredicted = rounding_of(gram, regressors.basis - regressors.whitened)
-    moves = of_whitened * of_residual + of_unpredicted * rounding_of(gram, _projected(instruments, fit.residual))
-    spreads = gram.std[gram.expansion.design_columns[regressors.shown]] * gram.norms[0]
-    sizes = spreads * np.abs(regressors.coefficients(fit.target - fit.residual)[:, 0])
-    # Coefficients that are no more than the rounding of the target would give have no digits to speak of.
-    least = _UNIT_ROUNDOFF * np.hypot.reduce(gram.norms[1:] * fit.target.rounded[1:, 0])
-    error = (spreads * (np.abs(regressors.root) @ moves)).max() / (max(sizes.max(), least) or math.inf)
-    if gram.is_extended:
-        return Quality(float(error))
-    covariance = np.linalg.norm(of_whitened) * np.linalg.norm(of_whitened + 2 * of_unpredicted)
-    return Quality(float(error), of_residual**2 / fit.rss if fit.rss else math.inf, float(covariance))
-
-
-def _second_stage(own: Regressors, predicted: DoubleDouble) -> Regressors | None:
+def _second_stage(own: Regressors, instruments: Regressors) -> Regressors | None:
     """The regressors, whitened as the instruments predict them. None if those predictions are dependent."""
-    gram = own.gram
+    gram, predicted = own.gram, own.basis - instruments.residuals_of(own.basis)
     floor = np.array([gram.input_rounding @ np.abs(own.basis.rounded), _ROUNDING_MARGIN * rounding_of(gram, own.basis)])
     factor = factorize(products(gram, predicted, predicted), floor)
     if factor.rank < own.rank:
@@ -124,7 +107,7 @@ def solve_stages(design: Design, gram: Gram, reread: Reread | None) -> Stages:
     given = ordered_equations(gram, design, exogenous + design.instruments)
     dropped = np.flatnonzero(plain.dropped | given.dropped).tolist()
     own, instruments = _regressors(plain, design, features), _regressors(given, design, exogenous + design.instruments)
-    second = _second_stage(own, _projected(instruments, own.basis)) if instruments.rank >= own.rank else None
+    second = _second_stage(own, instruments) if instruments.rank >= own.rank else None
     if not gram.is_extended and (second is None or dropped):
         return Stages(Quality(is_rank_certain=False))
     instrumented = listing([names[k] for k in endogenous])
@@ -147,7 +130,7 @@ def solve_stages(design: Design, gram: Gram, reread: Reread | None) -> Stages:
     first = [fit_of(instruments, names[each], columns[:, k : k + 1], gains[k]) for k, each in enumerate(endogenous)]
     shared = ordered_equations(gram, design, exogenous).inverse_root()
     return Stages(
-        Quality.worst([_quality(fit, instruments) for fit in fits + first]),
+        Quality.worst([quality_of(fit, instruments) for fit in fits + first]),
         fits,
         dropped,
         first,
