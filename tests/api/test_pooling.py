@@ -6,6 +6,7 @@ import pytest
 
 import gramfit as gf
 from gramfit import _cli
+from gramfit._core.many import pooling
 
 FEATURES = ["a", "b"]
 
@@ -43,6 +44,9 @@ def test_it_is_the_mixed_model(data, pool, bar, start):
     mixed, new = gf.lmm(f"y ~ {start}a + b + ({start}a + b {bar} key)", data, weight="w"), with_unseen(data)
     assert fits.ok.all()
     assert fits.predict(new[[*FEATURES, "key"]], "key") == pytest.approx(np.asarray(mixed.predict(new)), abs=1e-5)
+    shown = slice(bool(start), None)
+    assert np.append(fits.common_intercept, fits.common_coef)[shown] == pytest.approx(mixed.coef, abs=1e-5)
+    assert fits.covariance[shown, shown] == pytest.approx(mixed.random["key"].covariance, abs=1e-4)
 
     # Henderson's equations on the rows, at those variances
     X = np.column_stack([np.ones(len(data)), data[FEATURES]])[:, bool(start) :]
@@ -112,6 +116,17 @@ def test_a_dependent_feature_is_dropped(data):
     assert fits.coef[:, :2] == pytest.approx(pooled(data).coef, abs=1e-5)
 
 
+def test_pooling_that_would_fill_the_memory_is_refused(data, monkeypatch):
+    monkeypatch.setattr(pooling, "memory_bytes", lambda: 10_000)
+    with pytest.raises(ValueError, match="31 keys with 3 coefficients each needs"):
+        pooled(data)
+
+
+def test_separate_fits_have_no_common_one(data):
+    fits = pooled(data[:400], False)
+    assert fits.common_coef is fits.common_intercept is fits.covariance is None
+
+
 def test_refusals(data):
     for rows, options, message in [
         (data, {"pool": "full"}, "pool must be"),
@@ -120,6 +135,9 @@ def test_refusals(data):
         (data.assign(key=data.index), {}, "fewer than there are rows"),
         (data.assign(key=data.key.where(data.index > 0)), {}, "row 0"),
         (data, {"basis": gf.Polynomial(6)}, "limit for pooling"),
+        (data, {"basis": gf.Polynomial(13), "pool": "diagonal"}, "105 coefficients"),
+        (data, {"basis": gf.Smooth(columns=["a"])}, "smooths cannot be pooled"),
+        (data[:3].assign(key=[0, 0, 1]), {}, "more observations than coefficients"),
     ]:
         with pytest.raises(ValueError, match=message):
             pooled(rows, **options)
@@ -135,6 +153,8 @@ def test_the_command_updates_saves_and_scores(data, tmp_path, monkeypatch, pool,
     assert not _cli.main(["fit", "new.csv", "--update", "m.model"])
     loaded, expected = gf.load("m.model"), pooled(data, pool)
     assert table(loaded) == pytest.approx(table(expected), abs=1e-5)
+    assert loaded.covariance == pytest.approx(expected.covariance, abs=1e-4)
+    assert loaded.common_coef == pytest.approx(expected.common_coef, abs=1e-5)
     gf.score_files(loaded, "plan.csv", "out.csv")
     assert pd.read_csv("out.csv").prediction.to_numpy() == pytest.approx(
         expected.predict(new[FEATURES], new.key), abs=1e-5

@@ -1,6 +1,10 @@
 """Mixed models, against the likelihood and the predictions that a dense covariance of the rows gives."""
 
+import contextlib
+import io
 import json
+import re
+import signal
 
 import numpy as np
 import pandas as pd
@@ -77,6 +81,105 @@ def test_the_fit_is_the_peak_of_the_dense_likelihood(terms, method):
     assert_allclose(fit.fitted(), X @ fit.coef + Z @ effects)
 
 
+@pytest.mark.parametrize("terms", ["(x | item) + (1 | pupil) + (x | school) + (1 | day)", "(1 | room) + (x | pupil)"])
+def test_influence_is_that_of_leaving_out_each_row_at_the_same_ratios_of_variances(terms):
+    rows = classes().assign(day=lambda rows: rows.index % 7, y=lambda rows: rows.y + rows.index % 7)
+    fit = gf.lmm(f"y ~ x + {terms}", pd.concat([rows, rows[:1].assign(x=np.nan)], ignore_index=True), weight="w")
+    found, V, X, y = fit.influence(), dense(rows, fit)[2], rows[["one", "x"]].to_numpy(), rows.y.to_numpy()
+    noise = fit.summary().residual_std ** 2 / rows.w.to_numpy()
+
+    def solved(kept):
+        """The coefficients, V⁻¹ times the residuals, and the noise's variance over the whole fit's."""
+        inverse = np.linalg.inv(V[np.ix_(kept, kept)])
+        coef = np.linalg.solve(X[kept].T @ inverse @ X[kept], X[kept].T @ inverse @ y[kept])
+        left = y[kept] - X[kept] @ coef
+        return coef, inverse @ left, left @ inverse @ left / (len(kept) - 2)
+
+    inverse, (coef, pulls, _) = np.linalg.inv(V), solved(np.arange(240))
+    leverage = 1 - noise * np.diag(inverse - inverse @ X @ np.linalg.solve(X.T @ inverse @ X, X.T @ inverse))
+    assert_allclose(found.leverage, np.append(leverage, np.nan), atol=1e-7)
+    assert_allclose(found.cooks_distance[:240], (pulls / (1 - leverage)) ** 2 * noise * leverage / 2, rtol=1e-5)
+    for row in (0, 57, 239):
+        without, own_pulls, share = solved(kept := np.delete(np.arange(240), row))
+        error = y[row] - X[row] @ without - V[row, kept] @ own_pulls
+        assert found.studentized[row] == pytest.approx(error * np.sqrt((1 - leverage[row]) / noise[row] / share))
+        assert_allclose(np.asarray(found.dfbetas)[row], (coef - without) / fit.std_err / np.sqrt(share), rtol=1e-5)
+
+
+def test_a_balanced_crossed_design_has_the_variances_and_degrees_of_freedom_of_its_mean_squares():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(140, 1)) + rng.normal(0, 2, 150) + rng.normal(size=(140, 150))
+    fit = gf.lmm("y ~ (1 | a) + (1 | b)", dict(zip("ab", np.indices(y.shape).reshape(2, -1), strict=True), y=y.ravel()))
+    noise = ((y - y.mean(axis=0) - y.mean(axis=1)[:, None] + y.mean()) ** 2).sum() / 139 / 149
+    of_a, of_b = y.mean(axis=1).var(ddof=1) * 150, y.mean(axis=0).var(ddof=1) * 140
+    variances = [fit.random[name].covariance[0, 0] for name in "ab"]
+    assert_allclose(variances, [(of_a - noise) / 150, (of_b - noise) / 140], rtol=1e-6)
+    df = (of_a + of_b - noise) ** 2 / (of_a**2 / 139 + of_b**2 / 149 + noise**2 / 139 / 149)
+    assert fit.summary().df[0] == pytest.approx(df, rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["REML", "ML"])
+def test_the_degrees_of_freedom_with_crossed_slopes_follow_from_the_dense_likelihood(method):
+    rows = classes()
+    fit, X = gf.lmm("y ~ x + (x | item) + (1 | pupil)", rows, weight="w", method=method), rows[["one", "x"]].to_numpy()
+    shapes = [*np.eye(4)[[0, 3]].reshape(2, 2, 2), 1 - np.eye(2)]
+    noise = dense(rows, fit, {"item": np.zeros((2, 2)), "pupil": np.zeros((1, 1))})[2]
+    moves = [dense(rows, fit, {"item": own, "pupil": np.zeros((1, 1))})[2] - noise for own in shapes]
+    moves = 1e-3 * np.array(
+        [*moves, dense(rows, fit, {"item": np.zeros((2, 2)), "pupil": np.eye(1)})[2] - noise, noise]
+    )
+    V = dense(rows, fit)[2]
+
+    def curvature(a, b):
+        return -sum(i * j * log_likelihood(rows, V + i * a + j * b, method) for i in (1, -1) for j in (1, -1)) / 4
+
+    def variances(V):
+        return np.linalg.inv(X.T @ np.linalg.solve(V, X)).diagonal()
+
+    slopes = np.array([variances(V + own) - variances(V - own) for own in moves]) / 2
+    spread = slopes.T @ np.linalg.solve([[curvature(a, b) for a in moves] for b in moves], slopes)
+    assert not fit.singular
+    assert_allclose(fit.summary().df, 2 * variances(V) ** 2 / spread.diagonal(), rtol=1e-3)
+
+
+def test_a_likelihood_without_a_peak_warns():
+    with pytest.warns(gf.AccuracyWarning, match="has not reached an optimum"):
+        assert not gf.lmm("y ~ (1 | pupil)", classes().eval("y = pupil ** 0.5")).converged
+
+
+class Terminal(io.StringIO):
+    """One whose user presses Ctrl-C on seeing some text."""
+
+    def __init__(self, last_straw="never"):
+        super().__init__()
+        self._last_straw = last_straw
+
+    def isatty(self):
+        return True
+
+    def write(self, text):
+        if self._last_straw in text:
+            signal.raise_signal(signal.SIGINT)
+        return super().write(text)
+
+
+def test_a_long_fit_shows_its_steps_and_stops_on_ctrl_c(resize):
+    resize(quiet_seconds=0)
+    rows, formula = classes(), "y ~ x + (x | pupil) + (1 | item)"
+    with contextlib.redirect_stderr(Terminal()) as screen:
+        expected = gf.lmm(formula, rows)
+    steps = list(map(int, re.findall(r"Solving: step (\d+)", screen.getvalue())))
+    assert len(steps) > 4 and steps == list(range(1, len(steps) + 1)) and screen.getvalue().endswith(" \r")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with contextlib.redirect_stderr(Terminal("step 3")) as screen, pytest.raises(KeyboardInterrupt):
+            gf.lmm(formula, rows)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert "step 4" not in screen.getvalue() and screen.getvalue().endswith(" \r")
+    assert np.array_equal(gf.lmm(formula, rows).coef, expected.coef)
+
+
 def test_units_offsets_and_the_order_of_terms_change_nothing():
     rows = classes().assign(x=lambda rows: np.round(rows.x * 1e5))
     fit = gf.lmm("y ~ x + (x | pupil) + (1 | school) + (1 | item)", rows)
@@ -124,7 +227,9 @@ def test_tests_of_terms_and_of_fits():
         own[0] for own in large.random["Subject"].effects.values()
     )
     assert_allclose(plot.residuals(large).collections[0].get_offsets()[:, 1], large.residuals())
-    assert plot.diagnostics(large)[1, 1].get_ylabel() == "rows"
+    assert np.array_equal(
+        plot.diagnostics(large)[1, 1].collections[0].get_offsets()[:, 0].round(12), large.influence().leverage.round(12)
+    )
     pyplot.close("all")
 
 
@@ -168,6 +273,16 @@ def test_what_cannot_be_fitted_is_refused(terms, message):
 
 def test_two_large_crossed_factors_are_refused_at_once():
     rng = np.random.default_rng(0)
-    rows = {"a": rng.integers(0, 12_000, 100_000), "b": rng.integers(0, 11_000, 100_000), "y": rng.normal(size=100_000)}
-    with pytest.raises(ValueError, match=r"limit is 10,000\. Absorb"):
+    rows = {"a": rng.integers(0, 12_000, 400_000), "b": rng.integers(0, 11_000, 400_000), "y": rng.normal(size=400_000)}
+    rows["y"][-1] = np.inf  # a whole pass would refuse this instead
+    with pytest.raises(ValueError, match=r"b is crossed with a.*limit is 10,000\. Absorb"):
         gf.lmm("y ~ (1 | a) + (1 | b)", rows)
+
+
+def test_crossed_factors_count_together_and_nested_ones_not_at_all():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.integers(0, [25_000, 6000, 6000], (100_000, 3)), columns=list("abc"))
+    rows = rows.assign(pair=rows.a // 2, y=rng.normal(size=len(rows)) + rows.a % 2 + rows.a // 2 % 3)
+    assert gf.lmm("y ~ (1 | pair) + (1 | a)", rows).converged
+    with pytest.raises(ValueError, match=r"b and c is crossed with a.*at least 12,000"):
+        gf.lmm("y ~ (1 | a) + (1 | b) + (1 | c)", rows)

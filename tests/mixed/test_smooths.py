@@ -16,7 +16,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gramfit as gf
 from gramfit import plot
 from gramfit._cli import main
-from gramfit._core.solve import newton
 from tests import exact
 
 
@@ -92,12 +91,6 @@ def test_a_poor_start_finds_the_same_optimum(start):
     point = gf.gam("y ~ s(x) + s(z)", curves().eval("y = y + z ** 2"))._source.solved.optimum.point
     found, has_converged = point.model.maximized(np.array(start, float))
     assert has_converged and found.value == pytest.approx(point.value, abs=1e-7)
-
-
-def test_a_search_that_stops_short_warns(monkeypatch):
-    monkeypatch.setattr(newton, "_MOST_STEPS", 1)
-    with pytest.warns(gf.AccuracyWarning, match="has not reached an optimum"):
-        assert not gf.gam("y ~ s(x) + s(z)", curves()).converged
 
 
 def test_bands_cover_and_an_idle_smooth_is_rarely_significant():

@@ -106,6 +106,7 @@ KEY_SAMPLES = {  # since version 2
     "ols-keys": lambda: gf.ols("y ~ a | day:flag + dose + wait", KEYED),
     "ols-slopes": lambda: gf.ols("y ~ i(city, a, ref=['Oslo']) | firm[b]", TABLE, cov="DK", time="firm", lags=1),
     "mixed": lambda: gf.lmm("y ~ s(a, k=4) + (b || firm) + (1 | city)", TABLE),
+    "group-fits-pooled": lambda: gf.fit_groups(TABLE[["a", "firm"]], TABLE.y, "firm", pool=True),
     "ols-ticks": lambda: gf.ols("y ~ a | day", TICKS),
     "group-keys": lambda: gf.fit_groups(
         KEYED, KEYED.y, ["zoned", "dose"], basis=gf.Linear("a") + gf.Categorical("city")

@@ -230,6 +230,14 @@ def test_absorbed_keys_of_every_type(later):
     assert_close(gf.load(later("ols-ticks")).predict(TICKS), fitted_by_dummies("y ~ a + C(day)"))
 
 
+def test_pooled_fits():
+    fits, mixed = gf.load(FOLDER / "v3" / "group-fits-pooled.gramfit"), gf.lmm("y ~ a + (a | firm)", TABLE)
+    new = TABLE.assign(firm=TABLE.firm.where(TABLE.index > 0, 999))
+    np.testing.assert_allclose(fits.predict(new[["a", "firm"]], "firm"), mixed.predict(new), atol=1e-5)
+    np.testing.assert_allclose([fits.common_intercept, *fits.common_coef], mixed.coef, atol=1e-5)
+    np.testing.assert_allclose(fits.covariance, mixed.random["firm"].covariance, atol=1e-5)
+
+
 def test_group_keys_of_every_type(later):
     expected = fitted_by_dummies("y ~ C(zoned):C(dose) / (a + city)")
     assert_close(gf.load(later("group-keys")).predict(KEYED, ["zoned", "dose"]), expected)

@@ -113,7 +113,7 @@ def table_record(table: GroupTable) -> Record:
         "fit_intercept": method.fit_intercept,
         "singular": "drop" if method.drops else "nan",
         "weights": "frequency" if method.are_counts else "precision",
-        **({"pool": method.pool} if method.pool else {}),
+        **({"pool": method.pool, "common": table.common, "covariance": table.covariance} if method.pool else {}),
         "shift": models.scaling.shift,
         "gain": models.scaling.gain,
         "anchor": models.anchors,
@@ -151,4 +151,6 @@ def read_table(fields: Fields, expansion: Expansion, count: int) -> GroupTable:
         fields.array("r2", count),
     ]
     arrays += _integers(fields, "n_samples", count), _integers(fields, "ok", count) != 0, explained
+    if pool:
+        arrays += fields.array("common", shown), fields.array("covariance", shown, shown)
     return GroupTable(method, models, *arrays)

@@ -31,7 +31,7 @@ class Influence:
     Attributes
     ----------
     leverage : array of shape (n_samples,)
-        The diagonal of the hat matrix, absorbed effects included. Where it is 1, the other measures are NaN.
+        The diagonal of the hat matrix, with any absorbed or random effects. Where it is 1, the other measures are NaN.
     studentized : array of shape (n_samples,)
         The residual over its standard error, with the noise estimated without the row.
     cooks_distance, dffits : array of shape (n_samples,)

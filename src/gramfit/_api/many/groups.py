@@ -101,6 +101,10 @@ class GroupFits:
         R² on the group's own rows. Without an intercept it is uncentred. That of a pooled fit may be negative.
     feature_names : list of str
         The names of the columns of `coef`.
+    common_coef, common_intercept : ndarray of shape (n_features,) and float
+        With `pool`, the fit that each group's is shrunk towards, and that an unseen key gets. Otherwise None.
+    covariance : ndarray of shape (1 + n_features, 1 + n_features)
+        With `pool`, how the groups' true coefficients vary about those, with the intercept first. Otherwise None.
     """
 
     groups: np.ndarray
@@ -113,6 +117,9 @@ class GroupFits:
     feature_names: list[str]
     r2: np.ndarray
     reason: np.ndarray
+    common_coef: np.ndarray | None
+    common_intercept: float | None
+    covariance: np.ndarray | None
     _keys: Levels = field(repr=False)
     _table: GroupTable = field(repr=False)
     _moments: KeyedGrams | Gram = field(repr=False)  # each key's, or only those of all the rows
@@ -130,6 +137,9 @@ class GroupFits:
             feature_names=table.models.expansion.feature_names,
             r2=table.r2,
             reason=_reasons(table),
+            common_coef=None if table.common is None else read_only(table.common[1:]),
+            common_intercept=None if table.common is None else float(table.common[0]),
+            covariance=None if table.covariance is None else read_only(table.covariance),
             _keys=keys,
             _table=table,
             _moments=moments,

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,6 +28,25 @@ class TermTest:
     p_value: float
 
 
+class Hat(NamedTuple):
+    """The hat matrix at given variances. A row's leverage is its weight times `design` squared plus `of_effects`."""
+
+    design: np.ndarray  # (rank, rows): the whitened regressors, less what the effects take up of them
+    of_effects: np.ndarray
+    misfit: float  # the penalised residual sum of squares
+    df: float  # what that is divided by for the noise's variance
+    n_fixed: float  # the effective number of the other coefficients
+
+
+class RandomEffectRows(Protocol):
+    """What random effects change in the rows of a fit. Each method takes a pass."""
+
+    def residuals(self) -> np.ndarray:
+        """What the effects leave, in the fit's units."""
+
+    def hat(self) -> Hat: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Analysis:
     """`variance` is in the fit's whitened coordinates. With absorbed effects, `estimate` leaves out their constant."""
@@ -42,7 +62,7 @@ class Analysis:
     is_kept: np.ndarray | None = None  # which of the data's rows they are, if not all
     instruments: Regressors | None = None  # with the exogenous features
     target_mean: float = 0.0  # where effects are absorbed, which leaves the fit's own target without one
-    conditional_residuals: Callable[[], np.ndarray] | None = None  # those that random effects leave, in the fit's units
+    random: RandomEffectRows | None = None
     smooth_tests: Sequence[TermTest] = ()
 
     @property
@@ -51,20 +71,27 @@ class Analysis:
 
     @property
     def has_leverage(self) -> bool:
-        return self.instruments is None and self.conditional_residuals is None
+        return self.instruments is None
 
     @property
     def absorbed(self) -> Sequence[Factor]:
         return () if self.options.effects is None else self.options.effects.factors
 
-    def visit(self, take: Callable[[RowBatch], None]) -> None:
-        """One pass, which gives `take` each batch in order. It raises if the rows are not those that were fitted."""
+    def visit(self, take: Callable[[RowBatch], None], design: np.ndarray | None = None) -> None:
+        """One pass, which gives `take` each batch in order. It raises if the rows are not those that were fitted.
+
+        A `design` for all the rows takes the place of the batches' own.
+        """
         assert self.rows is not None
-        check, left = RowCheck(self.fit), self.conditional_residuals() if self.conditional_residuals else None
+        check, left = RowCheck(self.fit), None if self.random is None else self.random.residuals()
 
         def checked(batches: list[RowBatch]) -> None:
-            check.add(batches[0])
-            take(batches[0] if left is None else dataclasses.replace(batches[0], residuals=left[batches[0].positions]))
+            check.add(batch := batches[0])
+            if left is not None:
+                batch = dataclasses.replace(batch, residuals=left[batch.positions])
+            if design is not None:
+                batch = dataclasses.replace(batch, design=design[:, batch.positions])
+            take(batch)
 
         self.rows.visit([self.fit], checked)
         check.require_fitted_rows()

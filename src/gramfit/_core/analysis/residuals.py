@@ -32,7 +32,9 @@ def targets(analysis: Analysis, position: int) -> np.ndarray:
 
 def standardized(analysis: Analysis) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Each row's residual, that over its standard deviation, and its leverage if the fit has any that can be had."""
-    effects, has_leverage = None, analysis.has_leverage
+    design, effects, has_leverage = None, None, analysis.has_leverage
+    if analysis.random is not None:
+        design, effects = analysis.random.hat()[:2]
     if has_leverage and analysis.options.effects is not None:
         has_leverage = analysis.options.effects.has_leverage
         effects = analysis.options.effects.leverage() if has_leverage else None
@@ -44,7 +46,7 @@ def standardized(analysis: Analysis) -> tuple[np.ndarray, np.ndarray, np.ndarray
         left[rows] = batch.residuals / analysis.fit.gain
         scaled[rows] = batch.residuals * np.sqrt(batch.weights / analysis.noise_variance / _slack(own))
 
-    analysis.visit(take)
+    analysis.visit(take, design)
     return left, scaled, leverage if has_leverage else None
 
 
@@ -68,13 +70,10 @@ class InfluenceTable(NamedTuple):
 
 
 def influence(analysis: Analysis) -> InfluenceTable:
-    """What leaving out each row would change."""
+    """What leaving out each row would change, at the fit's own penalties and ratios of variances."""
     fit, root = analysis.fit, analysis.fit.regressors.root
     if not analysis.has_leverage:
-        cause = (
-            "two-stage least squares does not define" if analysis.instruments else "a mixed model's fit does not give"
-        )
-        raise ValueError(f"Influence needs each row's leverage, which {cause}.")
+        raise ValueError("Influence needs each row's leverage, which two-stage least squares does not define.")
     if fit.df_resid <= 1:
         raise ValueError("Influence needs at least two residual degrees of freedom, to leave out a row.")
     effects = None if analysis.options.effects is None else analysis.options.effects.leverage()
@@ -86,12 +85,14 @@ def influence(analysis: Analysis) -> InfluenceTable:
     )
     wider = dataclasses.replace(fit, regressors=dataclasses.replace(fit.regressors, whitened=columns))
     table = np.zeros((N_MEASURES + len(root), analysis.n_rows))
+    design, figures = None, (float(fit.rss), float(fit.df_resid), float(fit.count - fit.df_resid))
+    if analysis.random is not None:
+        hat = analysis.random.hat()
+        design, effects = np.vstack([hat.design, np.nan_to_num(unit_root) @ hat.design]), hat.of_effects
+        figures = hat.misfit, float(hat.df), hat.n_fixed
     if effects is not None:
         table[0] = effects
-    figures, is_seen = (
-        (float(fit.rss), float(fit.df_resid), float(fit.count - fit.df_resid)),
-        np.zeros(analysis.n_rows, bool),
-    )
+    is_seen = np.zeros(analysis.n_rows, bool)
 
     def take(batch: RowBatch) -> None:
         rows, values = batch.positions, np.ascontiguousarray(batch.design)
@@ -102,7 +103,7 @@ def influence(analysis: Analysis) -> InfluenceTable:
         if out is not table:
             table[:, rows] = out
 
-    dataclasses.replace(analysis, fit=wider).visit(take)
+    dataclasses.replace(analysis, fit=wider).visit(take, design)
     table[:, ~is_seen] = table[[N_MEASURES + k for k in analysis.estimate.unidentified]] = np.nan
     table = analysis.aligned(table)
     return InfluenceTable(table[0], table[1], table[2], table[3], table[N_MEASURES:])

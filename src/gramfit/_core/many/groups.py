@@ -41,6 +41,8 @@ class GroupTable:
     counts: np.ndarray
     ok: np.ndarray
     explained: np.ndarray  # whether each one is left out: earlier features explain it, or its level is not used
+    common: np.ndarray | None = None  # with pooling, the coefficients that the groups' own are shrunk towards
+    covariance: np.ndarray | None = None  # and how the groups' coefficients vary about those
 
 
 def _fitted(

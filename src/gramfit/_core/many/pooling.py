@@ -56,8 +56,7 @@ def _random_columns(model: DenseModel, method: Method) -> tuple[np.ndarray, list
 
 def _standard_errors(point: Evaluation, of_free: np.ndarray, of_effects: np.ndarray) -> np.ndarray:
     """For each key, the errors of some sums of fixed coefficients and its effects, `(sums, keys)`."""
-    elimination, size = point.elimination, len(point.unknowns) + 1
-    given_fixed = elimination.diagonal_blocks(0, elimination.inverted(np.zeros((size, size)))[1])
+    elimination, given_fixed = point.elimination, point.level_covariances()[0]
     pulls = point.levels.by_level(0, elimination.completed(np.pad(point.dense_root.T, ((0, 0), (0, 1)))))
     moves = pulls @ of_effects.T + (of_free @ point.dense_root).T[:, None]
     units = np.hypot.reduce(of_free, axis=1)[:, None]  # squares in the caller's units could overflow
@@ -107,11 +106,18 @@ def fit_pooled(keyed: KeyedGrams, method: Method) -> GroupTable:
     changes = point.unknowns + effects @ random.T  # from the least-squares fit to all the rows
     fits = (model.target - model.left + model.free @ changes.T) / model.gain
     shown = expansion.design_columns[model.shown]
-    coefficients, errors = np.zeros((2, len(explained), n_keys))
+    coefficients, errors = np.zeros((len(explained), n_keys + 1)), np.zeros((len(explained), n_keys))
     coefficients[explained] = errors[explained] = np.nan
-    coefficients[model.shown] = model.in_callers_units(fits)[shown, :-1]
+    coefficients[model.shown] = model.in_callers_units(fits)[shown]
     of_free = model.in_callers_units(model.free)[shown] / model.gain
     errors[model.shown] = _standard_errors(point, of_free, of_free @ random)
+    root = np.zeros((len(explained), width))
+    root[explained] = np.nan
+    root[model.shown] = of_free @ random @ point.roots[0] * math.sqrt(point.misfit / point.model.nu)
+    with np.errstate(over="ignore"):
+        covariance = root @ root.T
+    if method.pool == "diagonal":  # the map to the caller's units leaves rounding elsewhere
+        covariance = np.diag(covariance.diagonal())
 
     residuals = np.column_stack([-changes[:-1], np.ones(n_keys)])
     misfits = np.maximum(np.einsum("ki,kij,kj->k", residuals, sums, residuals), 0.0)
@@ -124,4 +130,6 @@ def fit_pooled(keyed: KeyedGrams, method: Method) -> GroupTable:
         expansion, gram.scaling.changed(shift=0.0), anchors, factors, [], np.zeros((0, n_keys + 1), bool)
     )
     ok = np.ones(n_keys, bool)
-    return GroupTable(method, models, coefficients, errors, r2, keyed.n_samples.copy(), ok, np.outer(explained, ok))
+    own, common = coefficients[:, :-1].copy(), coefficients[:, -1].copy()
+    rest = r2, keyed.n_samples.copy(), ok, np.outer(explained, ok)
+    return GroupTable(method, models, own, errors, *rest, common, covariance)

@@ -6,13 +6,21 @@ then sees well-conditioned columns, whatever the units and offsets are, and pena
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..basis.terms.smooth import MOST_SMOOTH_FUNCTIONS
 from ..data.double_double import DoubleDouble
-from ..inference.target_fit import products, rounding_of, target_column
+from ..inference.target_fit import (
+    Regressors,
+    TargetFit,
+    products,
+    projected_out,
+    quality_of,
+    rounding_of,
+    target_column,
+)
 from ..linalg.factorization import Digits, factorize
 from ..passes.gram import Gram
 from ..smooth.blocks import SmoothBlock, smooth_blocks
@@ -23,7 +31,6 @@ from .likelihood import Evaluation
 
 _DEPENDENT = 1e-11  # of an unpenalised function's norm: the rounding of its B-spline coefficients leaves less
 _ROUNDING_MARGIN = 8.0
-_UNIT_ROUNDOFF = 2.0**-53
 
 
 def callers_columns(gram: Gram, columns: np.ndarray, combinations: np.ndarray) -> DoubleDouble:
@@ -89,10 +96,8 @@ class DenseModel:
         self.reduced = products(gram, both, both)
 
     def _projected(self, columns: DoubleDouble) -> DoubleDouble:
-        """What the free columns leave. A second step mends what a root with only float64's digits leaves."""
-        for _ in range(2):
-            columns = columns - self.free @ (self._images @ columns)
-        return columns
+        """What the free columns leave."""
+        return projected_out(self.free, self._images.__matmul__, columns)
 
     def _add_free(self, columns: DoubleDouble) -> int:
         """Add what some functions have beside the free columns so far, as `x + s(x)` holds the line only once."""
@@ -134,18 +139,23 @@ class DenseModel:
             residual, DoubleDouble.join([self.free, self.penalized.rounded @ factor.inverse_root().rounded], axis=1)
         )
 
+    def target_fit(self, posterior: Posterior, df_resid: float, rss: float | None = None) -> TargetFit:
+        """The fit as the questions after a fit take it. Its residual leaves out any random effects."""
+        gram, has_intercept = self.gram, self.equations.fit_intercept
+        shared = self.shown, has_intercept, has_intercept, self.equations.in_callers_units
+        regressors = Regressors(gram, posterior.basis, posterior.basis, *shared)
+        if rss is None:
+            rss = max(float(products(gram, posterior.residual, posterior.residual).rounded[0, 0]), 0.0)
+        name, count = (gram.targets.names or ("y",))[0], gram.n_samples
+        n_absorbed = count - regressors.rank - df_resid
+        return TargetFit(regressors, name, self.target, posterior.residual, self.gain, rss, count, n_absorbed)
+
     def quality(self, posterior: Posterior, misfit: float) -> Quality:
         """How far the sums' rounding may move the coefficients, at given weights, and the residual sum of squares."""
-        gram, shown = self.gram, self.gram.expansion.design_columns
-        of_basis, of_residual = rounding_of(gram, posterior.basis), float(rounding_of(gram, posterior.residual)[0])
-        spreads = gram.std[shown] * gram.norms[0]
-        moves = np.hypot.reduce(self.in_callers_units(posterior.basis)[shown] * of_basis, axis=1, initial=0.0)
-        sizes = spreads * np.abs(self.in_callers_units(self.target - posterior.residual)[shown, 0])
-        largest = max(sizes.max(), _UNIT_ROUNDOFF * gram.norms[-1]) or math.inf
-        error = float((spreads * moves).max() * of_residual / largest)
-        if gram.is_extended:
-            return Quality(error)
-        return Quality(error, of_residual**2 / misfit, float(of_basis @ of_basis), is_rank_certain=self.is_rank_certain)
+        fit = self.target_fit(posterior, 1.0, misfit)
+        with_smooths = replace(fit.regressors, shown=np.arange(1 + self.gram.expansion.n_features))
+        quality = quality_of(replace(fit, regressors=with_smooths))
+        return replace(quality, is_rank_certain=self.is_rank_certain or self.gram.is_extended)
 
     def in_callers_units(self, columns: DoubleDouble) -> np.ndarray:
         """The caller's coefficient of each design column, for some combinations of the scaled ones."""

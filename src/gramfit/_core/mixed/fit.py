@@ -1,5 +1,6 @@
 """The whole fit of a formula with smooths or random effects."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -13,19 +14,22 @@ from ..data.double_double import DoubleDouble
 from ..data.levels import Levels
 from ..fits.accuracy import Accumulator
 from ..inference.fit_rows import FitRows
-from ..inference.target_fit import Regressors, TargetFit, products, rounding_of
+from ..inference.target_fit import products, rounding_of
 from ..linalg.factorization import factorize
 from ..ols.design import Design, RandomTerm
 from ..ols.panel import Observations, Panel
 from ..passes.gram import Gram
+from ..solve.newton import Minimum
 from ..solve.solution import Quality
 from .additive import Optimum, additive_optimum
 from .dense_model import DenseModel, Posterior, callers_columns, term_sizes
 from .level_gram import LevelGram
-from .level_sums import LevelPass, RandomFactor
-from .likelihood import MarginalLikelihood
+from .level_sums import LevelCodes, LevelPass, RandomFactor
+from .likelihood import Evaluation, MarginalLikelihood
+from .satterthwaite import sensitivities_at
 
 _ROUNDING_MARGIN = 8.0
+_FIRST_ROWS = 2**18  # whose keys are looked at before any pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,7 @@ class MixedSolved:
     rows: FitRows
     factors: list[RandomFactor]
     levels: list[Levels]
+    sensitivities: np.ndarray | None = None  # as `Variance` has them
 
     def with_method(self, is_restricted: bool) -> Optimum:
         """The optimum of REML or of ML, which needs no row."""
@@ -45,19 +50,7 @@ class MixedSolved:
             return additive_optimum(model.gram, *model.arguments, is_restricted)
         nu = model.gram.count - model.free.shape[1] * is_restricted
         likelihood = dataclasses.replace(optimum.point.model, nu=nu, is_restricted=is_restricted)
-        return _mixed_optimum(model, likelihood, optimum.quality, lambda _: None)
-
-
-def target_fit(model: DenseModel, posterior: Posterior, df_resid: float) -> TargetFit:
-    """The fit as the questions after a fit take it. Its residual leaves out any random effects."""
-    gram, has_intercept = model.gram, model.equations.fit_intercept
-    shared = model.shown, has_intercept, has_intercept, model.equations.in_callers_units
-    regressors = Regressors(gram, posterior.basis, posterior.basis, *shared)
-    rss = max(float(products(gram, posterior.residual, posterior.residual).rounded[0, 0]), 0.0)
-    name, count = (gram.targets.names or ("y",))[0], gram.n_samples
-    return TargetFit(
-        regressors, name, model.target, posterior.residual, model.gain, rss, count, count - regressors.rank - df_resid
-    )
+        return _mixed_optimum(model, likelihood.maximized(), optimum.quality)
 
 
 def _whitened(gram: Gram, term: RandomTerm, columns: list[int]) -> tuple[DoubleDouble, np.ndarray]:
@@ -99,10 +92,8 @@ def _factors(gram: Gram, terms: list[RandomTerm]) -> Iterator[RandomFactor]:
         yield RandomFactor(key, tuple(names), DoubleDouble.join(list(columns), axis=1), block_diag(*maps), blocks)
 
 
-def _mixed_optimum(
-    model: DenseModel, likelihood: MarginalLikelihood, quality: Quality, on_step: Callable[[int], None]
-) -> Optimum:
-    point, has_converged = likelihood.maximized(on_step=on_step)
+def _mixed_optimum(model: DenseModel, found: Minimum[Evaluation], quality: Quality) -> Optimum:
+    point, has_converged = found
     dense, own = DoubleDouble.join([model.penalized, model.free], axis=1), slice(point.n_crossed, None)
     residual = model.left - dense @ point.unknowns[own, None]
     return Optimum(model, point, has_converged, Posterior(residual, dense @ point.dense_root), quality)
@@ -129,6 +120,17 @@ def _require_spare_rows(model: DenseModel) -> None:
         )
 
 
+def _coder(observations: Observations, design: Design) -> LevelCodes:
+    """The coder of the factors. It has seen the first rows, which mostly show if crossed factors are too large."""
+    widths = collections.Counter[tuple[str, ...]]()
+    for term in design.random:
+        widths[term.key] += len(term.columns)
+    coder = LevelCodes(design.expansion.column_labels, widths)
+    for block in itertools.islice(observations.blocks(), int(len(widths) > 1)):
+        coder.encode(block[:_FIRST_ROWS])
+    return coder
+
+
 def solve_mixed(
     panel: Panel, design: Design, is_restricted: bool, n_threads: int, on_step: Callable[[int], None]
 ) -> MixedSolved:
@@ -140,12 +142,14 @@ def solve_mixed(
         optimum = accumulator.solve(lambda gram, _: additive_optimum(gram, *arguments))
         _require_spare_rows(optimum.model)
         return MixedSolved(optimum, panel, FitRows(observations.blocks, optimum.model.gram, None, n_threads), [], [])
+    coder = _coder(observations, design)
     prepared = accumulator.solve(functools.partial(_prepared, design))
     model, gram = prepared.model, prepared.model.gram
     _require_spare_rows(model)
     rows, factors = FitRows(observations.blocks, gram, None, n_threads), list(_factors(gram, design.random))
     dense = DoubleDouble.join([model.penalized, model.free, model.left], axis=1)
-    levels, sums, pairs = LevelPass(rows, dense, factors).run(target_fit(model, Posterior(model.left, model.free), 1.0))
+    fit = model.target_fit(Posterior(model.left, model.free), 1.0)
+    levels, sums, pairs = LevelPass(rows, dense, factors, coder).run(fit)
     for factor, own in zip(factors, levels, strict=True):
         if not 1 < len(own) < gram.n_samples:
             raise ValueError(
@@ -162,5 +166,9 @@ def solve_mixed(
         is_restricted,
         float(gram.norms[-1] ** 2),
     )
-    del sums, pairs
-    return MixedSolved(_mixed_optimum(model, likelihood, prepared.quality, on_step), panel, rows, factors, levels)
+    del sums, pairs, coder
+    steps = itertools.count(1)
+    point, has_converged = likelihood.maximized(on_step=lambda _: on_step(next(steps)))
+    sensitivities, is_peak = sensitivities_at(point, lambda: on_step(next(steps)))
+    optimum = _mixed_optimum(model, Minimum(point, has_converged and is_peak), prepared.quality)
+    return MixedSolved(optimum, panel, rows, factors, levels, sensitivities)

@@ -4,9 +4,10 @@ The largest factor is block diagonal, and so are those that it is nested in, one
 level by level. Any other factor is crossed with them and fills in, so it joins X and y in a dense matrix.
 """
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,6 @@ from ..._kernels.solve import levels
 from ..._kernels.solve.levels import Pattern, Span
 
 MOST_CROSSED = 10_000  # columns of crossed factors: their dense factor then takes a minute and several gigabytes
-
-
-def thin_product(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """`vectors @ matrix` for a few rows, without NumPy's BLAS, whose threads would spin against those of SciPy's."""
-    return np.einsum("kn,nm->km", vectors, matrix)
 
 
 class LevelSums(NamedTuple):
@@ -40,6 +36,15 @@ class PairSums(NamedTuple):
         return PairSums(self.second, self.first, self.values.transpose(0, 2, 1))
 
 
+def require_few_crossed(size: int, name: str, other: str) -> None:
+    """Refuse a factor that has at least `size` effects and is crossed with a larger one, if those are too many."""
+    if size > MOST_CROSSED:
+        raise ValueError(
+            f"{name} is crossed with {other}, so its effects need a dense factor. It has at least {size:,}, and the "
+            f"limit is {MOST_CROSSED:,}. Absorb such factors as fixed effects instead, with gramfit.ols."
+        )
+
+
 def nested_chain(
     names: Sequence[str], sizes: Sequence[int], counts: Sequence[int], n_pairs: Mapping[tuple[int, int], int]
 ) -> list[int]:
@@ -51,12 +56,8 @@ def nested_chain(
             if all(n_pairs[min(a, b), max(a, b)] == counts[a] for a, b in itertools.pairwise(order)):
                 chain = order
                 break
-    if (size := sum(sizes) - sum(sizes[k] for k in chain)) > MOST_CROSSED:
-        crossed = " and ".join(name for k, name in enumerate(names) if k not in chain)
-        raise ValueError(
-            f"{crossed} is crossed with {names[chain[0]]}, so its effects need a dense factor. It has {size:,}, "
-            f"and the limit is {MOST_CROSSED:,}. Absorb such factors as fixed effects instead, with gramfit.ols."
-        )
+    crossed = [k for k in range(len(sizes)) if k not in chain]
+    require_few_crossed(sum(sizes[k] for k in crossed), " and ".join(names[k] for k in crossed), names[chain[0]])
     return chain
 
 
@@ -150,7 +151,7 @@ class LevelGram:
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """The Gram times each row of `vectors`."""
         out = np.zeros(vectors.shape)
-        out[:, self.n_sparse :] = thin_product(vectors[:, self.n_sparse :], self._dense)
+        out[:, self.n_sparse :] = vectors[:, self.n_sparse :] @ self._dense
         for span in self._spans:
             levels.add_products(self._pattern, span, self._values, vectors, out)
         return out
@@ -169,7 +170,7 @@ class Elimination:
             levels.eliminate(self._pattern, span, roots[k], self._values, self.rest, self._kept, *self._scratch)
             for k, span in zip(gram.chain, self._spans, strict=True)
         )
-        np.copyto(self.rest, self.rest.T, where=np.tri(len(self.rest), k=-1, dtype=bool))
+        levels.mirror(self.rest)
 
     def _substitute(self, is_forward: bool, vectors: np.ndarray, out: np.ndarray) -> np.ndarray:
         for span in self._spans[:: 1 if is_forward else -1]:
@@ -198,7 +199,26 @@ class Elimination:
             )
         return traces, inverse
 
-    def diagonal_blocks(self, factor: int, inverse: np.ndarray) -> np.ndarray:
-        """Each level's own block of an inverse on the pattern."""
-        span = self._spans[self._gram.chain.index(factor)]
-        return inverse[self._pattern.starts[span.first : span.stop, None] + np.arange(span.width), : span.width]
+    @functools.cached_property
+    def _entry_keys(self) -> np.ndarray:
+        """A rising number for each entry of the pattern, made of its level and its column."""
+        starts, columns, _ = self._pattern
+        return np.repeat(np.arange(len(starts) - 1) * self._gram.size, np.diff(starts)) + columns
+
+    def blocks(self, inverses: tuple[np.ndarray, np.ndarray], a: int, b: int, codes: Any) -> np.ndarray:
+        """The blocks of an inverse, given on the pattern and on the dense columns, for two factors' levels.
+
+        `codes[a]` and `codes[b]` are pairs that occur in the rows. The result is `(pairs, a's width, b's)`.
+        """
+        gram, (on_pattern, dense) = self._gram, inverses
+        if gram.places[a].start > gram.places[b].start:
+            return self.blocks(inverses, b, a, codes).transpose(0, 2, 1)
+        rows, columns = gram._columns(a, codes[a]), gram._columns(b, codes[b])
+        if a in gram.crossed:
+            return dense[rows[:, :, None] - gram.n_sparse, columns[:, None] - gram.n_sparse]
+        owners = self._pattern.owners[rows[:, 0]].astype(np.int64)
+        if a == b:
+            entries = self._pattern.starts[owners]
+        else:
+            entries = np.searchsorted(self._entry_keys, owners * gram.size + columns[:, 0])
+        return on_pattern[entries[:, None] + np.arange(gram.widths[b]), : gram.widths[a]].transpose(0, 2, 1)

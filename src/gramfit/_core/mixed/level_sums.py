@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,12 @@ import numpy as np
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
 from ..data.factors import require_exact_keys
-from ..data.key_table import KeyTable
+from ..data.key_table import PairTable
 from ..data.levels import Encoder, Levels
-from ..inference.cluster_sums import ClusterSums
+from ..inference.cluster_sums import ClusterProducts
 from ..inference.fit_rows import FitRows, RowBatch
 from ..inference.target_fit import TargetFit, products
-from .level_gram import LevelSums, PairSums
-
-_CODE_BITS = 32
+from .level_gram import LevelSums, PairSums, require_few_crossed
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,52 +33,76 @@ class RandomFactor:
         return ":".join(self.key)
 
 
-class _Sums:
-    """For each level, the sums of some columns times each of `width` multiples."""
+class LevelCodes:
+    """Numbers the levels of some factors, and their pairs, as blocks arrive. `widths` has each key's columns."""
 
-    def __init__(self, width: int) -> None:
-        self._parts = [ClusterSums(0) for _ in range(width)]
+    def __init__(self, column_names: Sequence[str], widths: Mapping[tuple[str, ...], int]) -> None:
+        self._column_names, self._widths = column_names, widths
+        self.encoders = [Encoder(len(key), key) for key in widths]
+        self.tables = {pair: PairTable() for pair in itertools.combinations(range(len(widths)), 2)}
 
-    def add(self, codes: np.ndarray, size: int, columns: np.ndarray, multiples: np.ndarray) -> None:
-        for sums, own in zip(self._parts, multiples, strict=True):
-            sums.widen(size)
-            sums.add(codes, columns.T, own)
+    def encode(self, block: Block) -> tuple[list[np.ndarray], dict[tuple[int, int], np.ndarray]]:
+        """Each row's levels and pairs. Two crossed factors are refused as soon as both are too large."""
+        picked = slice(None) if block.order is None else block.order
+        names = itertools.chain(*self._widths)
+        columns = {name: block.inputs.column(self._column_names.index(name))[picked] for name in names}
+        for name, column in columns.items():
+            require_exact_keys(column, name)
+        keyed = zip(self.encoders, self._widths, strict=True)
+        codes = [encoder.encode([columns[name] for name in key]) for encoder, key in keyed]
+        pair_codes = {(a, b): table.encode(codes[a], codes[b]) for (a, b), table in self.tables.items()}
+        counts = [len(encoder) for encoder in self.encoders]
+        sizes = [
+            (count * width, ":".join(key)) for count, (key, width) in zip(counts, self._widths.items(), strict=True)
+        ]
+        for (a, b), table in self.tables.items():
+            if len(table) > max(counts[a], counts[b]):  # neither is nested in the other
+                smaller, larger = sorted([sizes[a], sizes[b]])
+                require_few_crossed(*smaller, larger[1])
+        return codes, pair_codes
 
-    def totals(self) -> np.ndarray:
-        return np.stack([sums.totals for sums in self._parts], axis=1)
+
+def _nested_orders(counts: Sequence[int], pairs: Mapping[tuple[int, int], PairSums]) -> dict[int, np.ndarray]:
+    """An order for each factor's levels in which those of one parent are neighbours, so that it stays in cache."""
+    orders: dict[int, np.ndarray] = {}
+    for inner in np.argsort(counts, kind="stable").tolist():
+        order = np.arange(counts[inner])
+        for outer in reversed(orders):
+            pair = pairs[inner, outer] if inner < outer else pairs[outer, inner].swapped()
+            if len(pair.first) == counts[inner]:
+                order = pair.first[np.argsort(_ranks(orders[outer])[pair.second] * counts[inner] + pair.first)]
+                break
+        orders[inner] = order
+    return orders
+
+
+def _ranks(order: np.ndarray) -> np.ndarray:
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    return ranks
+
+
+def _in_units(sums: ClusterProducts, of_multiples: np.ndarray, of_columns: np.ndarray) -> np.ndarray:
+    """Some sums as `(levels, multiples, columns)`, times the unit of each multiple and of each column."""
+    return sums.totals().transpose(1, 0, 2) * np.outer(of_multiples, of_columns)
 
 
 class LevelPass:
     """Sums the factors' columns against the `dense` ones and each other's. Only the levels and pairs take memory."""
 
-    def __init__(self, rows: FitRows, dense: DoubleDouble, factors: Sequence[RandomFactor]) -> None:
-        self._rows, self._dense, self._factors = rows, dense, factors
-        self._encoders = [Encoder(len(factor.key), factor.key) for factor in factors]
-        self._tables = {
-            pair: KeyTable(np.zeros(0, np.int64)) for pair in itertools.combinations(range(len(factors)), 2)
-        }
-        self._widths = [len(factor.names) for factor in factors]
-        self._own, self._across = ([_Sums(width) for width in self._widths] for _ in range(2))
-        self._paired = {(a, b): _Sums(self._widths[a]) for a, b in self._tables}
-        ends = itertools.accumulate(self._widths, initial=dense.shape[1])
+    def __init__(self, rows: FitRows, dense: DoubleDouble, factors: Sequence[RandomFactor], coder: LevelCodes) -> None:
+        self._rows, self._dense, self._factors, self._coder = rows, dense, factors, coder
+        widths = [len(factor.names) for factor in factors]
+        self._own = [ClusterProducts(width) for width in widths]
+        self._across = [ClusterProducts(width) for width in widths]
+        self._paired = {(a, b): ClusterProducts(widths[a]) for a, b in coder.tables}
+        ends = itertools.accumulate(widths, initial=dense.shape[1])
         self._lines = list(itertools.starmap(slice, itertools.pairwise(ends)))
-
-    def _encode(self, block: Block) -> None:
-        names, picked = self._rows.gram.expansion.column_labels, slice(None) if block.order is None else block.order
-        columns = {name: block.inputs.column(names.index(name))[picked] for own in self._factors for name in own.key}
-        for name, column in columns.items():
-            require_exact_keys(column, name)
-        pairs = zip(self._encoders, self._factors, strict=True)
-        self._codes = [encoder.encode([columns[name] for name in factor.key]) for encoder, factor in pairs]
-        self._pair_codes = {
-            (a, b): table.encode(self._codes[a].astype(np.int64) << _CODE_BITS | self._codes[b])
-            for (a, b), table in self._tables.items()
-        }
 
     def _blocks(self) -> Iterator[Block]:
         self._first_row = 0
         for block in self._rows.blocks():
-            self._encode(block)
+            self._codes, self._pair_codes = self._coder.encode(block)
             yield block
             self._first_row += block.n_rows
 
@@ -96,11 +118,11 @@ class LevelPass:
             design[line] * weights if isinstance(weights, np.ndarray) else design[line] for line in self._lines
         ]
         for k, line in enumerate(self._lines):
-            codes, size = self._codes[k][rows], len(self._encoders[k])
+            codes, size = self._codes[k][rows], len(self._coder.encoders[k])
             self._own[k].add(codes, size, design[line], multiples[k])
             self._across[k].add(codes, size, design[: self._dense.shape[1]], multiples[k])
         for (a, b), sums in self._paired.items():
-            sums.add(self._pair_codes[a, b][rows], len(self._tables[a, b]), design[self._lines[b]], multiples[a])
+            sums.add(self._pair_codes[a, b][rows], len(self._coder.tables[a, b]), design[self._lines[b]], multiples[a])
 
     def run(self, fit: TargetFit) -> tuple[list[Levels], list[LevelSums], dict[tuple[int, int], PairSums]]:
         """Read the rows, of which `fit` is any fit. Returns each factor's levels and sums, and those of their pairs."""
@@ -114,14 +136,16 @@ class LevelPass:
         rows = dataclasses.replace(self._rows, blocks=self._blocks)
         rows.visit([dataclasses.replace(fit, regressors=regressors)], self._take)
         of_dense, of_own = 1 / scales[: self._dense.shape[1]], [1 / scales[line] for line in self._lines]
-        sums = [
-            LevelSums(factor.name, own.totals() * np.outer(units, units), across.totals() * np.outer(units, of_dense))
-            for factor, own, across, units in zip(self._factors, self._own, self._across, of_own, strict=True)
-        ]
         pairs = {
-            (a, b): PairSums(
-                *np.divmod(table.keys, 2**_CODE_BITS), self._paired[a, b].totals() * np.outer(of_own[a], of_own[b])
-            )
-            for (a, b), table in self._tables.items()
+            (a, b): PairSums(*table.pairs, _in_units(self._paired[a, b], of_own[a], of_own[b]))
+            for (a, b), table in self._coder.tables.items()
         }
-        return [encoder.levels() for encoder in self._encoders], sums, pairs
+        orders = _nested_orders([len(encoder) for encoder in self._coder.encoders], pairs)
+        levels, sums = [], []
+        for k, (factor, units) in enumerate(zip(self._factors, of_own, strict=True)):
+            own, across = _in_units(self._own[k], units, units), _in_units(self._across[k], units, of_dense)
+            levels.append(self._coder.encoders[k].levels().taken(orders[k]))
+            sums.append(LevelSums(factor.name, own[orders[k]], across[orders[k]]))
+        for (a, b), pair in pairs.items():
+            pairs[a, b] = PairSums(_ranks(orders[a])[pair.first], _ranks(orders[b])[pair.second], pair.values)
+        return levels, sums, pairs

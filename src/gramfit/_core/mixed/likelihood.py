@@ -17,8 +17,9 @@ import numpy as np
 
 from ..data.double_double import DoubleDouble
 from ..linalg.factorization import factorize
+from ..linalg.float_cholesky import float_cholesky
 from ..solve.newton import Minimum, minimize
-from .level_gram import Elimination, LevelGram, thin_product
+from .level_gram import Elimination, LevelGram
 
 _LOG_SCALE = 4.0  # the longest step in the logarithm of a weight
 _MOST_LOG = 200.0  # of a weight over its column's square norm: far past where it matters, and far from overflow
@@ -29,7 +30,9 @@ SINGULAR_ROOT = 1e-4  # of the noise's standard deviation, as lme4 has it
 _LEAST_PIVOT = 1e-9  # of a diagonal entry: with less left, a float64 factor has too few digits
 _LEAST_SHARE = 2.0**-90  # of the target's square: an exact fit has no finite optimum
 _VALUE_ROUNDING = 1e-13  # for each observation
+_PANEL = 96
 _MOMENT_STEPS = 2
+_NEAR = 0.25  # of a root: where a step by moments would move it less, Newton's steps do better
 _FEW_LEVELS = 15  # with so few, the likelihood may have several peaks, and other starts cost little
 _OTHER_ROOTS = (0.05, 1.0, 10.0)
 
@@ -42,19 +45,17 @@ def _power(matrix: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> np
     return vectors * change(sizes) @ vectors.T
 
 
-def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, float, float] | None:
-    """The inverse, the log-determinant and the least relative pivot, or None if the matrix is not positive definite."""
-    from scipy.linalg.lapack import dpotrf, dpotri
-
-    if not len(matrix):
-        return matrix, 0.0, 1.0
-    lower, failure = dpotrf(matrix.T, lower=True, clean=False)
-    if failure:
-        return None
-    pivots = lower.diagonal() ** 2
-    inverse = dpotri(lower, lower=True, overwrite_c=True)[0].T
-    np.copyto(inverse, inverse.T, where=np.tri(len(inverse), k=-1, dtype=bool))
-    return inverse, float(np.log(pivots).sum()), float((pivots / matrix.diagonal()).min())
+def _inverse(upper: np.ndarray) -> np.ndarray:
+    """The inverse of `upper.T @ upper`, by panels from the last, so that Ctrl-C gets through."""
+    result = np.empty(upper.shape)
+    for top in reversed(range(0, len(upper), _PANEL)):
+        rows, later = slice(top, top + _PANEL), slice(top + _PANEL, None)
+        root = np.linalg.inv(upper[rows, rows])
+        ratios = -root @ upper[rows, later]
+        result[later, rows] = np.matmul(ratios, result[later, later], out=result[rows, later]).T
+        corner = result[rows, later] @ ratios.T
+        result[rows, rows] = root @ root.T + (corner + corner.T) / 2
+    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,10 +131,12 @@ class MarginalLikelihood:
         point = self._start(1.0) if start is None else self.at(start)
         if not math.isfinite(point.value):
             raise ValueError("The likelihood cannot be computed, since the model's columns are too nearly dependent.")
-        for _ in range(_MOMENT_STEPS if self.blocks and start is None else 0):
-            if (
-                better := self.with_roots(point.parameters[: len(self.penalties)], point.moment_roots())
-            ).value < point.value:
+        for _ in range(_MOMENT_STEPS if self.blocks else 0):
+            roots = point.moment_roots()
+            pairs = zip(roots, point.roots, strict=True)
+            if all(np.linalg.norm(new - old) < _NEAR * np.linalg.norm(old) for new, old in pairs):
+                break
+            if (better := self.with_roots(point.parameters[: len(self.penalties)], roots)).value < point.value:
                 point = better
         best = minimize(self, point, on_step)
         if isinstance(self.gram, LevelGram) and self.gram.size - self.gram.n_sparse < 500 and self.gram.size < 20_000:
@@ -156,6 +159,7 @@ class Evaluation:
         self.n_crossed, logdet = 0, -float(np.log(self.penalty).sum())
         if isinstance(gram, LevelGram):
             self.levels, self.elimination = gram, Elimination(gram, self.roots)
+            self.rounding *= 1 + math.sqrt(gram.size) / 100  # the levels are added up in float64
             self.n_crossed, logdet = gram.n_random - gram.n_sparse, logdet + self.elimination.logdet
             matrix = self.times_roots(self.times_roots(self.elimination.rest.copy()).T).T
         else:
@@ -183,19 +187,20 @@ class Evaluation:
 
     def _solve(self, matrix: np.ndarray) -> float | None:
         """Set the inverse, the unknowns and the misfit D. Returns the log-determinant, or None if there is none."""
-        gram, found = self.model.gram, _inverse(matrix[:-1, :-1])
-        if isinstance(gram, DoubleDouble) and (found is None or found[2] < _LEAST_PIVOT):
+        gram, rounded = self.model.gram, float_cholesky(matrix[:-1, :-1])
+        pivots = np.zeros(1) if rounded is None else rounded.upper.rounded.diagonal() ** 2 / matrix.diagonal()[:-1]
+        if isinstance(gram, DoubleDouble) and not (pivots >= _LEAST_PIVOT).all():
             factor = factorize(gram + np.diag(self._prior), np.zeros((2, len(matrix) - 1)))
             if factor.rank < len(matrix) - 1:
                 return None
             root = factor.inverse_root().rounded
             self.inverse, logdet = root @ root.T, factor.logdet()
             self.unknowns = factor.solve(gram[:-1, -1:]).rounded[:, 0]
-        elif found is None:
+        elif rounded is None or not (pivots > 0).all():
             return None
         else:
-            self.inverse, logdet, _ = found
-            self.unknowns = thin_product(matrix[-1:, :-1], self.inverse)[0]
+            self.inverse, logdet = _inverse(rounded.upper.rounded), rounded.logdet()
+            self.unknowns = self.inverse @ matrix[-1, :-1]
         if isinstance(gram, DoubleDouble):  # as a sum of two squares, D keeps its digits in a close fit
             residual = DoubleDouble.of(np.append(-self.unknowns, 1.0)[None])
             misfit = float(
@@ -211,7 +216,7 @@ class Evaluation:
     def given(self, first: int) -> np.ndarray:
         """The inverse when the unknowns from `first` on are held fixed."""
         tail = self.inverse[first:]
-        return self.inverse - thin_product(tail.T, np.linalg.inv(tail[:, first:]) @ tail) if len(tail) else self.inverse
+        return self.inverse - tail.T @ (np.linalg.inv(tail[:, first:]) @ tail) if len(tail) else self.inverse
 
     @cached_property
     def integrated_inverse(self) -> np.ndarray:
@@ -222,9 +227,15 @@ class Evaluation:
         """A root of the dense coefficients' covariance at unit noise."""
         return np.linalg.cholesky(self.inverse[self.n_crossed :, self.n_crossed :])
 
-    def in_effects(self, inverse: np.ndarray) -> np.ndarray:
-        """An inverse over the unknowns as one over the crossed effects themselves, with zeros for y."""
-        return self.times_roots(self.times_roots(np.pad(inverse, (0, 1))).T).T
+    def effects_inverse(self) -> tuple[np.ndarray, np.ndarray]:
+        """The effects' covariance at unit noise, given the dense coefficients, as `Elimination.blocks` takes it."""
+        dense = self.times_roots(self.times_roots(np.pad(self.given(self.n_crossed), (0, 1))).T).T
+        return self.elimination.inverted(dense)[1], dense
+
+    def level_covariances(self) -> list[np.ndarray]:
+        """For each factor, that covariance within each of its levels."""
+        inverses, codes = self.effects_inverse(), list(map(np.arange, self.levels.counts))
+        return [self.elimination.blocks(inverses, k, k, codes) for k in range(len(codes))]
 
     @cached_property
     def residual(self) -> np.ndarray:
@@ -286,11 +297,12 @@ class Evaluation:
             + shares @ shares.T
         )
         if self.roots:
-            hessian[count:, count:] = ratio * self._information()
+            hessian[count:, count:] = ratio * self._information
             for (a, (k, one)), (b, (j, other)) in itertools.product(enumerate(self.model.units, count), repeat=2):
                 hessian[a, b] += 2 * np.vdot(self.traces[k] - self._squares[k], one @ other) if j == k else 0.0
         return hessian
 
+    @cached_property
     def _information(self) -> np.ndarray:
         levels, residuals = self.levels, self._level_residuals
         moves = np.zeros((len(self._changes), levels.size))
@@ -300,9 +312,42 @@ class Evaluation:
         squares = moves @ images.T
         through_chain, rest = self.elimination.reduced(images)
         rest = self.times_roots(rest)[:, :-1]
-        return (
-            squares - through_chain - thin_product(rest, self.inverse) @ rest.T - np.outer(slopes, slopes) / self.misfit
-        )
+        return squares - through_chain - rest @ self.inverse @ rest.T - np.outer(slopes, slopes) / self.misfit
+
+    @property
+    def dense_covariance(self) -> np.ndarray:
+        return self.inverse[self.n_crossed :, self.n_crossed :] * (self.misfit / self.model.nu)
+
+    def _times_change(self, number: int, matrix: np.ndarray) -> np.ndarray:
+        """`Λ⁻¹ Ψ' Λ⁻¹` times some rows of a crossed factor, where Ψ' is its covariance's derivative in a parameter."""
+        k, unit = self.model.units[number]
+        half = np.linalg.solve(self.roots[k], unit)
+        by_level = matrix.reshape(self.levels.counts[k], len(unit), -1)
+        return np.einsum("ij,ljn->lin", half + half.T, by_level).reshape(matrix.shape)
+
+    def crossed_derivatives(self, numbers: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The exact Hessian among some of the `units` of crossed factors, and the derivatives of `dense_covariance`.
+
+        The dense inverse holds all that they need, so they cost no factorisation.
+        """
+        units, first, nu, dense = self.model.units, len(self.weighted), self.model.nu, slice(self.n_crossed, None)
+        slopes = np.array([np.vdot(self._squares[k], own) for (k, _), own in zip(units, self._changes, strict=True)])
+        hessian = self.hessian[first:, first:] + nu / self.misfit * self._information + np.outer(slopes, slopes) / nu
+        columns = {a: self._crossed_columns(units[a][0]) for a in numbers}
+        learned = np.eye(len(self.inverse)) - self.integrated_inverse
+        for a, b in itertools.combinations_with_replacement(numbers, 2):
+            block = learned[columns[a], columns[b]]
+            trace = np.einsum(
+                "ij,ji", self._times_change(a, block), self._times_change(b, learned[columns[b], columns[a]])
+            )
+            hessian[a, b] = hessian[b, a] = hessian[a, b] - trace
+        changes = np.zeros((len(numbers), *self.dense_covariance.shape))
+        for a, change in zip(numbers, changes, strict=True):
+            across = self.inverse[columns[a], dense]
+            change[:] = (
+                self.misfit * across.T @ self._times_change(a, across) - slopes[a] * self.dense_covariance
+            ) / nu
+        return hessian[np.ix_(numbers, numbers)], changes
 
     def _block_pairs(self) -> list[tuple[int, Any]]:
         return [(k, np.s_[block, block]) for k, blocks in enumerate(self.model.blocks) for block in blocks]

@@ -1,7 +1,7 @@
 """`MixedPredictor`: predictions from smooths, parametric terms and random effects, with their errors."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,20 +59,31 @@ class MixedPredictor(Predictor):
             found[0] += np.einsum("kr,rk->r", self._combined(block, own.columns, n_threads), own.effects[entries])
         return found
 
+    def pieces(self, block: Block) -> Iterator[tuple[slice, Block]]:
+        """Parts of a block whose `errors` take little memory, and their rows."""
+        assert self.whitening is not None
+        step = max(1024, _CELLS // (1 + self.whitening.shape[1]))
+        for start in range(0, block.n_rows, step):
+            yield slice(start, start + step), block[start : start + step]
+
+    def errors(self, block: Block, places: np.ndarray, n_threads: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        """How each prediction moves with the whitened coefficients, `(rank, rows)`, and each factor's columns."""
+        assert self.whitening is not None
+        errors = self._combined(block, self.whitening.T, n_threads)
+        columns = [self._combined(block, own.columns, n_threads) for own in self.random]
+        for own, values, entries in zip(self.random, columns, places, strict=False):
+            errors += np.einsum("kr,rkj->jr", values, own.pulls[entries])
+        return errors, columns
+
     def deviations(
         self, block: Block, places: np.ndarray, roots: Sequence[np.ndarray], n_threads: int = 1
     ) -> np.ndarray:
         """The effects of different factors are taken to be independent, given the other coefficients."""
-        assert self.whitening is not None
-        out, step = np.empty((len(roots), block.n_rows)), max(1024, _CELLS // (1 + self.whitening.shape[1]))
-        for start in range(0, block.n_rows if roots else 0, step):
-            piece, squares = block[start : start + step], 0.0
-            errors = self._combined(piece, self.whitening.T, n_threads)
-            for own, entries in zip(self.random, places, strict=False):
-                columns, entries = self._combined(piece, own.columns, n_threads), entries[start : start + step]
-                errors += np.einsum("kr,rkj->jr", columns, own.pulls[entries])
-                squares += np.einsum("kr,rkj,jr->r", columns, own.covariances[entries], columns)
-            out[0, start : start + step] = np.hypot(
-                np.hypot.reduce(errors, axis=0, initial=0.0), np.sqrt(np.maximum(squares, 0.0))
-            )
+        out = np.empty((len(roots), block.n_rows))
+        for rows, piece in self.pieces(block) if roots else ():
+            own_places, squares = places[..., rows], 0.0
+            errors, columns = self.errors(piece, own_places, n_threads)
+            for own, values, entries in zip(self.random, columns, own_places, strict=False):
+                squares += np.einsum("kr,rkj,jr->r", values, own.covariances[entries], values)
+            out[0, rows] = np.hypot(np.hypot.reduce(errors, axis=0, initial=0.0), np.sqrt(np.maximum(squares, 0.0)))
         return out

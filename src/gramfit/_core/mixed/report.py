@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._errors import AccuracyWarning, RankWarning, listing, warn
 from ..analysis.analysis import Analysis
-from ..analysis.residuals import targets
 from ..basis.faults import overflow
 from ..data.double_double import DoubleDouble
 from ..inference.covariance.base import CovarianceOptions
@@ -17,13 +16,11 @@ from ..inference.target_fit import TargetFit, about_mean, products
 from ..ols.design import Design
 from ..ols.fit import Fitted
 from ..smooth.fitted import smooths_table
-from ..solve.newton import neighbours
 from .additive import Optimum
-from .fit import MixedSolved, target_fit
-from .likelihood import Evaluation
+from .fit import MixedSolved
 from .predictor import LevelPosterior, MixedPredictor
+from .rows import MixedRows
 
-_NULL_CURVATURE = 1e-9  # of the greatest, or of 1: a direction in which the likelihood is flat adds no uncertainty
 _ZERO_ROOT = 1e-5  # of the noise's standard deviation: the search leaves a root of 0 closer than this
 _MOST_CANCELLATION = 1e4  # as for any predictor
 
@@ -37,33 +34,6 @@ class MixedFitted:
     is_restricted: bool
     is_singular: bool
     has_converged: bool
-
-
-def _dense_covariance(point: Evaluation) -> np.ndarray:
-    return point.inverse[point.n_crossed :, point.n_crossed :] * (point.misfit / point.model.nu)
-
-
-def _sensitivities(optimum: Optimum) -> tuple[np.ndarray, bool]:
-    """How the whitened covariance moves with each independent error of the variances, and whether this is a peak.
-
-    Satterthwaite's degrees of freedom follow from those. The noise's own error comes last.
-    """
-    point, count = optimum.point, len(optimum.point.weighted)
-    chosen = np.arange(count, len(point.parameters))
-    points, steps, hessian = neighbours(point.model, point, chosen)
-    scales = point.scales[chosen]
-    changes = (
-        np.array([_dense_covariance(own) - _dense_covariance(point) for own in points])
-        * (scales / steps)[:, None, None]
-    )
-    curvatures, directions = np.linalg.eigh(hessian * scales * scales[:, None])
-    is_kept = curvatures > _NULL_CURVATURE * max(curvatures[-1], 1.0)
-    whitening = np.linalg.inv(point.dense_root)
-    moves = np.tensordot(
-        (directions[:, is_kept] * np.sqrt(2 / curvatures[is_kept])).T, whitening @ changes @ whitening.T, 1
-    )
-    of_noise = np.eye(len(whitening)) * (optimum.noise_variance * math.sqrt(2 / point.model.nu))
-    return np.concatenate([moves, of_noise[None]]), bool(curvatures[0] > -1e-3 - 1e-5 * curvatures[-1])
 
 
 def log_likelihood(optimum: Optimum) -> Likelihood:
@@ -115,23 +85,17 @@ def _level_posteriors(solved: MixedSolved) -> list[LevelPosterior]:
     optimum, point = solved.optimum, solved.optimum.point
     levels, elimination, gain = point.levels, point.elimination, optimum.model.gain
     noise, n_crossed = math.sqrt(optimum.noise_variance) / gain, point.n_crossed
-    given = point.in_effects(point.given(n_crossed))
-    on_pattern = elimination.inverted(given)[1]
+    covariances = point.level_covariances()
     moves = np.linalg.solve(point.dense_root, point.inverse[n_crossed:])  # of all the unknowns, for each whitened one
     pulls = elimination.completed(point.times_roots(np.pad(moves, ((0, 0), (0, 1))))) * noise
     result = []
     for k, (factor, root) in enumerate(zip(solved.factors, point.roots, strict=True)):
-        if k in levels.chain:
-            covariances = elimination.diagonal_blocks(k, on_pattern)
-        else:
-            own = levels.by_level(k, np.arange(levels.size)) - levels.n_sparse
-            covariances = given[own[:, :, None], own[:, None]]
         sizes, vectors = np.linalg.eigh(root)
         prior = vectors * np.where(sizes < _ZERO_ROOT, 0.0, sizes**2) @ vectors.T
         effects = np.pad(-levels.by_level(k, point.residual) / gain, ((1, 0), (0, 0)))
         own_pulls = np.pad(levels.by_level(k, pulls).transpose(1, 2, 0), ((1, 0), (0, 0), (0, 0)))
         columns = factor.columns.rounded[: optimum.model.gram.layout.size].T.copy()
-        spreads = np.concatenate([prior[None], covariances]) * noise * noise
+        spreads = np.concatenate([prior[None], covariances[k]]) * noise * noise
         result.append(
             LevelPosterior(solved.levels[k], factor.names, columns, factor.whitening, effects, spreads, own_pulls)
         )
@@ -164,12 +128,11 @@ def _notes(solved: MixedSolved, design: Design) -> tuple[list[str], list[str]]:
 def report_mixed(solved: MixedSolved, design: Design) -> tuple[MixedFitted, Analysis]:
     """The plain figures of a solved formula, and its analysis."""
     optimum, panel = solved.optimum, solved.panel
-    sensitivities, is_peak = _sensitivities(optimum) if solved.factors else (None, True)
-    optimum = dataclasses.replace(optimum, has_converged=optimum.has_converged and is_peak)
     optimum.warn_unless_converged()
-    fit, (notes, dropped) = target_fit(optimum.model, optimum.posterior, optimum.df_resid), _notes(solved, design)
+    fit = optimum.model.target_fit(optimum.posterior, optimum.df_resid)
+    notes, dropped = _notes(solved, design)
     matrix = np.eye(fit.regressors.rank) * optimum.noise_variance
-    variance = Variance("classical", matrix, 0 * matrix, optimum.df_resid, sensitivities=sensitivities)
+    variance = Variance("classical", matrix, 0 * matrix, optimum.df_resid, sensitivities=solved.sensitivities)
     is_restricted = optimum.point.model.nu < fit.count or not optimum.model.free.shape[1]
     method = f"{'Mixed' if solved.factors else 'Additive'} model by {'REML' if is_restricted else 'ML'}"
     estimate, predictor = _estimate(solved, fit, variance, method, notes), _predictor(solved, design, fit)
@@ -178,14 +141,9 @@ def report_mixed(solved: MixedSolved, design: Design) -> tuple[MixedFitted, Anal
     analysis = Analysis(
         fit, estimate, variance, CovarianceOptions(), True, design.predictors, solved.rows, panel.n_rows, panel.is_kept
     )
-
-    def conditional_residuals() -> np.ndarray:
-        predicted = [predictor.predict(block, solved.rows.n_threads or 1)[0] for block in panel.blocks()]
-        return (targets(analysis, 0) - np.concatenate(predicted)) * fit.gain
-
+    if solved.factors:
+        analysis = dataclasses.replace(analysis, random=MixedRows(solved, predictor, analysis))
     figures = MixedFitted(
         fitted, smooths_table(smooths), is_restricted, optimum.point.is_singular, optimum.has_converged
     )
-    return figures, dataclasses.replace(
-        analysis, conditional_residuals=conditional_residuals if solved.factors else None
-    )
+    return figures, analysis

@@ -14,6 +14,8 @@ from numpy import uint64
 from ..codegen.arrays import Floats2, Floats3, Indices1, Ints1
 from ..codegen.jit import inner, kernel
 
+_LINE = 8  # numbers in a cache line
+
 
 class Pattern(NamedTuple):
     starts: Ints1  # of each level's entries
@@ -135,6 +137,15 @@ def eliminate(
     return _eliminate(pattern, span, span.width, arrays)
 
 
+@kernel
+def mirror(matrix: Floats2) -> None:
+    """Copy the upper triangle to the lower, a cache line of rows at a time."""
+    for top in range(0, len(matrix), _LINE):
+        for row in range(top + 1, len(matrix)):
+            for column in range(top, min(top + _LINE, row)):
+                matrix[uint64(row), uint64(column)] = matrix[uint64(column), uint64(row)]
+
+
 @inner
 def _multiply(left: np.ndarray, i: int, right: np.ndarray, j: int, out: np.ndarray, k: int, width: int) -> None:
     """`out[k] = left[i] @ right[j].T`."""
@@ -147,6 +158,22 @@ def _multiply(left: np.ndarray, i: int, right: np.ndarray, j: int, out: np.ndarr
 
 
 @inner
+def _add_dense_row(
+    row: np.ndarray, pattern: Pattern, values: np.ndarray, lines: np.ndarray, entries: Any, width: int
+) -> None:
+    """Add to `lines` what the dense inverse's `row` for entry `a`, and its mirror image, give with a level's values."""
+    (start, a, stop), columns, n_sparse = entries, pattern.columns, len(pattern.owners)
+    for i in range(width):
+        own = values[uint64(a), i]
+        total = row[uint64(columns[uint64(a)] - n_sparse)] * own
+        for b in range(a + 1, stop):
+            entry = row[uint64(columns[uint64(b)] - n_sparse)]
+            total += entry * values[uint64(b), i]
+            lines[uint64(b - start), i] += entry * own
+        lines[uint64(a - start), i] += total
+
+
+@inner
 def _invert(pattern: Pattern, span: Span, width: int, arrays: Any) -> None:
     (starts, columns, owners), (values, kept, inverse, dense, traces, small, lines) = pattern, arrays
     n_sparse = len(owners)
@@ -156,15 +183,14 @@ def _invert(pattern: Pattern, span: Span, width: int, arrays: Any) -> None:
             for i in range(width):
                 lines[uint64(a), i] = 0.0
         for a in range(start + width, stop):  # the later rows' inverse times Bᵀ
-            column, parent, row = np.int64(columns[uint64(a)]), np.int64(0), np.int64(0)
-            if column < n_sparse:
-                parent = np.int64(owners[uint64(column)])
-                row = column - columns[uint64(starts[uint64(parent)])]
+            column = np.int64(columns[uint64(a)])
+            if column >= n_sparse:
+                _add_dense_row(dense[uint64(column - n_sparse)], pattern, values, lines, (start, a, stop), width)
+                continue
+            parent = np.int64(owners[uint64(column)])
+            row = column - columns[uint64(starts[uint64(parent)])]
             for b in range(a, stop):
-                if column < n_sparse:
-                    entry = inverse[uint64(_place(pattern, parent, columns[uint64(b)])), uint64(row)]
-                else:
-                    entry = dense[uint64(column - n_sparse), uint64(columns[uint64(b)] - n_sparse)]
+                entry = inverse[uint64(_place(pattern, parent, columns[uint64(b)])), uint64(row)]
                 entry = entry / 2 if a == b else entry
                 for i in range(width):
                     lines[uint64(a - start), i] += entry * values[uint64(b), i]
