@@ -23,7 +23,7 @@ from .._core.ols.panel import target_values
 from .._core.passes.rows import NO_TARGETS
 from .._errors import Message, Option, listing, warn
 from .._load import load
-from .._sources.files.buffers import from_numbers
+from .._sources.buffers import from_numbers
 from .._sources.files.pieces import Piece, Roles, truths_of
 from .._sources.files.scanned import ScannedRows
 from .._sources.files.tables import Table

@@ -16,7 +16,7 @@ import pyarrow.csv
 from .._atomic import replacing
 from .._errors import Message, Option, warn
 from .._sources.arrow import as_text
-from .._sources.files.buffers import from_words
+from .._sources.buffers import from_words
 from .._sources.files.paths import CODECS, OTHER_FORMATS, PARQUET_SUFFIXES, format_suffix
 
 Write = Callable[[list[pa.Array]], object]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from .buffers import from_numbers, from_words
+from ..buffers import from_numbers, from_words
 from .csv.cells import NotANumber, NumberColumn, labels
 from .csv.options import CsvOptions
 from .names import folded

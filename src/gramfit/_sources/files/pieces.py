@@ -18,8 +18,8 @@ from ..._core.data.numerals import holds_numbers
 from ..._core.passes.rows import Result
 from ..._errors import Advice, Message, Option, message_of
 from ..arrays import numbers
+from ..buffers import coding_of, from_numbers, nulls_of, times_of, values_of
 from .advice import AS_CATEGORIES, LEAVE_OUT
-from .buffers import coding_of, from_numbers, nulls_of, times_of, values_of
 from .tables import Reading, Table
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")

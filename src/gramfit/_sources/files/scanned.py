@@ -22,8 +22,8 @@ from ..._core.passes.gram import Targets
 from ..._core.passes.rows import BlockAccumulator, Result, Rows
 from ..._errors import warn
 from ..._threads import thread_count
+from ..buffers import coding_of
 from ..pairing import require_keys
-from .buffers import coding_of
 from .pieces import Piece, Roles, are_truths, declared_levels, first_batch, is_plain_text
 from .progress import Progress
 from .tables import Reading, Table, have_same_types, joined

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...._errors import Advice, Message, Option, warn
+from ...buffers import bytes_of, coding_of, from_numbers, from_words, nulls_of, values_of
 from ..advice import AS_CATEGORIES, LEAVE_OUT
-from ..buffers import bytes_of, coding_of, from_numbers, from_words, nulls_of, values_of
 from .options import THOUSANDS, USUAL_MARKS, CsvOptions
 
 _WHOLE = r"(0|-?[1-9][0-9]{0,18})(\.0+)?"

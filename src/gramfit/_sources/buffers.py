@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..._core.data.labels import Coding
+from .._core.data.labels import Coding
 
 
 def _bits(buffer: pa.Buffer, array: pa.Array) -> np.ndarray:
