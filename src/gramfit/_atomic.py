@@ -15,6 +15,11 @@ _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _unfinished: set[Path] = set()
 
 
+def require_path(argument: str, path: object) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{argument} must be a file's name, as a string or a Path; got {type(path).__name__}.")
+
+
 def _refusal(code: int, path: object, reason: str) -> OSError:
     return OSError(code, f"Cannot write {str(path)!r}: {reason}")  # OSError picks its subclass from the code
 
@@ -101,8 +106,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     A file that is replaced keeps its permissions and owner, and a symbolic link keeps pointing at the new content.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a file's name, as a string or a Path; got {type(path).__name__}.")
+    require_path("path", path)
     target = Path(os.path.realpath(os.path.expanduser(path)))
     old = _status_of(target, path)
     # Hidden, and with a suffix of its own, so that a reader of the folder does not take it for data.

@@ -13,7 +13,7 @@ from .._core.inference.covariance.base import CovarianceEstimator
 from .._core.inference.estimate import Variance
 from .._core.passes.rows import Rows
 from .._errors import Message, Option
-from .._sources.frames import is_frame
+from .._sources.frames import is_frame, length_of
 from .._sources.naming import column_of, labels_of
 from .._sources.pairing import key_column
 from . import checks, files
@@ -116,7 +116,7 @@ def names_in_sum(text: str, columns: Collection[str]) -> list[str]:
 def dimensions_in(groups: Any, X: Any) -> list[Any]:
     """The cluster dimensions that `groups` gives. Each is a column's name, or a key for every row."""
     dimensions = [groups]
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    n_rows = length_of(X)
     if isinstance(groups, str):
         dimensions = names_in_sum(groups, labels_of(X))
     elif isinstance(groups, list | tuple) and len(groups) <= 2 * MOST_DIMENSIONS:

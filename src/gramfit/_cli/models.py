@@ -17,6 +17,7 @@ _CLASSES = {
     "lasso": "Lasso",
     "descent": "GradientDescentRegressor",
 }
+_LONG_PATH = 1e-8  # the lasso's `eps` if its weakest penalty won, as it does for columns in unlike units
 KINDS = {name: kind for kind, name in _CLASSES.items()} | {"ElasticNet": "elastic net"}
 
 
@@ -49,7 +50,7 @@ def fitted(kind: str, alpha: float | str | None, folds: list[Gram]) -> Model:
     if alpha == "auto":
         estimator = _class(f"{_CLASSES[kind]}CV")().fit_moments(parts)
         if kind == "lasso" and estimator.alpha_ == estimator.alphas_.min():
-            estimator.set_params(eps=1e-8).fit_moments(parts)  # columns in unlike units need a longer path
+            estimator.set_params(eps=_LONG_PATH).fit_moments(parts)
     else:
         estimator = _class(_CLASSES[kind])(*([] if alpha is None else [alpha])).fit_moments(parts[0])
     return Model(kind, estimator._fitted, estimator)

@@ -17,6 +17,7 @@ from .._sources.files.names import folded
 from .._storage import opened
 from .models import KINDS
 
+_UNWEIGHTED = 1e-9  # of the count of rows: a total weight this close to it differs only by the rounding of decay
 _REMEMBERED = {"weight": str, "drop_missing": bool}
 
 
@@ -112,4 +113,4 @@ def load_for_update(options: argparse.Namespace) -> Saved:
 
 def _has_weights(moments: Gram | KeyedGrams) -> bool:
     total = moments if isinstance(moments, Gram) else moments.total()
-    return abs(total.weight - total.count) > 1e-9 * total.count
+    return abs(total.weight - total.count) > _UNWEIGHTED * total.count

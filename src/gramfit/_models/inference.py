@@ -20,15 +20,13 @@ from .._sources.naming import column_of
 from .._sources.pairing import shared_index
 from .base import MomentsRegressor
 
-_WEIGHT_KINDS = ("precision", "frequency")
-
 
 class InferringRegressor(MomentsRegressor):
     """Standard errors and intervals, from the sums and, for robust errors, from rows that the caller passes again."""
 
     @property
     def condition_(self) -> float:
-        """The condition number of the independent features, centred and scaled to unit variance in the frame."""
+        """The condition number of the independent features, centred and scaled to unit variance."""
         if self._fitted.gram is None and not self._fitted.is_brief:
             return math.inf
         return NormalEquations(
@@ -65,7 +63,7 @@ class InferringRegressor(MomentsRegressor):
             The ends of the interval.
         """
         checks.choice("kind", kind, checks.INTERVAL_KINDS)
-        checks.choice("weights", weights, _WEIGHT_KINDS)
+        checks.choice("weights", weights, checks.WEIGHT_KINDS)
         tail, rows = checks.tail_probability(level), self._query_rows(X)
         precisions = None if sample_weight is None else _precisions(column_of(X, "sample_weight", sample_weight), rows)
         uncertainty = Uncertainty(self._fitted, "predict_interval", weights)
@@ -147,7 +145,7 @@ class InferringRegressor(MomentsRegressor):
             )
         if weights == "frequency" and not estimator.takes_counts:
             raise ValueError(f'{cov} errors need one row per time step, so they cannot take weights="frequency".')
-        checks.choice("weights", weights, _WEIGHT_KINDS)
+        checks.choice("weights", weights, checks.WEIGHT_KINDS)
         checks.flag("use_t", True if use_t is None else use_t)
         position = _target_position(self._fitted.gram_for(purpose), target)
         uncertainty = Uncertainty(self._fitted, purpose, weights, position)

@@ -64,7 +64,7 @@ class AnalysedRegressor(NamedResults, InferringRegressor):
 
     def _per_row(self, values: np.ndarray, X: Any) -> Any:
         names = self._fitted.solution.targets.names
-        return per_row(values, None if hasattr(X, "map_partitions") else index_of(X), names)
+        return per_row(values, index_of(X), names)
 
     def influence(self, X: Any, y: Any, sample_weight: Any = None, *, target: int | str | None = None) -> Influence:
         """Each row's leverage, studentized residual, Cook's distance, DFFITS and DFBETAS, from one pass.
@@ -82,7 +82,7 @@ class AnalysedRegressor(NamedResults, InferringRegressor):
             The measures, which are NaN at rows of weight 0.
         """
         analysis = self._analysis("influence", (X, y, sample_weight), target=target)
-        return Influence._of(analysis, None if hasattr(X, "map_partitions") else index_of(X))
+        return Influence._of(analysis, index_of(X))
 
     def vif(self) -> dict[str, float]:
         """The generalised variance inflation factor of each term, as R's `car` has it.

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from .._api import checks, files
 from .._api.files import Names
+from .._atomic import require_path
 
 
 def score_files(
@@ -46,8 +47,7 @@ def score_files(
         How CSV files are read, as in `scan`. Unless they are given, `decimal`, `na_values` and `thousands` are those
         with which the model's own files were read.
     """
-    if not isinstance(out, str | os.PathLike):
-        raise TypeError(f"out must be a file's name, as a string or a Path; got {type(out).__name__}.")
+    require_path("out", out)
     checks.choice("missing", missing, ("error", "null"))
     checks.flag("residuals", residuals)
     checks.integer("n_threads", n_threads, optional=True)

@@ -12,13 +12,9 @@ def ordinary_type(kind: pa.DataType) -> pa.DataType:
         return ordinary_type(kind.value_type)
     if pa.types.is_dictionary(kind):
         return pa.dictionary(pa.int32(), ordinary_type(kind.value_type), kind.ordered)
-    return (
-        pa.large_string()
-        if pa.types.is_string_view(kind)
-        else pa.large_binary()
-        if pa.types.is_binary_view(kind)
-        else kind
-    )
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
 def ordinary(array: pa.Array) -> pa.Array:

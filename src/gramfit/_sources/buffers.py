@@ -42,7 +42,7 @@ def times_of(array: pa.Array) -> np.ndarray:
     return times
 
 
-def coding_of(array: pa.Array) -> Coding:
+def arrow_coding(array: pa.Array) -> Coding:
     coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     codes = values_of(coded.indices).astype(np.int32)
     if coded.null_count:

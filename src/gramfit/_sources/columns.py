@@ -12,7 +12,7 @@ from .._core.passes.rows import BlockRows, Rows
 from .arrays import numbers, object_column
 from .chunks import ChunkedRows, has_chunks
 from .frames import frame_columns, is_frame, is_series
-from .naming import labels_of, nearest
+from .naming import labels_of, picked_labels
 from .pairing import key_array, shared_index
 
 
@@ -50,10 +50,7 @@ def named_rows(data: Any, names: Sequence[str], needed: Collection[str]) -> Rows
     """The inputs are `names`, with zeros in the place of those that are not needed."""
     labels = column_labels(data)
     wanted = [name for name in names if name in needed]
-    for name in wanted:
-        if name not in labels:
-            raise ValueError(f"The model needs the column {name!r}, which data lacks. {nearest(name, list(labels))}")
-    picked = [labels[name] for name in wanted] or list(labels.values())[:1]  # any column shows the number of rows
+    picked = picked_labels(labels, wanted, "data") or list(labels.values())[:1]  # any column shows the number of rows
     if hasattr(data, "map_partitions"):
         from .dask import DaskRows
 
@@ -65,9 +62,7 @@ def named_rows(data: Any, names: Sequence[str], needed: Collection[str]) -> Rows
             if len(column) != len(found[0]):
                 raise ValueError(f"Column {picked[0]!r} has {len(found[0]):,} rows, but {label!r} has {len(column):,}.")
     else:
-        found = list(
-            frame_columns(data.select(picked) if hasattr(type(data), "column_names") else data[picked], "X").data
-        )
+        found = list(frame_columns(data, "X", picked).data)
     columns = dict(zip(wanted, found, strict=False))
     zeros = np.broadcast_to(0.0, len(found[0]))
     block = Block(NamedColumns([columns.get(name, zeros) for name in names], tuple(names)))

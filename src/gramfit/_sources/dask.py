@@ -16,6 +16,7 @@ import numpy as np
 from .._core.data.block import Block
 from .._core.passes.folds import FoldGrams, Part, Request, accumulate_block, within
 from .._core.passes.rows import BlockAccumulator, Result, Rows
+from .frames import length_of
 from .pairing import warn_of_shuffled_rows
 
 _FAN_IN = 8
@@ -49,11 +50,7 @@ def _known_lengths(data: Any) -> tuple[int, ...] | None:
 
 
 def _lengths(data: Any) -> tuple[int, ...]:
-    return _known_lengths(data) or dask.compute(*(dask.delayed(_length)(part) for part in _partitions(data)))
-
-
-def _length(part: Any) -> int:
-    return part.shape[0]
+    return _known_lengths(data) or dask.compute(*(dask.delayed(length_of)(part) for part in _partitions(data)))
 
 
 def _cut_like(data: Any, name: str, lengths: tuple[int, ...]) -> Any:

@@ -12,8 +12,19 @@ from .arrays import numbers, object_column, text_refusal
 from .chunks import Chunked
 
 
-def _is_record_batch(data: Any) -> bool:
-    return "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].RecordBatch)
+def is_instance_of(value: Any, module: str, name: str) -> bool:
+    """Whether the value is of a class of an optional library, which is not imported to find out."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def is_lazy(data: Any) -> bool:
+    """Whether the data is a Dask collection."""
+    return hasattr(data, "__dask_graph__")
+
+
+def length_of(data: Any) -> Any:
+    """The number of rows, which `len` would refuse for a sparse matrix and would compute for a Dask frame."""
+    return data.shape[0] if hasattr(data, "shape") else len(data)
 
 
 def is_frame(data: Any) -> bool:
@@ -22,7 +33,11 @@ def is_frame(data: Any) -> bool:
     import narwhals
 
     kinds = narwhals.dependencies
-    return kinds.is_pandas_dataframe(data) or kinds.is_into_dataframe(data) or _is_record_batch(data)
+    return (
+        kinds.is_pandas_dataframe(data)
+        or kinds.is_into_dataframe(data)
+        or is_instance_of(data, "pyarrow", "RecordBatch")
+    )
 
 
 def is_series(data: Any) -> bool:
@@ -33,14 +48,18 @@ def is_series(data: Any) -> bool:
     return narwhals.dependencies.is_into_series(data)
 
 
-def arrow_coding(array: Any) -> Coding:
-    """The coding of an Arrow array, chunked or not."""
-    import pyarrow as pa
+def _arrow_column(series: Any) -> Any:
+    """The chunked Arrow array behind a series, or None if its values are not held so."""
+    native = series.to_native()
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        return native.array.__arrow_array__()
+    return native if hasattr(type(native), "chunks") else None
 
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    return coded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+
+def _arrow_coding(column: Any) -> Coding:
+    from .buffers import arrow_coding
+
+    return arrow_coding(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
 
 
 def _coding(series: Any) -> Coding:
@@ -48,12 +67,12 @@ def _coding(series: Any) -> Coding:
 
     native = series.to_native()
     if series.dtype == narwhals.String and getattr(getattr(native, "dtype", None), "storage", None) == "pyarrow":
-        return arrow_coding(native.array.__arrow_array__())  # `factorize` would widen the codes
+        return _arrow_coding(native.array.__arrow_array__())  # `factorize` would widen the codes
     if hasattr(native, "factorize"):
         codes, values = native.factorize()
         return np.asarray(codes), values.tolist()
     if series.implementation.is_pyarrow():
-        return arrow_coding(native)
+        return _arrow_coding(native)
     if series.dtype in (narwhals.Categorical, narwhals.Enum):
         series = series.cast(narwhals.String)
     values = series.drop_nulls().unique().to_list()
@@ -71,7 +90,7 @@ def _declared(series: Any) -> Any:
         return series.dtype.categories
     if series.dtype != narwhals.Categorical or series.implementation.is_polars():  # Polars' have no order of their own
         return None if series.dtype.is_temporal() else ()
-    return arrow_coding(native)[1] if series.implementation.is_pyarrow() else native.astype("category").cat.categories
+    return _arrow_coding(native)[1] if series.implementation.is_pyarrow() else native.astype("category").cat.categories
 
 
 def _refusal(series: Any, name: str, label: str | None) -> Exception:
@@ -88,10 +107,8 @@ def _chunks(series: Any) -> list[np.ndarray]:
     native = series.to_native()
     if hasattr(type(native), "get_chunks"):
         return [chunk.to_numpy() for chunk in native.get_chunks()]
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        native = native.array.__arrow_array__()
-    if hasattr(type(native), "chunks"):
-        return [chunk.to_numpy(zero_copy_only=False) for chunk in native.chunks]
+    if (column := _arrow_column(series)) is not None:
+        return [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
     return [series.to_numpy()]
 
 
@@ -99,10 +116,7 @@ def _in_ordinary_type(series: Any) -> Any:
     """A series that Arrow holds as views, runs or a dictionary with narrow codes, in a type that can be read."""
     import narwhals
 
-    native = series.to_native()
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        native = native.array.__arrow_array__()
-    if not hasattr(type(native), "chunks"):
+    if (native := _arrow_column(series)) is None:
         return series
     import pyarrow as pa
 
@@ -129,10 +143,8 @@ def _instants(series: Any) -> np.ndarray:
     """A series of times as NumPy's, in UTC and with NaT for null."""
     if getattr(series.dtype, "time_zone", None):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    native = series.to_native()
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        return np.asarray(native.array.__arrow_array__())
-    return series.to_numpy()
+    column = _arrow_column(series)
+    return series.to_numpy() if column is None else np.asarray(column)
 
 
 def _labels(series: Any, name: str, label: str | None) -> Labels:
@@ -188,7 +200,7 @@ def frame_columns(data: Any, name: str, only: list[Any] | None = None) -> NamedC
     """The columns of a frame or a series, or `only` some. Only X may have columns that are not numbers."""
     import narwhals
 
-    if _is_record_batch(data):
+    if is_instance_of(data, "pyarrow", "RecordBatch"):
         data = sys.modules["pyarrow"].table(data)
     frame = narwhals.from_native(data, eager_only=True, allow_series=True)
     names: tuple[str, ...] | None

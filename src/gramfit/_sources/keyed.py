@@ -13,13 +13,9 @@ from .._core.data.levels import Levels
 from .._core.many.keyed import Collector, KeyedGrams
 from .._core.passes.rows import Rows
 from . import targets_of, training_rows
-from .frames import is_frame, series_labels
-from .naming import column_of, labels_of
+from .frames import is_lazy, length_of, series_labels
+from .naming import column_of, frame_labels, labels_of
 from .pairing import as_keys, key_array, require_keys, shared_index
-
-
-def _is_lazy(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__")
 
 
 def key_names(X: Any, groups: Any) -> list[str]:
@@ -29,27 +25,22 @@ def key_names(X: Any, groups: Any) -> list[str]:
     labels = labels_of(X) if isinstance(groups, list | tuple) else {}
     if not labels or not 0 < len(groups) <= len(labels) or not all(isinstance(name, str) for name in groups):
         return []
-    return list(groups) if _is_lazy(X) or len(groups) != len(X) or labels.keys() >= set(groups) else []
+    return list(groups) if is_lazy(X) or len(groups) != len(X) or labels.keys() >= set(groups) else []
 
 
 def key_parts(X: Any, groups: Any) -> tuple[list[Any], tuple[str, ...] | None]:
     """Each column of the keys as the caller has it, and their names if they all have one."""
     if names := key_names(X, groups):
         return [column_of(X, "groups", name) for name in names], tuple(names)
-    if is_frame(groups) or (_is_lazy(groups) and hasattr(type(groups), "columns")):
-        labels = list(groups.column_names if hasattr(type(groups), "column_names") else groups.columns)
+    if (labels := frame_labels(groups)) is not None:
         parts = [groups[label] for label in labels]
         return parts, tuple(labels) if all(isinstance(label, str) for label in labels) else None
     is_several = isinstance(groups, list | tuple) and groups and all(hasattr(part, "__array__") for part in groups)
     parts = (
-        list(groups) if is_several and np.ndim(groups[0]) and (_is_lazy(X) or len(groups) != _length(X)) else [groups]
+        list(groups) if is_several and np.ndim(groups[0]) and (is_lazy(X) or len(groups) != length_of(X)) else [groups]
     )
     found = tuple(getattr(part, "name", None) if hasattr(part, "head") else None for part in parts)
     return parts, found if all(isinstance(name, str) and name for name in found) else None  # type: ignore[return-value]
-
-
-def _length(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def key_columns(parts: Sequence[Any], rows: Rows) -> list[Column]:
@@ -95,7 +86,7 @@ def _partition_rows(is_weighted: bool, X: Any, y: Any, *rest: Any) -> Rows:
 def keyed_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, tuple[str, ...] | None]:
     """Rows that have their `keys`, and the names of those."""
     (parts, names), taken = key_parts(X, groups), key_names(X, groups)
-    if not _is_lazy(X):
+    if not is_lazy(X):
         rows = training_rows(X, y, sample_weight, beside=taken)
         rows.keys = key_columns(parts, rows)
         return rows, names
@@ -103,12 +94,9 @@ def keyed_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, t
 
     y, target_names = targets_of(X, y)
     weights = [] if sample_weight is None else [column_of(X, "sample_weight", sample_weight)]
-    parts = [part if _is_lazy(part) else key_array(part) for part in parts]
-    labels = [
-        "y",
-        *["sample_weight"] * len(weights),
-        *(f"groups{f'[{k}]' * (len(parts) > 1)}" for k in range(len(parts))),
-    ]
+    parts = [part if is_lazy(part) else key_array(part) for part in parts]
+    labels = ["y", "sample_weight"] if weights else ["y"]
+    labels += [f"groups[{k}]" for k in range(len(parts))] if len(parts) > 1 else ["groups"]
     rows = DaskRows(functools.partial(_partition_rows, bool(weights)), X, y, *weights, *parts, labels=labels)
     taken += [name for name in (*target_names, sample_weight) if isinstance(name, str)]
     rows.reserved = frozenset(position for position, name in enumerate(rows.names or ()) if name in taken)

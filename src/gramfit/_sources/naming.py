@@ -8,19 +8,29 @@ import numpy as np
 from .._core.basis.expansion import Expansion
 from .._core.data.block import NamedColumns
 from .._errors import likely, listing
-from .frames import column_names, frame_columns, is_frame
+from .frames import column_names, frame_columns, is_frame, is_lazy
 
 
-def _is_lazy_frame(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__") and hasattr(type(X), "columns")
+def frame_labels(X: Any) -> list[Any] | None:
+    """The column labels of a frame, in memory or on Dask. None for anything else."""
+    if not (is_frame(X) or (is_lazy(X) and hasattr(type(X), "columns"))):
+        return None
+    return list(X.column_names if hasattr(type(X), "column_names") else X.columns)
 
 
 def labels_of(X: Any) -> dict[str, Any]:
     """A frame's column labels by their names. Anything else has none."""
-    if not (_is_lazy_frame(X) or is_frame(X)):
-        return {}
-    labels = list(X.column_names if hasattr(type(X), "column_names") else X.columns)
+    labels = frame_labels(X) or []
     return dict(zip(column_names(labels) or (), labels, strict=False))
+
+
+def picked_labels(labels: dict[str, Any], names: Sequence[str], argument: str) -> list[Any]:
+    """The labels of the columns that a model needs. `argument` is what the caller calls the frame."""
+    for name in names:
+        if name not in labels:
+            hint = nearest(name, list(labels))
+            raise ValueError(f"The model needs the column {name!r}, which {argument} lacks. {hint}")
+    return [labels[name] for name in names]
 
 
 def nearest(name: str, names: Sequence[str]) -> str:
@@ -45,10 +55,7 @@ def needed_labels(X: Any, like: Expansion | None) -> list[Any] | None:
     needed = like and like.needed_names
     if not needed or not (labels := labels_of(X)):
         return None
-    for name in needed:
-        if name not in labels:
-            raise ValueError(f"The model needs the column {name!r}, which X lacks. {nearest(name, list(labels))}")
-    return [labels[name] for name in needed]
+    return picked_labels(labels, needed, "X")
 
 
 def in_fitted_places(X: Any, labels: list[Any], like: Expansion) -> NamedColumns:

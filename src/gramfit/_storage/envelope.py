@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._atomic import replacing
+from .._atomic import replacing, require_path
 from .._core.data.fields import Fields, Malformed
 
 MAGIC = b"\x89GRAMFIT"
@@ -91,8 +91,7 @@ def _array(fields: Fields, data: memoryview) -> np.ndarray:
 
 def read(path: str | os.PathLike[str]) -> Any:
     """The record that `write` was given, with lists for tuples."""
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a file's name, as a string or a Path; got {type(path).__name__}.")
+    require_path("path", path)
     text, data = _checked_parts(path)
 
     def decoded(value: dict[str, Any]) -> Any:

@@ -7,6 +7,7 @@ from matplotlib import colormaps, colors, pyplot
 
 MOST_POINTS = 20_000  # beyond this, points become a density
 MOST_LEGEND_ENTRIES = 10
+_LEAST_WIDTH = 1e-6  # of a constant's size: an axis this wide about it still has distinct bins
 _BINS = 200
 _STEP = 2**18
 
@@ -35,7 +36,7 @@ def fitted(model: Any, attribute: str = "_fitted", kind: str = "a gramfit model"
 
 def _edges(values: np.ndarray) -> np.ndarray:
     low, high = float(values.min()), float(values.max())
-    margin = 0.0 if high > low else max(abs(low) * 1e-6, 0.5)
+    margin = 0.0 if high > low else max(abs(low) * _LEAST_WIDTH, 0.5)
     return np.linspace(low - margin, high + margin, _BINS + 1)
 
 

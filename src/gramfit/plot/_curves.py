@@ -155,7 +155,7 @@ def _draws(model: Any, sweep: _Sweep, count: int, random_state: Any) -> np.ndarr
     solution, posterior = model._fitted.solution, model._fitted.posterior
     if not isinstance(posterior, DensePosterior):
         return sweep.curves_of(solution, model.sample_posterior(count, random_state))
-    # In the frame: rounded coefficients of offset powers could not give these curves.
+    # The draws stay in the scaling, since rounded coefficients of offset powers could not give these curves.
     noise = checks.random_source(random_state).standard_normal((count, len(posterior.scaled_root)))
     return sweep.curves(solution, solution.factors + noise @ posterior.scaled_root / model.noise_precision_**0.5)
 

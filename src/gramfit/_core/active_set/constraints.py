@@ -15,7 +15,7 @@ from ..linalg.rounding import TINY
 from ..passes.gram import Gram
 from ..solve.penalty import Penalty
 from ..solve.solver import NormalEquations
-from .primal import ActiveSetSolution, LassoObjective, minimize
+from .primal import ActiveSetSolution, LassoObjective, each_target, minimize
 
 _TOLERANCE = 1e-12  # of an equality, against its terms
 _ENTRIES_PER_FEATURE = 50  # of the active set: far more than a fit needs unless rounding makes it cycle
@@ -95,9 +95,7 @@ class _BoundedSet:
         return np.divide(sizes[-1], features, out=np.zeros(len(features)), where=features > 0)
 
     def _without_held(self, held: np.ndarray) -> tuple[Gram, DoubleDouble]:
-        """The sums of the target less the held coefficients' share, and that share as a column over
-        the design columns.
-        """
+        """The Gram of the target less what the held coefficients predict, and those coefficients in the scaling."""
         gram = self.objective.gram
         raw, scaling = DoubleDouble.zeros(gram.layout.width, 1), gram.scaling
         if not held.any():
@@ -206,9 +204,8 @@ def constrained(
     if alpha:
         penalty.require_diagonal("A constrained fit")
     solutions, count = [], len(constraints.lower)
-    for own in np.arange(gram.targets.count)[:, None]:
-        target = gram if gram.targets.count == 1 else gram.of_targets(own)
-        objective = LassoObjective(target, fit_intercept, penalty.of_targets(own), float(alpha), np.zeros(count), False)
+    for target, own in each_target(gram, penalty):
+        objective = LassoObjective(target, fit_intercept, own, float(alpha), np.zeros(count), False)
         working = _BoundedSet(objective, constraints)
         solved = minimize(working, _ENTRIES_PER_FEATURE * (count + 1))
         if not solved.is_optimal:

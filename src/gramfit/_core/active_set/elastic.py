@@ -1,6 +1,5 @@
 """The elastic net and non-negative least squares on sums: coordinate descent first, then exact steps where needed."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..passes.gram import Gram
 from ..solve.fit import Fit
 from ..solve.penalty import Penalty, feature_scales
 from ..solve.solution import Quality, Solution
-from .primal import ActiveSetSolution, LassoObjective, SignedSet, minimize
+from .primal import ActiveSetSolution, LassoObjective, SignedSet, each_target, minimize
 
 _POLISHING_ENTRIES = 8  # for a fit that is already within its tolerance
 _RUNAWAY = 1e9  # a standardised coefficient. Rounding can leave the Gram indefinite, and descent then has no minimum
@@ -103,12 +102,10 @@ class ElasticNetGram:
         )
         is_converged = gaps + ROUNDING * np.abs(betas).sum(axis=1) ** 2 <= tol
         faint = np.flatnonzero(problem.l1[-1] < _FAINT)
-        if (
-            len(faint)
-            and np.linalg.eigvalsh(self._gram[np.ix_(faint, faint)] + np.diag(problem.l2[-1, faint]))[0]
-            < _NEARLY_SINGULAR
-        ):
-            is_converged &= problem.l1[:, faint].min(axis=1) >= _FAINT  # their gradients are lost in rounding
+        if len(faint):
+            curvature = self._gram[np.ix_(faint, faint)] + np.diag(problem.l2[-1, faint])
+            if np.linalg.eigvalsh(curvature)[0] < _NEARLY_SINGULAR:
+                is_converged &= problem.l1[:, faint].min(axis=1) >= _FAINT  # their gradients are lost in rounding
         coefficients = self._coefficients(betas)
         residuals, solved = self._residuals(coefficients), None
         error_bound = (betas**2) @ self._rounding**2
@@ -188,15 +185,6 @@ def coordinate_descent(
     return betas, gaps, sweeps
 
 
-def per_target(gram: Gram, fit_intercept: bool, penalty: Penalty, positive: bool) -> Iterator[ElasticNetGram]:
-    """A separate problem for each target."""
-    if gram.targets.count == 1:
-        yield ElasticNetGram(gram, fit_intercept, penalty, positive)
-        return
-    for own in np.arange(gram.targets.count)[:, None]:
-        yield ElasticNetGram(gram.of_targets(own), fit_intercept, penalty.of_targets(own), positive)
-
-
 def combined(gram: Gram, fit_intercept: bool, solutions: list[ActiveSetSolution]) -> Fit:
     """One fit from each target's solution. Its result `exact_steps` counts the systems that were solved."""
     size, residuals = gram.layout.size, DoubleDouble.zeros(gram.layout.width, len(solutions))
@@ -212,4 +200,5 @@ def combined(gram: Gram, fit_intercept: bool, solutions: list[ActiveSetSolution]
 
 def non_negative(gram: Gram, fit_intercept: bool, penalty: Penalty, alpha: float) -> list[ActiveSetSolution]:
     """Each target's ridge fit under the constraint that no feature's coefficient is negative."""
-    return [scaled.non_negative(alpha) for scaled in per_target(gram, fit_intercept, penalty, positive=True)]
+    problems = (ElasticNetGram(target, fit_intercept, own, positive=True) for target, own in each_target(gram, penalty))
+    return [problem.non_negative(alpha) for problem in problems]

@@ -7,6 +7,7 @@ the features' products with the target. So each step is `NormalEquations`, with 
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -27,6 +28,12 @@ _FLAT = 1e-9  # of its terms: a smaller slope along a null vector, or entry of o
 _EXACTLY_FLAT = 1e-14  # the same for a slope along a null vector of double-double sums, which is rounded only once
 _VARIES = 1e-7  # of a feature's norm: float64 cannot tell a smaller spread from none
 _FEW_NULLS = 4  # so many dependences can each have a solve of their own
+
+
+def each_target(gram: Gram, penalty: Penalty) -> Iterator[tuple[Gram, Penalty]]:
+    """The Gram and the penalty of each target alone, since each has an active set of its own."""
+    for own in np.arange(gram.targets.count)[:, None]:
+        yield gram if gram.targets.count == 1 else gram.of_targets(own), penalty.of_targets(own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +59,8 @@ class LassoObjective:
             slopes.rounded[gram.expansion.design_columns[1:], 0] = self.l1 * signs * is_active * gram.scaling.gain[-1]
             matrix, moved = self._spare_gram, gram.scaling.scale_features(layout, slopes)
             matrix[:-1, -1] = matrix[-1, :-1] = gram.augmented[:-1, -1] - moved[:-1, 0]
-            input_precision = (
-                gram.input_precision.copy()
-            )  # a penalty decides between columns that differ only by their rounding
+            # A penalty decides between columns that differ only by their rounding.
+            input_precision = gram.input_precision.copy()
             input_precision[gram.expansion.design_columns[1:][self.l1 > 0]] = 0.0
             gram = dataclasses.replace(gram, table=matrix, input_precision=input_precision)
         return NormalEquations(gram, self.fit_intercept, self.penalty, self.alpha, ~is_active)

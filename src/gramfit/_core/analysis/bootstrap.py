@@ -64,14 +64,14 @@ def _signs(n_clusters: int, draws: int, source: np.random.Generator) -> Iterator
             yield 2.0 * (source.random((len(numbers), n_clusters)) < 0.5) - 1.0
 
 
-def _coefficients(scores: np.ndarray, pulls: np.ndarray, direction: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def _coefficients(scores: np.ndarray, slopes: np.ndarray, direction: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """For each draw, the coefficients of its statistic's numerator and squared denominator, lowest power first.
 
-    Where the hypothesis lies a distance d below the estimate, a cluster's score under it is `scores + d * pulls`.
+    Where the hypothesis lies a distance d below the estimate, a cluster's score under it is `scores + d * slopes`.
     """
-    moves = [signs @ own for own in (scores, pulls)]
+    moves = [signs @ own for own in (scores, slopes)]
     fixed, moving = (
-        signs * (own @ direction) - move @ pulls.T for own, move in zip((scores, pulls), moves, strict=True)
+        signs * (own @ direction) - move @ slopes.T for own, move in zip((scores, slopes), moves, strict=True)
     )
     squares = [
         np.einsum("bg,bg->b", left, right) for left, right in ((fixed, fixed), (fixed, moving), (moving, moving))
@@ -111,12 +111,12 @@ def bootstrap(
     moments = ClusterMoments(clusters, analysis.options.effects, fit.regressors.rank, 2, "The bootstrap")
     analysis.visit(lambda batch: moments.add(batch, np.array([batch.residuals, direction @ batch.design])))
     totals = moments.totals()
-    scores, pulls = totals[:, totals[1].any(axis=1) | totals[0].any(axis=1)]
+    scores, slopes = totals[:, totals[1].any(axis=1) | totals[0].any(axis=1)]
     direction = np.pad(direction, (0, scores.shape[1] - len(direction)))
     error = float(np.hypot.reduce(scores @ direction))
     if not error**2 > CANCELLED * fit.noise_variance:
         raise ValueError("The hypothesis has no clustered variance, since too few clusters inform it.")
-    pieces = [_coefficients(scores / error, pulls, direction, signs) for signs in _signs(len(scores), draws, source)]
+    pieces = [_coefficients(scores / error, slopes, direction, signs) for signs in _signs(len(scores), draws, source)]
     terms = np.concatenate(pieces, axis=1)
 
     def p_value(t: float) -> float:  # at the hypothesis whose statistic is t, without the small-sample factor

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..active_set.elastic import ElasticNetGram, ElasticNetPath, combined, per_target
+from ..active_set.elastic import ElasticNetGram, ElasticNetPath, combined
+from ..active_set.primal import each_target
 from ..passes.gram import Gram
 from ..selection.folds import Folds, held_out_errors
 from ..solve.fit import Fit, joined
@@ -31,7 +32,8 @@ class ElasticNetFamily:
     warn: Callable[[str], None]
 
     def grams(self, gram: Gram) -> Iterator[ElasticNetGram]:
-        return per_target(gram, self.fit_intercept, self.penalty, self.positive)
+        for target, penalty in each_target(gram, self.penalty):
+            yield ElasticNetGram(target, self.fit_intercept, penalty, self.positive)
 
     def path(self, scaled: ElasticNetGram, alphas: np.ndarray, l1_ratio: float, **options: Any) -> ElasticNetPath:
         """The fits at these penalties, which are per unit of weight, as in scikit-learn."""

@@ -13,6 +13,7 @@ from ..solve.fit import Fit
 
 _STEP = math.log(2) / 2  # the evidence may have several peaks, none much narrower than this
 _NARROWEST, _WIDEST = 4.0, 4.0  # a fraction of the centres' spacing, and a multiple of their extent
+_LOG_TOLERANCE = 1e-3  # of a scale's logarithm: the evidence cannot tell scales apart that are this close
 _ROUNDS = 3  # over several scales in turn
 
 
@@ -40,6 +41,6 @@ def fit_with_best_scales(expansion: Expansion, fit: Callable[[Expansion], Fit]) 
         extent = max(float(np.linalg.norm(np.ptp(term.centers, axis=0))), term.length_scale)
         grid = np.arange(math.log(term.length_scale / _NARROWEST), math.log(extent * _WIDEST) + _STEP, _STEP)
         peak = min(grid, key=along)
-        polished = minimize_scalar(along, bounds=(peak - _STEP, peak + _STEP), options={"xatol": 1e-3}).x
+        polished = minimize_scalar(along, bounds=(peak - _STEP, peak + _STEP), options={"xatol": _LOG_TOLERANCE}).x
         best = (*best[:k], float(min(best[k], peak, polished, key=along)), *best[k + 1 :])
     return fit(scaled(best))

@@ -18,7 +18,8 @@ from ..data.block import Block, Columns
 from ..data.double_double import DoubleDouble
 from .gram import Targets
 
-_RUN = 128
+_RUN = 128  # entries of a column that one running sum takes
+LARGEST = 1e290  # of an offset or a sum of squares: double-double arithmetic would overflow not far beyond it
 
 
 class SparsePiece(NamedTuple):
@@ -71,9 +72,8 @@ class Compressed:
         return Block(Columns(self.matrix[start:stop].toarray()), outcomes, weights, start)
 
     def blocks(self) -> Iterator[Block]:
-        step = max(
-            1, SIZES.densified_cells // self.n_inputs, 2 * self.n_inputs * self.is_crowded
-        )  # each costs a whole Gram
+        least = 2 * self.n_inputs if self.is_crowded else 1  # since each block costs a whole Gram
+        step = max(least, SIZES.densified_cells // self.n_inputs)
         return (self.dense(start, min(start + step, self.n_rows)) for start in range(0, max(1, self.n_rows), step))
 
     @property
@@ -109,7 +109,7 @@ class Compressed:
         if len(rows):
             first = slice(*matrix.indptr[rows[0] : rows[0] + 2])
             offsets[matrix.indices[first]] = matrix.data[first]
-        offsets[~(np.abs(offsets) < 1e290)] = 0.0
+        offsets[~(np.abs(offsets) < LARGEST)] = 0.0
         if matrix.dtype in (np.int64, np.uint64):  # the largest integers round to a float that is beyond them
             offsets = np.minimum(offsets, np.nextafter(float(np.iinfo(matrix.dtype).max), 0))
         # A few rows rule out most columns, and usually all.

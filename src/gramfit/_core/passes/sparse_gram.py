@@ -11,8 +11,10 @@ import numpy as np
 from ..data.double_double import DoubleDouble
 from .folds import FoldGrams, Request, accumulate_block
 from .gram import FAST_ERROR, Gram, is_many, joined_ranges, packed, running_error, target_batches
-from .sparse import Compressed, SparsePiece, is_near
+from .sparse import LARGEST, Compressed, SparsePiece, is_near
 from .sparse_pairs import SparseSummer
+
+_LEAST_SQUARES = 1e-240  # a column's sum of squares: below it, the low parts of its products may have underflowed
 
 
 def accumulate_compressed(request: Request, rows: Compressed) -> FoldGrams:
@@ -60,7 +62,7 @@ def _target_shifts(rows: Compressed, is_extended: bool) -> np.ndarray:
 
 def _underflows(n_inputs: int, diagonal: np.ndarray, shifts: np.ndarray, pieces: Iterator[SparsePiece]) -> bool:
     """Whether a design column's sum of squares is next to nothing, though the design column is not all zeros."""
-    columns, targets = np.split(diagonal[1:] < 1e-240, [n_inputs])
+    columns, targets = np.split(diagonal[1:] < _LEAST_SQUARES, [n_inputs])
     return bool(columns.any() or targets.any()) and any(
         piece.values[columns[piece.indices]].any() or (piece.targets != shifts)[:, targets].any() for piece in pieces
     )
@@ -90,7 +92,7 @@ def _sum_fold(rows: Compressed, request: Request, fold: int, shifts: np.ndarray)
         return Gram.empty(expansion, rows.targets)
     matrix = summer.finish()
     diagonal = matrix[0].diagonal()
-    if not diagonal.max() < 1e290 or _underflows(rows.n_inputs, diagonal, shifts, rows.pieces(fold, request.n_folds)):
+    if not diagonal.max() < LARGEST or _underflows(rows.n_inputs, diagonal, shifts, rows.pieces(fold, request.n_folds)):
         return None
     scaling = layout.unscaled.changed(np.s_[1:size], shift=rows.offsets).changed(np.s_[size:], shift=shifts)
     ranges[:, 1:] += rows.offsets

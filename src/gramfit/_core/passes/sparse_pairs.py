@@ -6,6 +6,7 @@ from ..._kernels.codegen.trace import LANES
 from ..._kernels.gram.sparse import AHEAD, Visits, add_crosses, add_pairs, count_visits, list_visits, mirror
 from ..._sizes import SIZES
 from ..._threads import share, thread_count
+from ..linalg.rounding import TINY
 from .schedule import aligned_zeros
 from .sparse import SparsePiece
 
@@ -53,7 +54,7 @@ class SparseSummer:
         shares = np.arange(self._size - 1, 0, -1) / SIZES.stripe_cells
         if workers > 1:
             work = np.bincount(piece.indices[:: 1 + len(piece.indices) // 4096], minlength=len(shares)) * shares
-            shares = np.maximum(shares, work * (4 * workers / max(work.sum(), 1e-300)))
+            shares = np.maximum(shares, work * (4 * workers / max(work.sum(), TINY)))
         _, tops, stripes = np.unique(shares.cumsum().astype(np.int64), return_index=True, return_inverse=True)
         return np.append(tops + 1, self._size).astype(np.int64), stripes.astype(np.uint32)
 

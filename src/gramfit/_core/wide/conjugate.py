@@ -12,12 +12,13 @@ from ..._kernels.solve.lines import DIRECTION_AT_ZERO, PRODUCT, RITZ_SUM, Quadra
 from ..data.double_double import DoubleDouble
 from ..linalg.rounding import EPSILON, TINY
 from ..solve.solution import GOAL
-from .design import Sample, SparseLines
+from .design import Sample, SparseLines, inner
 
 _SURE_PENALTY = 1e-8  # of the diagonal: a larger penalty is bound enough on the least eigenvalue, and no probe is made
 _PROBE_RESIDUAL = 1e-5  # a standard normal is below twice this once in 60,000 draws
 _SINGULAR = 1e-13  # an eigenvalue of the scaled matrix that float64 products cannot tell from 0
 _CYCLE_GAIN = 1e-11  # of the residual: beyond it, float64 steps drift from the true one, and an exact gradient is due
+_FIRST_GAIN = 1e-2  # of the residual: that much progress from zero shows the size of the coefficients
 _MOST_CYCLES = 6
 _EXACT_FIT = 1e-26  # of the explained sum of squares: a smaller residual one is what rounding the coefficients leaves
 
@@ -34,7 +35,7 @@ class ConjugateGradients:
         self.residual = side.copy()
         self._direction = side * quadratic.preconditioner
         self._state = np.zeros(3)
-        self._state[PRODUCT] = np.einsum("i,i", side, self._direction)
+        self._state[PRODUCT] = inner(side, self._direction)
         self._state[DIRECTION_AT_ZERO] = 1.0
         self.point = np.zeros(len(side))
         self.n_steps = 0
@@ -107,7 +108,7 @@ class SparseEquations:
         preconditioner = np.divide(1.0, diagonal, out=np.zeros(len(diagonal)), where=~self.is_empty)
         self._quadratic = Quadratic(sample.means * math.sqrt(sample.total), ridge, preconditioner)
         self._scratch = np.empty((rows.n_parts, len(ridge) + 1, 2))  # for a product, or for an exact gradient
-        self._trace = float(np.einsum("i,i", sample.squares, preconditioner)) + 1.0
+        self._trace = inner(sample.squares, preconditioner) + 1.0
 
     def _start(self, side: np.ndarray) -> ConjugateGradients:
         def multiply(vector: np.ndarray, out: np.ndarray) -> None:
@@ -120,9 +121,8 @@ class SparseEquations:
         """A lower bound on the scaled matrix's eigenvalues, from the penalty or from solving for a random vector."""
         _, ridge, preconditioner = self._quadratic
         floor = float((ridge * preconditioner).min(where=~self.is_empty, initial=1.0))
-        if floor >= _SURE_PENALTY or len(ridge) - np.count_nonzero(self.is_empty | (ridge > 0)) > np.count_nonzero(
-            self._sample.weights
-        ):
+        n_free = np.count_nonzero(~self.is_empty & (ridge == 0))
+        if floor >= _SURE_PENALTY or n_free > np.count_nonzero(self._sample.weights):
             return floor
         probe = np.random.default_rng(0).standard_normal(len(ridge))
         steps = self._start(np.divide(probe, np.sqrt(preconditioner), out=np.zeros(len(ridge)), where=~self.is_empty))
@@ -132,7 +132,7 @@ class SparseEquations:
         """Whether the matrix is regular, and by more than the rounding of the free columns' dtype could make it."""
         sample, free = self._sample, np.flatnonzero(is_free)
         squares = (np.sqrt(sample.squares[free]) + np.abs(sample.shifts[free]) * math.sqrt(sample.total)) ** 2
-        blur = sample.input_precision**2 * float(np.einsum("i,i", squares, self._quadratic.preconditioner[free]))
+        blur = sample.input_precision**2 * inner(squares, self._quadratic.preconditioner[free])
         return self.least_eigenvalue > blur
 
     def _gradient(
@@ -140,7 +140,7 @@ class SparseEquations:
     ) -> tuple[np.ndarray, DoubleDouble, float]:
         """The negative gradient to its last digit, the best constant, and the residual sum of squares."""
         rows, gradient = self._rows, np.empty(len(coefficients))
-        level = sample.level - float(np.einsum("i,i", sample.means, coefficients))
+        level = sample.level - inner(sample.means, coefficients)
         sums, squares = self._scratch, np.zeros(rows.n_parts)
         sums[:] = 0.0
         rows.run(lines.exact_gradient, sample.weights, sample.target, level, coefficients, squares, sums)
@@ -170,14 +170,12 @@ class SparseEquations:
             if cycle < _MOST_CYCLES - 1:
                 del steps, before  # its vectors make room for the next cycle's
         if self._fit_intercept:
-            shifts, constant = sample.shifts, constant - float(np.einsum("i,i", sample.means, steps.point))
+            shifts, constant = sample.shifts, constant - inner(sample.means, steps.point)
         else:  # from the means, predictions keep the digits that rounding the coefficients would cancel
             shifts = sample.centers
-            constant = (DoubleDouble.of(shifts[None]) @ before[:, None])[0] + float(
-                np.einsum("i,i", shifts, steps.point)
-            )
-        rss -= float(np.einsum("i,i", gradient, steps.point))
-        if rss <= _EXACT_FIT * np.einsum("i,i", sample.cross, coefficients):
+            constant = (DoubleDouble.of(shifts[None]) @ before[:, None])[0] + inner(shifts, steps.point)
+        rss -= inner(gradient, steps.point)
+        if rss <= _EXACT_FIT * inner(sample.cross, coefficients):
             rss = 0.0
         return Iterated(
             coefficients, shifts, constant, steps.residual, rss / sample.gain, float(bound + EPSILON), n_steps
@@ -185,8 +183,9 @@ class SparseEquations:
 
     def _correct(self, steps: ConjugateGradients, coefficients: np.ndarray, most_steps: int) -> tuple[bool, float]:
         """Run one cycle. Returns whether it came to its end, and the residual at which the goal would be met."""
-        floor, stop = _CYCLE_GAIN * steps.residual_norm, 1e-2 * steps.residual_norm * (not coefficients.any())
-        is_settled = not stop or steps.run(stop, most_steps)  # that shows the size of the coefficients
+        floor = _CYCLE_GAIN * steps.residual_norm
+        stop = 0.0 if coefficients.any() else _FIRST_GAIN * steps.residual_norm
+        is_settled = not stop or steps.run(stop, most_steps)
         while True:
             least = min(1.0, steps.least_eigenvalue) if self._is_least_norm else self.least_eigenvalue
             allowed = GOAL * least * float((np.abs(coefficients + steps.point) * self._spreads).max())

@@ -11,7 +11,7 @@ from ..._kernels.solve.coordinate import ROUNDING, CoordinateProblem, duality_ga
 from ..._kernels.solve.lines import Lines, Quadratic
 from ..active_set.elastic import coordinate_descent
 from .conjugate import ConjugateGradients
-from .design import row_major_products
+from .design import inner, row_major_products
 
 _SWEEPS = 3  # between two looks at the duality gap
 _UNSETTLED_GAIN = 0.1  # of the residual of conjugate gradients, while signs still change
@@ -76,7 +76,7 @@ class ColumnDescent:
         return residual
 
     def _mean(self, beta: np.ndarray) -> float:
-        return float(np.einsum("i,i", self._along, beta))
+        return inner(self._along, beta)
 
     def solve(
         self, l1: np.ndarray, l2: np.ndarray, betas: np.ndarray, tol: float, max_iter: int
@@ -119,7 +119,7 @@ class ColumnDescent:
             lines.dot_lines(self._columns, used, image, out[0])
 
         def objective(point: np.ndarray, own: np.ndarray) -> float:
-            squares = np.einsum("i,i", own, own) - np.einsum("i,i", along, point) ** 2
+            squares = inner(own, own) - inner(along, point) ** 2
             return float(0.5 * squares + (l1 * np.abs(point) + 0.5 * l2 * point**2).sum())
 
         side = slope[used] - l2 * start - l1 * np.sign(start)

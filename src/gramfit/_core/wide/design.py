@@ -100,8 +100,8 @@ class DesignMatrix(ABC):
         self.fit_intercept = fit_intercept
         self.n_threads = thread_count(n_threads)
         self.n_features = expansion.n_features
-        source = rows.compressed
-        outcomes, weights = (source.outcomes, source.weights) if source else _beside(rows.whole_block())
+        source = rows.compressed or rows.whole_block()
+        outcomes, weights = source.targets if isinstance(source, Block) else source.outcomes, source.weights
         assert outcomes is not None
         self._outcomes, self._weight_column = outcomes, weights
         self.weights = np.broadcast_to(1.0, rows.n_rows) if weights is None else weights.column(0).astype(np.float64)
@@ -209,13 +209,14 @@ class DesignMatrix(ABC):
         """`coefficients @ columns.T` for some of the columns, less the sample's shifts, at any of the rows."""
 
 
+def inner(left: np.ndarray, right: np.ndarray) -> float:
+    """The product of two vectors. `@` would wake BLAS's threads, which then spin against the kernels'."""
+    return float(np.einsum("i,i", left, right))
+
+
 def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    """A product of vectors that wakes no BLAS thread, and is summed in runs, so that its rounding stays small."""
+    """`inner`, summed in runs so that its rounding stays small however many rows there are."""
     return math.fsum((left[k : k + _RUN] * right[k : k + _RUN]).sum() for k in range(0, len(left), _RUN))
-
-
-def _beside(block: Block) -> tuple[Columns | None, Columns | None]:
-    return block.targets, block.weights
 
 
 def _as_floats(values: np.ndarray) -> np.ndarray:

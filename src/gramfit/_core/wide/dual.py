@@ -127,10 +127,11 @@ class Dual:
             self._precision = max(self._precision, layout.input_precision(block).max())
             for design_columns, own, _ in clean_design_blocks(block, expansion, self.targets.count, self._scaling):
                 rows = slice(count, count + len(own))
-                features[rows] = (
-                    design_columns[: layout.size] if expansion.shows_all else design_columns[expansion.design_columns]
-                ).T
-                outcomes[rows], weights[rows], count = design_columns[layout.size :].T, own, rows.stop
+                shown = slice(layout.size) if expansion.shows_all else expansion.design_columns
+                features[rows] = design_columns[shown].T
+                outcomes[rows] = design_columns[layout.size :].T
+                weights[rows] = own
+                count = rows.stop
         return features[:count], outcomes[:count], weights[:count]
 
     def _decompose(self, features: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -145,9 +146,8 @@ class Dual:
         vectors, values, directions = thin_svd(design)
         sizes = np.linalg.norm(features, axis=0)
         balanced = np.linalg.svd(design / (sizes + TINY), compute_uv=False)
-        rank = int(
-            (balanced > _RANK_MARGIN * self._row_precision * balanced[0]).sum()
-        )  # repeated rows leave only rounding
+        floor = _RANK_MARGIN * self._row_precision * balanced[0]  # repeated rows leave only rounding
+        rank = int((balanced > floor).sum())
         self._condition = float(balanced[0] / balanced[rank - 1]) if rank else 1.0
         return vectors[:, :rank], values[:rank], directions[:rank]
 

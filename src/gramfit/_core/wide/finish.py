@@ -17,7 +17,7 @@ from ..fits.elastic_net import N_GRAMS, ElasticNetProblem, split_penalty
 from ..solve.penalty import Penalty
 from ..solve.solution import GOAL, Quality
 from .conjugate import SparseEquations
-from .design import DenseDesign, Sample, SparseDesign, SparseLines, lines_of, lines_of_dense, row_major_products
+from .design import DenseDesign, Sample, SparseDesign, SparseLines, inner, lines_of, lines_of_dense, row_major_products
 from .working_set import Point, WorkingSetLasso, spread
 
 _MOST_STEPS = 10_000  # of conjugate gradients
@@ -148,9 +148,7 @@ class Finisher:
         lasso, design, (rows, sample) = self._lasso, self._lasso.design, self._rows_of(picked)
         (l1, l2), by_rows = self._penalties(picked), SparseLines(rows, len(picked), design.n_threads)
         equations = SparseEquations(by_rows, sample, design.fit_intercept, l2, _MOST_STEPS)
-        if isinstance(design, DenseDesign) and len(picked) <= len(
-            sample.kept
-        ):  # an inverse is then sooner than a probe
+        if isinstance(design, DenseDesign) and len(picked) <= len(sample.kept):  # an inverse is faster than a probe
             equations.least_eigenvalue = _least_eigenvalue(rows.values.reshape(-1, len(picked)), sample, l2, design)
         if not equations.is_independent((l1 == 0) & (l2 == 0)):
             return None
@@ -160,9 +158,8 @@ class Finisher:
         unit, sizes = lasso.target_norm, lasso.sizes(picked)
         slope = found.gradient + l2 * found.coefficients + l1 * np.sign(guess)
         standardized = sample.cross / sizes / unit, l1 / sizes / unit, l2 / sizes**2, lasso.positive
-        gap = (
-            duality_gap(*standardized, found.coefficients * sizes / unit, slope / sizes / unit) * unit**2 / sample.total
-        )
+        gap = duality_gap(*standardized, found.coefficients * sizes / unit, slope / sizes / unit)
+        gap *= unit**2 / sample.total
         return Finished(picked, found.coefficients, found.shifts, found.constant, Quality(found.error_bound), gap)
 
     def _exact(self, picked: np.ndarray, guess: np.ndarray) -> Finished:
@@ -197,4 +194,4 @@ def _least_eigenvalue(matrix: np.ndarray, sample: Sample, ridge: np.ndarray, des
 
 
 def _norm(vector: np.ndarray) -> float:
-    return math.sqrt(np.einsum("i,i", vector, vector))
+    return math.sqrt(inner(vector, vector))

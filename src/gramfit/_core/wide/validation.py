@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..data.block import Block
+from ..passes.clean import clean_design_blocks
 from ..passes.folds import Part, blocks_of
 from ..passes.rows import Rows
-from ..passes.streaming import design_blocks
 from ..selection.folds import HeldOutErrors
 from ..solve.penalty import Penalty
 from .declined import Declined
@@ -96,9 +96,7 @@ def _held_out(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> tuple[
     scaling = scaling.changed(np.s_[: layout.size], shift=solutions[0].scaling.shift, gain=solutions[0].scaling.gain)
     squares, powers, total = np.zeros((dual.targets.count, len(alphas))), np.zeros((2, dual.targets.count)), 0.0
     for block in blocks:
-        for design_columns, weights in design_blocks(layout, block, scaling):
-            weights = np.ones(design_columns.shape[1]) if weights is None else weights
-            design_columns, weights = design_columns[:, weights != 0], weights[weights != 0]
+        for design_columns, weights, _ in clean_design_blocks(block, dual.expansion, dual.targets.count, scaling):
             targets = design_columns[layout.size :]
             squares += ((factors @ design_columns[: layout.size] - targets) ** 2 @ weights).T
             powers += np.array([targets, targets**2]) @ weights

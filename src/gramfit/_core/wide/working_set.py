@@ -16,7 +16,7 @@ from ..linalg.rounding import TINY
 from ..solve.penalty import Penalty
 from .declined import Declined
 from .descents import ColumnDescent, GramDescent
-from .design import DenseDesign, DesignMatrix, Sample, SparseDesign, dense_of_lines, lines_of_dense
+from .design import DenseDesign, DesignMatrix, Sample, SparseDesign, dense_of_lines, inner, lines_of_dense
 
 _DENSE_BATCH = 8  # penalties that one pass checks: reading a dense cell costs as much as that many multiply-adds
 _DENSE_ENTRANTS = 64  # that a round may let in at least
@@ -66,14 +66,14 @@ class WorkingSetLasso:
         self._free = np.flatnonzero((self.l1 == 0) & (self._reciprocals > 0))
         self._constant = self.roots / math.sqrt(sample.total) * design.fit_intercept
         self._target = self.centered(self.roots * (sample.target[sample.kept] - sample.level))
-        self.target_norm = math.sqrt(np.einsum("i,i", self._target, self._target)) or 1.0
+        self.target_norm = math.sqrt(inner(self._target, self._target)) or 1.0
 
     def sizes(self, picked: np.ndarray | slice) -> np.ndarray:
         """The norms of some columns, shifted but not centred, which the rounding of their products follows."""
         return np.sqrt(self.sample.squares[picked])
 
     def centered(self, vector: np.ndarray) -> np.ndarray:
-        return vector - self._constant * np.einsum("i,i", self._constant, vector)
+        return vector - self._constant * inner(self._constant, vector)
 
     def largest_l1(self, tol: float, max_iter: int) -> float:
         """The least `l1` at which every penalised coefficient is zero."""

@@ -18,7 +18,7 @@ from ..._core.data.numerals import holds_numbers
 from ..._core.passes.rows import Result
 from ..._errors import Advice, Message, Option, message_of
 from ..arrays import numbers
-from ..buffers import coding_of, from_numbers, nulls_of, times_of, values_of
+from ..buffers import arrow_coding, from_numbers, nulls_of, times_of, values_of
 from .advice import AS_CATEGORIES, LEAVE_OUT
 from .tables import Reading, Table
 
@@ -75,16 +75,14 @@ def first_batch(table: Table, names: Sequence[str]) -> dict[str, pa.Array]:
 
 def _is_numbers(array: pa.Array) -> bool:
     """Whether a text file's column holds numbers. A stray word among them is a fault, and makes no category."""
-    return _is_numeric(array.type) or holds_numbers(coding_of(array))
+    return _is_numeric(array.type) or holds_numbers(arrow_coding(array))
 
 
 def are_truths(array: pa.Array) -> bool:
     """Whether a text file's cells are True and False."""
-    codes, words = coding_of(array)
-    return not _is_numeric(array.type) and {str(words[k]).lower() for k in np.unique(codes[codes >= 0])} <= {
-        "true",
-        "false",
-    }
+    codes, words = arrow_coding(array)
+    used = {str(words[k]).lower() for k in np.unique(codes[codes >= 0])}
+    return not _is_numeric(array.type) and used <= {"true", "false"}
 
 
 def is_plain_text(kind: pa.DataType | None) -> bool:
@@ -94,7 +92,7 @@ def is_plain_text(kind: pa.DataType | None) -> bool:
 
 def declared_levels(array: pa.Array) -> Iterable[Any]:
     """The levels of an ordered categorical in their order. Any other column declares none."""
-    return coding_of(array)[1] if getattr(array.type, "ordered", False) else ()
+    return arrow_coding(array)[1] if getattr(array.type, "ordered", False) else ()
 
 
 def _as_numbers(array: pa.Array) -> np.ndarray:
@@ -156,7 +154,7 @@ class Piece:
     def _key(self, name: str) -> Column:
         array = self.columns[name]
         if pa.types.is_decimal(array.type):  # a long one has no float of its own
-            return Labels(len(array), lambda: coding_of(array), lambda: self._refusal(name))
+            return Labels(len(array), lambda: arrow_coding(array), lambda: self._refusal(name))
         column = self._column(name)
         if type(column) is np.ndarray and column.dtype.kind == "f":  # as CSV files and folders give integers
             is_whole = (np.abs(column) < 2**53).all() and (column == np.rint(column)).all()
@@ -181,10 +179,10 @@ class Piece:
             return values.view(Flags) if kind == pa.bool_() and array.null_count else values
         if pa.types.is_temporal(kind) and not pa.types.is_time(kind) and not pa.types.is_interval(kind):
             return Times(len(array), lambda: times_of(array), getattr(kind, "tz", None), refusal)
-        return Labels(len(array), lambda: coding_of(array), refusal, lambda: declared_levels(array))
+        return Labels(len(array), lambda: arrow_coding(array), refusal, lambda: declared_levels(array))
 
     def _truths(self, name: str) -> np.ndarray:
-        codes, values = coding_of(self.columns[name])
+        codes, values = arrow_coding(self.columns[name])
         levels = [*map(as_level, values), None]
         found = np.array([np.nan if each is None else _TRUTHS.get(str(each).lower(), -1.0) for each in levels])[codes]
         for row in np.flatnonzero(found < 0)[:1]:
@@ -198,10 +196,10 @@ class Piece:
     def _refusal(self, name: str) -> Exception:
         array = self.columns[name]
         array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
-        if array.type not in (pa.string(), pa.large_string()):
+        if not is_plain_text(array.type):
             fault = f"Column {name!r} of {self.table.label} holds {array.type}, not numbers. Convert it to numbers."
             return TypeError(Message(fault, LEAVE_OUT))
-        codes, words = coding_of(array)
+        codes, words = arrow_coding(array)
         code = next((code for code, word in enumerate(words) if not _NUMBER.fullmatch(word)), 0)
         fault = f"Column {name!r} has the text {words[code][:60]!r} at {self.place((codes == code).argmax())}."
         return ValueError(Message(fault, " Numbers must be stored as numbers.", AS_CATEGORIES, LEAVE_OUT))

@@ -22,7 +22,7 @@ from ..._core.passes.gram import Targets
 from ..._core.passes.rows import BlockAccumulator, Result, Rows
 from ..._errors import warn
 from ..._threads import thread_count
-from ..buffers import coding_of
+from ..buffers import arrow_coding
 from ..pairing import require_keys
 from .pieces import Piece, Roles, are_truths, declared_levels, first_batch, is_plain_text
 from .progress import Progress
@@ -178,7 +178,7 @@ class ScannedRows(Rows):
         if not table.is_text and (text := [name for name in names if is_plain_text(table.type_of(name))]):
             piece = self._first_piece()
             for name in text:
-                if (row := stray_word(coding := coding_of(piece.columns[name]))) is not None:
+                if (row := stray_word(coding := arrow_coding(piece.columns[name]))) is not None:
                     raise stray_word_error(name, coding[1][coding[0][row]], piece.place(row))
 
     def with_levels(self, expansion: Expansion) -> Expansion:

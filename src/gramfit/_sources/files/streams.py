@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..frames import is_instance_of
 from .tables import Reading, Table, columns_of, regrouped
 
 Producer = Callable[[list[str], int], Iterable[pa.RecordBatch]]  # from column names and a hint of the batch size
@@ -22,16 +23,12 @@ class StreamTable(Table):
         return regrouped(columns_of(batches, names, len(reading.columns)), reading.batch_rows)
 
 
-def _is_a(source: Any, module: str, name: str) -> bool:
-    return module in sys.modules and isinstance(source, getattr(sys.modules[module], name))
-
-
 def _of_dataset(dataset: Any) -> Table:
     def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
         return dataset.to_batches(columns=names, batch_size=n_rows, batch_readahead=1, fragment_readahead=1, **options)
 
     options = {}
-    if _is_a(getattr(dataset, "format", None), "pyarrow.dataset", "ParquetFileFormat"):
+    if is_instance_of(getattr(dataset, "format", None), "pyarrow.dataset", "ParquetFileFormat"):
         options["fragment_scan_options"] = sys.modules["pyarrow.dataset"].ParquetFragmentScanOptions(
             pre_buffer=False,  # which would keep all of a file in memory
         )
@@ -73,9 +70,8 @@ def _of_polars_frame(frame: Any) -> Table:
 
 def _of_lazy_frame(frame: Any) -> Table:
     def produce(names: list[str], n_rows: int) -> Iterable[pa.RecordBatch]:
-        picked = frame.select(
-            sys.modules["polars"].nth([columns.index(name) for name in names])
-        )  # names may be regexes
+        positions = [columns.index(name) for name in names]  # Polars would take some names for regular expressions
+        picked = frame.select(sys.modules["polars"].nth(positions))
         for part in picked.collect_batches(chunk_size=n_rows):
             yield from _exported(part)
 
@@ -124,17 +120,17 @@ def _of_reader(reader: pa.RecordBatchReader) -> Table:
 
 
 def stream_table(source: Any) -> Table:
-    if _is_a(source, "pyarrow.dataset", "Dataset"):
+    if is_instance_of(source, "pyarrow.dataset", "Dataset"):
         return _of_dataset(source)
-    if _is_a(source, "pyarrow.dataset", "Scanner"):
+    if is_instance_of(source, "pyarrow.dataset", "Scanner"):
         return _of_reader(source.to_reader())
-    if _is_a(source, "polars", "LazyFrame"):
+    if is_instance_of(source, "polars", "LazyFrame"):
         return _of_lazy_frame(source)
-    if _is_a(source, "polars", "DataFrame"):
+    if is_instance_of(source, "polars", "DataFrame"):
         return _of_polars_frame(source)
-    if _is_a(source, "duckdb", "DuckDBPyRelation"):
+    if is_instance_of(source, "duckdb", "DuckDBPyRelation"):
         return _of_relation(source)
-    if _is_a(source, "duckdb", "DuckDBPyConnection"):  # what `execute` returns
+    if is_instance_of(source, "duckdb", "DuckDBPyConnection"):  # what `execute` returns
         return _of_reader(_duckdb_reader(source))
     if not hasattr(source, "__arrow_c_stream__"):
         raise TypeError(

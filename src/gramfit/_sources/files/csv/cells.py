@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...._errors import Advice, Message, Option, warn
-from ...buffers import bytes_of, coding_of, from_numbers, from_words, nulls_of, values_of
+from ...buffers import arrow_coding, bytes_of, from_numbers, from_words, nulls_of, values_of
 from ..advice import AS_CATEGORIES, LEAVE_OUT
 from .options import THOUSANDS, USUAL_MARKS, CsvOptions
 
@@ -87,7 +87,7 @@ def labels(text: pa.Array, marks: tuple[str, ...]) -> tuple[pa.Array, str | None
 
     They are numbers if that changes none of them, so that 4 sorts before 10 and 007 is not 7.
     """
-    codes, cells = coding_of(text)
+    codes, cells = arrow_coding(text)
     words = [cell.strip() for cell in cells]
     is_missing = np.array([word in marks for word in words] + [True])
     found = [("0", True) if word in marks else _label(word) for word in words]
