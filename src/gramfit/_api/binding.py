@@ -1,5 +1,6 @@
 """Bind a basis to the columns of some rows, without importing the classes of bases, which are scikit-learn's."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -9,9 +10,10 @@ from .._core.basis.terms.base import Term
 from .._core.basis.terms.bumps import Bumps
 from .._core.basis.terms.monomials import Monomials
 from .._core.passes.rows import Rows
+from .._immutable import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Inputs:
     """The columns that a basis chooses from."""
 
@@ -57,8 +59,9 @@ def unlearned_scale() -> ValueError:
 
 
 def settled(expansion: Expansion) -> Expansion:
-    if any(isinstance(leaf, Bumps) and leaf.is_tentative for leaf in expansion.leaves):
-        raise unlearned_scale()
+    for leaf in expansion.leaves:
+        if isinstance(leaf, Bumps) and leaf.is_tentative:
+            raise unlearned_scale()
     return expansion
 
 
@@ -80,7 +83,7 @@ def columns_but(count: int, skipped: Collection[int]) -> tuple[int, ...]:
     """What `columns=None` means."""
     if len(skipped) == count:
         raise ValueError("X has no column of numbers left to be a feature.")
-    return tuple(position for position in range(count) if position not in skipped)
+    return tuple(itertools.filterfalse(skipped.__contains__, range(count)))
 
 
 def columns_used(

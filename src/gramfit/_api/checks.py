@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.basis.expansion import Expansion
+from .._core.basis.faults import all_finite
 from .._core.passes.rows import Rows
 from .._errors import listing, warn
 from .._sources.arrays import numbers
@@ -56,7 +57,7 @@ def number(name: str, value: Any, *, positive: bool = False, most: float = math.
 
 def finite_array(name: str, values: Any) -> np.ndarray:
     array = numbers(values, name).astype(np.float64)
-    if not np.isfinite(array).all():
+    if not all_finite(array):
         place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0]
         raise ValueError(f"{name} contains NaN or infinity at position {listing(place.tolist())}.")
     return array

@@ -1,14 +1,14 @@
 """`loss`, `gradient`, `rmse` and `lstsq`."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from .._core.basis.faults import no_weight, overflow
+from .._core.basis.faults import overflow
+from .._core.descent.loss import mean_residuals
 from .._core.fits.accuracy import Accumulator, checked
 from .._core.fits.ridge import RidgeProblem
-from .._core.passes.rows import require_finite, sum_residuals
+from .._core.passes.rows import require_finite
 from .._core.solve.penalty import Penalty
 from .._core.solve.small import fit_small
 from .._core.solvers.choice import allows_small, fit_rows
@@ -17,8 +17,6 @@ from .._sources.arrays import numbers
 from .._sources.pairing import shared_index
 from . import checks
 from .binding import BasisLike, expansion_of
-
-_BATCH = 32  # targets in a pass, whose cost grows with their square
 
 
 def _mean_residuals(
@@ -38,38 +36,18 @@ def _mean_residuals(
         raise ValueError("There are no rows to take the mean over.")
     expansion, count = expansion_of(basis, rows), rows.targets.count
     coef, intercept = numbers(coef, "coef"), numbers(intercept, "intercept")
-    shape = (1,) * (2 - coef.ndim) + coef.shape
-    if shape != (count, expansion.n_features) or intercept.shape not in ((), (count,)):
+    shape = (count, expansion.n_features)
+    if (1,) * (2 - coef.ndim) + coef.shape != shape or intercept.shape not in ((), (count,)):
         raise ValueError(
             f"coef must have {expansion.n_features} values, and intercept one, for each of the {count} target(s); "
             f"got shapes {coef.shape} and {intercept.shape}."
         )
-    features = slice(1, shape[1] + 1) if expansion.selected is None else expansion.design_columns[1:]
-    value, slope = 0.0, []
-    for first in range(0, count, _BATCH):
-        own = range(first, min(first + _BATCH, count))
-        layout = expansion.layout(size := len(own))
-        some = slice(first, own.stop) if count > 1 else ...
-        factors = np.zeros((size + (weights is not None), layout.width))
-        factors[:size, 0] = intercept[some] if intercept.ndim else intercept
-        factors[:size, features] = coef[some]
-        for k in range(size):
-            factors[k, layout.size + k] = -1.0
-        if weights is not None:
-            factors[size, 0] = 1.0  # a residual of 1 sums the weights
-        squares, products = sum_residuals(rows, expansion, layout.unscaled, n_threads, factors, slopes, own)
-        each = squares.tolist()
-        if not (math.isfinite(sum(each)) and (not slopes or np.isfinite(products).all())):
-            checks.finite_array("coef", coef)
-            checks.finite_array("intercept", intercept)
-            require_finite(rows, expansion)
-            raise overflow("The loss")
-        if not (total := rows.n_rows if weights is None else each[-1]):
-            raise no_weight()
-        value += sum(each[:size]) / (2 * total)
-        if slopes:
-            slope.append(products[:size].take(expansion.design_columns, axis=1) / total)
-    return value, rows.targets.shaped(slope[0] if len(slope) == 1 else np.concatenate(slope)) if slopes else None
+    if found := mean_residuals(rows, expansion, coef, intercept, weights is not None, slopes, n_threads):
+        return found[0], rows.targets.shaped(found[1]) if slopes else None
+    checks.finite_array("coef", coef)
+    checks.finite_array("intercept", intercept)
+    require_finite(rows, expansion)
+    raise overflow("The loss")
 
 
 def loss(

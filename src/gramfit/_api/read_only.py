@@ -48,7 +48,7 @@ def read_only(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     view = value.view(ReadOnlyArray)
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

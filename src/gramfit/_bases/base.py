@@ -23,6 +23,7 @@ class Basis(TransformerMixin, BaseEstimator):
     """What all bases share. A basis only says which term it stands for."""
 
     _term_kind: ClassVar[type[Term] | None] = None
+    _may_mix_kinds: ClassVar[bool] = False  # whether it may read some columns as numbers and others as labels
     columns: Any
 
     def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
@@ -51,15 +52,16 @@ class Basis(TransformerMixin, BaseEstimator):
         return [self]
 
     def _names_columns(self) -> bool:
-        columns = () if self.columns is None else np.ravel(np.array(self.columns, object))
-        return any(isinstance(each, str) for each in columns)
+        if self.columns is None:
+            return False
+        return any(isinstance(each, str) for each in np.ravel(np.array(self.columns, object)))
 
     def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
         columns = set(self._positions(inputs))
         return (set(), columns) if self._term_kind is Indicators else (columns, set())
 
     def _learn(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
-        terms = tuple(self._term(columns, rows) for columns in self._column_groups(inputs))
+        terms = tuple([self._term(columns, rows) for columns in self._column_groups(inputs)])
         return rows.with_levels(Expansion.of(terms, rows.n_inputs, rows.names))
 
     def _rest(self, terms: tuple[Term, ...], inputs: Inputs) -> tuple[Term, ...] | None:
@@ -74,7 +76,7 @@ class Basis(TransformerMixin, BaseEstimator):
     def _bound(self, rows: Rows, *, relearn: bool = False) -> Expansion:
         """Bind it to the rows' columns. A fitted basis keeps what it has learned, unless `relearn`."""
         inputs = Inputs(rows.names, rows.n_inputs, rows.reserved)
-        if any(getattr(leaf, "columns", ()) is None for leaf in self._leaves()):
+        if self._may_mix_kinds and any(getattr(leaf, "columns", ()) is None for leaf in self._leaves()):
             numbers, labels = self._columns_used(inputs)
             if numbers & labels:  # `columns=None` passes over text that a Categorical names
                 inputs = dataclasses.replace(inputs, text=frozenset(labels & rows.label_columns()))
@@ -201,6 +203,8 @@ class Basis(TransformerMixin, BaseEstimator):
 
 
 class _Pair(Basis):
+    _may_mix_kinds = True
+
     def __init__(self, left: Basis, right: Basis) -> None:
         self.left = left
         self.right = right

@@ -33,6 +33,8 @@ class Smooth(Basis):
 
     _term_kind = SmoothMargin
 
+    _may_mix_kinds = True
+
     def __init__(self, columns: Any = None, k: int = 10, by: Any = None, cyclic: Any = None) -> None:
         self.columns = columns
         self.k = k

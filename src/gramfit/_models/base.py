@@ -116,7 +116,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         is_plain = sample_weight is None and self.basis is None and self.accuracy != "fast"
         if is_plain and allows_small() and (fit := self._fit_small(X, y)):
             return self._adopt(fit)
-        accumulator = self._start_fit(X, y, sample_weight)
+        accumulator = self._bind(X, y, sample_weight)
         return self._finish(self._for(accumulator.expansion)._fit_rows(accumulator))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -360,6 +360,10 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
 
     def _start_fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Accumulator:
         self._check_options()
+        return self._bind(X, y, sample_weight, groups)
+
+    def _bind(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Accumulator:
+        """The rows with the basis bound to them, once the options have been checked."""
         rows = self._training_rows(X, y, sample_weight, beside=[groups])
         if not rows.most_rows:
             raise no_rows()
@@ -373,15 +377,14 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         expansion, (coef, intercept) = fit.solution.expansion, fit.solution.split()
         if self._is_flat(fit.solution.targets):
             coef = coef.ravel()
-        self.__dict__.update(coef_=coef, intercept_=intercept)
-        state: dict[str, Any] = {"_fit": fit, "n_features_in_": expansion.n_inputs}
+        state = self.__dict__
+        state.update(coef_=coef, intercept_=intercept, _fit=fit, n_features_in_=expansion.n_inputs)
+        state.pop("feature_names_in_", None)
         if expansion.input_names is not None:
             state["feature_names_in_"] = np.array(expansion.input_names, dtype=object)
-        self.__dict__.pop("feature_names_in_", None)
         for key in self._results + self._optional_results:
-            self.__dict__.pop(f"{key}_", None)
-            if fit.results.get(key) is not None:
-                state[f"{key}_"] = fit.results[key]
-        for name, value in state.items():
-            setattr(self, name, value)
+            if (value := fit.results.get(key)) is None:
+                state.pop(key + "_", None)
+            else:
+                setattr(self, key + "_", value)
         return self

@@ -63,7 +63,8 @@ class BayesianRegression(PosteriorRegressor, PenalizedRegressor):
         The log marginal likelihood of the training rows. A flat prior counts as a density of 1.
     """
 
-    _results = "prior_precision", "noise_precision", "log_evidence"
+    _results = "prior_precision", "noise_precision"
+    _private_results = ("log_evidence",)
 
     def __init__(
         self,
@@ -108,6 +109,11 @@ class BayesianRegression(PosteriorRegressor, PenalizedRegressor):
                 accumulator.expansion, lambda each: self._fit_rows(replace(accumulator, expansion=each))
             )
         return super()._fit_rows(accumulator)
+
+    @property
+    def log_evidence_(self) -> float:
+        """The log marginal likelihood of the training rows."""
+        return self._fitted.result("log_evidence")
 
     @property
     def covariance_(self) -> np.ndarray:

@@ -164,14 +164,15 @@ class GradientDescentRegressor(MomentsRegressor):
         )
 
     def _start(self, expansion: Expansion, coef: Any, intercept: Any) -> np.ndarray:
-        count = expansion.n_features
-        coef = np.zeros(count) if coef is None else np.atleast_1d(checks.finite_array("coef_init", coef))
+        start = np.zeros(1 + expansion.n_features)
+        coef = start[1:] if coef is None else np.atleast_1d(checks.finite_array("coef_init", coef))
         intercept = checks.finite_array("intercept_init", 0.0 if intercept is None else intercept)
-        if coef.shape != (count,) or intercept.size != 1:
+        if coef.shape != (expansion.n_features,) or intercept.size != 1:
             raise ValueError(
-                f"coef_init must have {count} values, one per feature, and intercept_init one; "
+                f"coef_init must have {expansion.n_features} values, one per feature, and intercept_init one; "
                 f"got shapes {coef.shape} and {intercept.shape}."
             )
-        if intercept.any() and not self.fit_intercept:
+        start[0], start[1:] = intercept.item(), coef
+        if start[0] and not self.fit_intercept:
             raise ValueError("intercept_init must be 0 with fit_intercept=False.")
-        return np.append(intercept, coef)
+        return start

@@ -13,18 +13,17 @@ _CHOICES = {
     "selection": ("cyclic", "random"),
     "gcv_mode": (None, "auto", "svd", "eigen"),
 }
-_FLAGS = "copy_X", "warm_start"
+_IDLE = {*_CHOICES, "copy_X", "warm_start"}  # those without choices are flags
 _SHARED_OPTIONS = "alpha", "l1_ratio", "fit_intercept", "positive"
 _SHARED_ATTRIBUTES = "alpha_", "l1_ratio_", "rank_", "n_iter_", "dual_gap_"
 
 
 def check_idle_options(options: dict[str, Any]) -> None:
     """Refuse values that scikit-learn would, of those options that cannot change an exact answer."""
-    for name, choices in _CHOICES.items():
-        if name in options:
-            checks.choice(name, options[name], choices)
-    for name in _FLAGS:
-        if name in options:
+    for name in sorted(options.keys() & _IDLE):
+        if name in _CHOICES:
+            checks.choice(name, options[name], _CHOICES[name])
+        else:
             checks.flag(name, options[name])
 
 

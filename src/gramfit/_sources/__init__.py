@@ -10,7 +10,7 @@ from .._core.basis.expansion import Expansion
 from .._core.data.block import Block, Columns, NamedColumns
 from .._core.passes.gram import FLAT_TARGET, Targets
 from .._core.passes.rows import NO_TARGETS, BlockRows, Rows
-from .arrays import matrix_columns, target_columns, weight_column
+from .arrays import are_plain, matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
 from .frames import frame_columns, is_frame, is_series
 from .naming import column_of, in_fitted_places, labels_of, needed_labels
@@ -92,6 +92,8 @@ def training_rows(
 
     The targets and the weights may name columns of X. Those are reserved, as is any that an argument `beside` names.
     """
+    if sample_weight is None and are_plain(X, y):
+        return BlockRows(Block(Columns(X), Columns([y])), None, FLAT_TARGET)
     y, target_names = targets_of(X, y)
     if like is not None and target_names:
         like = like.beside(*target_names)
@@ -102,10 +104,6 @@ def training_rows(
 
 
 def _training_rows(X: Any, y: Any, sample_weight: Any = None, like: Expansion | None = None) -> Rows:
-    if type(X) is np.ndarray is type(y) and sample_weight is None:
-        inputs = matrix_columns(X)
-        outcomes, _, targets = _outcomes(y, None, inputs.n_rows)
-        return BlockRows(Block(inputs, outcomes), None, targets)
     if hasattr(X, "__dask_graph__"):
         return _dask_rows(_training_rows, like, X, y, sample_weight)
     index = shared_index(index_of(X), y=y, sample_weight=sample_weight)

@@ -34,6 +34,8 @@ def numbers(values: Any, name: str, column: object = None) -> np.ndarray:
     """`values` as an array that kernels can read: the same memory, unless its dtype is an unusual one."""
     if type(values) is np.ndarray and values.dtype in TYPE_CODES:
         return values
+    if isinstance(values, float):
+        return np.asarray(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         place = _place(np.argwhere(np.ma.getmaskarray(values))[0], column)
         raise ValueError(f"{name} has a masked entry at {place}. Drop those rows, or fill them and give them weight 0.")
@@ -110,6 +112,13 @@ def object_column(values: np.ndarray, name: str, column: object) -> np.ndarray |
     except (TypeError, ValueError) as error:
         refusal = error
         return object_labels(values, lambda: refusal)
+
+
+def are_plain(X: Any, y: Any) -> bool:
+    """Whether these are a matrix and a vector of as many rows that kernels can read as they are."""
+    if not type(X) is type(y) is np.ndarray or X.dtype not in TYPE_CODES or y.dtype not in TYPE_CODES:
+        return False
+    return X.ndim == 2 and y.ndim == 1 and len(X) == len(y) and X.size > 0
 
 
 def matrix_columns(X: Any) -> Columns:

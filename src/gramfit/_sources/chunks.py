@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.data.block import Block
-from .._core.passes.rows import BlockRows
+from .._core.passes.rows import BlockRows, Rows
 
 _LEAST_ROWS = 2**14  # shorter chunks are joined: a copy then costs less than a merge of their sums
 
@@ -42,6 +42,8 @@ def has_chunks(block: Block) -> bool:
 
 class ChunkedRows(BlockRows):
     """A block for each run of rows that no column's chunks divide."""
+
+    reduce = Rows.reduce
 
     def blocks(self) -> Iterator[Block]:
         bounds = np.unique(np.concatenate([column.bounds for column in _chunked_columns(self.block)])).tolist()

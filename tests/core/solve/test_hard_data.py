@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import gramfit as gf
 from gramfit._core.fits.accuracy import Accumulator
+from gramfit._immutable import immutable
 from tests import exact
 from tests.exact import coefficients
 
@@ -18,7 +19,7 @@ def fit(X, y, repeats, basis=None, **options):
     return gf.LinearRegression(basis, **options).fit(np.repeat(X, repeats, axis=0), np.repeat(y, repeats))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@immutable
 class Watched(Accumulator):
     """An accumulator that notes each pass over all its rows."""
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from gramfit._core.data.double_double import DoubleDouble
 from gramfit._core.linalg.cholesky import Cholesky
 from gramfit._core.linalg.factorization import Digits, factorize
-from gramfit._core.linalg.float_cholesky import LAPACK_SIZE, PIVOTED_SIZE
+from gramfit._core.linalg.float_cholesky import FLOAT64_SIZE, LAPACK_SIZE, PIVOTED_SIZE
 from gramfit._core.linalg.refined import RefinedCholesky
 from tests import exact
 
@@ -33,12 +33,12 @@ def test_a_hilbert_system_is_solved_beyond_float64():
     assert exact.digits(found.rounded, exact.solve(value(matrix), exact.fractions(sides))) > 14
 
 
-@pytest.mark.parametrize("size", [1, 2, 7, 8, 9, 40, LAPACK_SIZE - 1, LAPACK_SIZE])
+@pytest.mark.parametrize("size", [1, 2, 7, 8, 9, FLOAT64_SIZE - 1, FLOAT64_SIZE, 127, 129, LAPACK_SIZE])
 def test_solves_and_roots_match_numpy(size, rng):
     X = rng.normal(size=(3 * size + 2, size))
     gram, sides = X.T @ X, rng.normal(size=(size, 3))
     factor = factor_of(gram, 1e-7)
-    assert (type(factor) is Cholesky) == (size < LAPACK_SIZE)
+    assert (type(factor) is Cholesky) == (size < FLOAT64_SIZE)
     assert_allclose(factor.solve(DoubleDouble.of(sides)).rounded, np.linalg.solve(gram, sides), atol=1e-13)
     root, rows = factor.inverse_root().rounded, factor.root().rounded
     assert_allclose(root @ root.T, np.linalg.inv(gram), atol=1e-13)

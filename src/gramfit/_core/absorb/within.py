@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..._kernels.absorb.tiles import LevelEffects, add_by_level
 from ..._kernels.codegen.quads import in_quads
 from ..basis.expansion import Expansion, plain_expansion
@@ -47,7 +48,7 @@ _LEAST_LINK = 1e-100  # it keeps the bound on hidden energy finite
 _TINY = 1e-290  # an energy for a design column that has none, which is safe to divide by
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class WithinGram(Gram):
     """The sums of what absorbed effects leave. Design columns that no feature needs are 0."""
 

@@ -20,6 +20,7 @@ from .terms import Indicators, Monomials, Term
 
 MOST_FEATURES = 1_000_000  # that a basis makes
 MOST_COLUMNS = 2**24  # that are features as they are
+_FEW_CELLS = 2**16  # of Grams: a megabyte, for which the system need not be asked
 
 
 def most_moment_features(n_grams: int = 4) -> int:
@@ -55,22 +56,27 @@ class Expansion:
     @staticmethod
     def of(terms: tuple[Term, ...], n_inputs: int, input_names: tuple[str, ...] | None) -> "Expansion":
         """The expansion that shows all the terms' features, apart from dropped levels."""
-        whole = Expansion(terms, n_inputs, input_names)  # refuses too many, before they are listed
-        selected = _undropped(terms)
-        return whole if selected is None else Expansion(terms, n_inputs, input_names, selected)
+        is_shared = all(term.is_wholly_compared for term in terms)
+        return (_shared_expansion if is_shared else _new_expansion)(terms, n_inputs, input_names)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Expansion, tuple(getattr(self, each.name) for each in dataclasses.fields(self))  # nothing cached
 
+    @cached_property
+    def n_term_features(self) -> int:
+        """The number of the terms' features, with those that the caller does not see."""
+        return sum(term.size for term in self.terms)
+
     def require_at_most(self, limit: int, reason: str) -> None:
-        count = sum(term.size for term in self.terms)
+        count = self.n_term_features
         if count > limit:
             is_nameable = self.n_inputs <= MOST_FEATURES or bool(self.indicators)  # millions of labels take seconds
             remedy = max(self.terms, key=lambda term: term.size).remedy(self.column_labels if is_nameable else ())
             raise ValueError(f"The basis has {count:,} features, and the limit is {limit:,} {reason}. {remedy}")
 
     def require_room_for_moments(self, n_grams: int = 4) -> None:
-        self.require_at_most(most_moment_features(n_grams), "for moments in this machine's memory")
+        if n_grams * self.n_term_features**2 > _FEW_CELLS:
+            self.require_at_most(most_moment_features(n_grams), "for moments in this machine's memory")
 
     def layout(self, n_targets: int) -> Layout:
         if n_targets > 1:
@@ -89,7 +95,7 @@ class Expansion:
     def design_columns(self) -> np.ndarray:
         """The design columns of the constant and of the caller's features, in the caller's order."""
         if self.selected is None:
-            return np.arange(1 + sum(term.size for term in self.terms))
+            return np.arange(1 + self.n_term_features)
         return np.array([-1, *self.selected]) + 1
 
     @cached_property
@@ -109,7 +115,7 @@ class Expansion:
     def feature_names(self) -> list[str]:
         return [self.design_names[design_column] for design_column in self.design_columns[1:]]
 
-    @property
+    @cached_property
     def shows_all(self) -> bool:
         """Whether the design columns are just the constant and the caller's features, in order."""
         return self.selected is None and len(self.design_columns) == self.layout(0).size
@@ -146,12 +152,13 @@ class Expansion:
         return set(self.level_columns) | (set(self.used_columns) - self.number_columns)
 
     def require_references(self) -> None:
-        for term, reference in ((leaf, own) for leaf in self.indicators for own in leaf.references):
-            if np.isnan(term.positions([reference])[0]):
-                raise ValueError(
-                    f"The reference level {reference!r} is not in column {self.column_labels[term.columns[0]]!r}, "
-                    f"whose levels are {listing(term.levels)}."
-                )
+        for term in self.indicators:
+            for reference in term.references:
+                if np.isnan(term.positions([reference])[0]):
+                    raise ValueError(
+                        f"The reference level {reference!r} is not in column {self.column_labels[term.columns[0]]!r}, "
+                        f"whose levels are {listing(term.levels)}."
+                    )
 
     @property
     def number_columns(self) -> set[int]:
@@ -243,6 +250,16 @@ def _undropped(terms: tuple[Term, ...]) -> tuple[int, ...] | None:
         dropped.update(first + position for position in term.dropped)
         first += term.size
     return tuple(itertools.filterfalse(dropped.__contains__, range(first))) if dropped else None
+
+
+def _new_expansion(terms: tuple[Term, ...], n_inputs: int, input_names: tuple[str, ...] | None) -> Expansion:
+    whole = Expansion(terms, n_inputs, input_names)  # refuses too many, before they are listed
+    selected = _undropped(terms)
+    return whole if selected is None else Expansion(terms, n_inputs, input_names, selected)
+
+
+# A fit in a loop then finds all that an expansion caches, such as its layouts.
+_shared_expansion = functools.lru_cache(maxsize=64)(_new_expansion)
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,6 +1,7 @@
 """Find the value that spoiled a pass. Kernels only notice that there is one, so good data pays nothing for this."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -66,16 +67,21 @@ def forgiving(expansion: Expansion, block: Block) -> tuple[Expansion, np.ndarray
 
 def raise_on_only_nulls(block: Block, expansion: Expansion) -> None:
     """Raise for the nulls of a category without levels, which has no indicator for a kernel to notice them in."""
-    if not all(term.levels for term in expansion.indicators):
-        raise_on_bad_value(block, expansion)
+    for term in expansion.indicators:
+        if not term.levels:
+            raise_on_bad_value(block, expansion)
 
 
 def overflow(what: str) -> ValueError:
     return ValueError(f"{what} overflowed float64, though every input is finite. Rescale the largest columns.")
 
 
+def all_finite(values: np.ndarray) -> bool:
+    return np.count_nonzero(np.isfinite(values)) == values.size  # on a few values, twice as quick as `all`
+
+
 def require_in_range(what: str, *values: Any) -> None:
-    if not all(np.isfinite(each).all() for each in values):
+    if not all(math.isfinite(each) if isinstance(each, float) else all_finite(np.asarray(each)) for each in values):
         raise ValueError(f"{what} left the range of float64. Rescale the columns and y, so that they are nearer to 1.")
 
 

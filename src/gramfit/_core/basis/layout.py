@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.native.target import IS_ZEN
+from ..._kernels.rows.survey import spread_scaling
 from ..._kernels.rows.tile import ADDRESS, GAIN, OFFSET, RUN_ADDRESS, RUN_BEFORE, SHIFT, SPARE_SLOTS, Plan
 from ..data.block import Block, Columns, Form, column_table
 from .closure import Closure
@@ -44,6 +45,15 @@ class _Reading(NamedTuple):
     arrays: np.ndarray  # for each of those numbers, the array whose address it lacks, counted from 1
     slots: np.ndarray
     lead: int
+
+
+class LocatedBlock(Block):
+    """A block that one layout has planned. No other layout may read it."""
+
+    __slots__ = "derived", "plan"
+
+    plan: Plan
+    derived: Columns | None  # held so that the plan's addresses stay good
 
 
 class Layout:
@@ -96,8 +106,12 @@ class Layout:
         self._raw[SHIFT, self.width + SPARE_SLOTS : self.weight_slot + 1] = tables.scratch_shifts
         self._raw[OFFSET] = -self._raw[SHIFT]
         self.unscaled = Scaling.identity(self.width)  # the caller's own units
-        self._last_scaling = self.unscaled, self._raw
+        self._targets = range(n_targets)
+        cells = _DERIVED_CELLS // max(1, self.n_derived)
+        self._piece_rows = max(512, cells, min(4096, 8 * cells))
+        self._precisions: dict[np.dtype, np.ndarray] = {}
         self._readings: dict[tuple[Any, ...], _Reading] = {}
+        self._last_columns: tuple[Any, ...] = (None,) * 4  # loops and later passes read the same arrays again
 
     @functools.cached_property
     def closure(self) -> Closure:
@@ -132,32 +146,60 @@ class Layout:
             is_shifted[slot] = is_shifted[left] and is_shifted[right]
         return self.scaling_entries[is_shifted[self.scaling_entries[:, 2]]]
 
+    @functools.cached_property
+    def mixed_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The slots and the divisors of those `mixing_entries` that lie off the diagonal."""
+        slots, divisors = self.mixing_entries[self.mixing_entries[:, 0] != self.mixing_entries[:, 1], :2].T
+        return slots, divisors
+
     def input_precision(self, block: Block) -> np.ndarray:
         """Each feature's relative rounding in the input. Products inherit theirs, so they have 0."""
-        result = np.zeros(self.width)
-        for term, slots in self._term_slots:
-            result[slots.start : slots.stop] = term.input_precision(block.inputs)
-        return result
+        dtype = getattr(block.inputs.data, "dtype", None)  # of all the columns, if they are one array
+        if dtype is None or dtype not in self._precisions:
+            result = np.zeros(self.width)
+            for term, slots in self._term_slots:
+                result[slots.start : slots.stop] = term.input_precision(block.inputs)
+            if dtype is None:
+                return result
+            self._precisions[dtype] = result
+        return self._precisions[dtype]
+
+    def located(self, block: Block) -> Block:
+        """The block with its plan, if it is one piece. This layout's passes then neither find nor derive it again."""
+        if self.derived and (block.order is not None or block.n_rows > self._piece_rows):
+            return block
+        located = LocatedBlock(block.inputs, block.targets, block.weights, block.first_row, block.order)
+        located.derived = self._derive(block) if self.derived else None
+        located.plan = self._plan(block, located.derived, self._raw)
+        return located
+
+    def _derive(self, block: Block) -> Columns:
+        columns: list[np.ndarray] = []
+        for derive in self.derived:
+            made = derive(block.inputs)
+            columns += [made] if made.ndim == 1 else list(made)
+        return Columns(columns)
 
     def plans(self, block: Block, scaling: Scaling) -> Iterator[tuple[Plan, Block]]:
         """The kernels' plan for each piece of a block. A plan holds raw addresses: use it before taking the next."""
         tile_scaling = self._raw if scaling is self.unscaled else self._tile_scaling(scaling)
+        if type(block) is LocatedBlock:
+            yield Plan(block.plan.columns, block.plan.slots, tile_scaling, *block.plan[3:]), block
+            return
         if not self.derived:
             yield self._plan(block, None, tile_scaling), block
             return
-        step = max(512, _DERIVED_CELLS // self.n_derived, min(4096, 8 * _DERIVED_CELLS // self.n_derived))
+        step = self._piece_rows
         for start in range(0, block.n_rows, step):
             piece = (block[start : start + step] if block.n_rows > step else block).gathered()
-            derived = Columns([column for derive in self.derived for column in np.atleast_2d(derive(piece.inputs))])
+            derived = self._derive(piece)
             yield self._plan(piece, derived, tile_scaling), piece
 
     def _tile_scaling(self, scaling: Scaling) -> np.ndarray:
-        known, table = self._last_scaling
-        if scaling is not known:
-            table = self._raw.copy()
-            table[:2, : self.width] = scaling.table
-            table[OFFSET] = -(table[SHIFT] * table[GAIN])
-            self._last_scaling = scaling, table
+        table = self._raw.copy()
+        if scaling.table.shape[1] != self.width:
+            raise ValueError(f"A scaling of {len(scaling)} columns does not fit a layout of {self.width}.")
+        spread_scaling(scaling.table, table)
         return table
 
     def _plan(self, block: Block, derived: Columns | None, scaling: np.ndarray) -> Plan:
@@ -165,16 +207,19 @@ class Layout:
         forms = (
             block.inputs.locate(self.inputs, addresses),
             () if derived is None else derived.locate(range(self.n_derived), addresses),
-            () if targets is None else targets.locate(range(self.width - self.size), addresses),
+            () if targets is None else targets.locate(self._targets, addresses),
             () if weights is None else weights.locate((0,), addresses),
         )
         key = forms, block.n_rows > _CACHED_ROWS
-        if (reading := self._readings.get(key)) is None:
-            if len(self._readings) >= _MOST_READINGS:
-                self._readings.clear()
-            reading = self._readings[key] = self._reading(*key)
-        columns = np.array(addresses, np.int64)[reading.arrays]  # `take` would hand the GIL to another thread
-        columns += reading.columns
+        last_addresses, last_key, columns, reading = self._last_columns
+        if addresses != last_addresses or key != last_key:
+            if (reading := self._readings.get(key)) is None:
+                if len(self._readings) >= _MOST_READINGS:
+                    self._readings.clear()
+                reading = self._readings[key] = self._reading(*key)
+            columns = np.array(addresses, np.int64)[reading.arrays]  # `take` would hand the GIL to another thread
+            columns += reading.columns
+            self._last_columns = addresses, key, columns, reading
         return Plan(
             columns, reading.slots, scaling, self.products, self._bumps, self._centers, self._indicators,
             _ALL_ROWS if block.order is None else block.order, self.width,
@@ -183,7 +228,7 @@ class Layout:
 
     def _reading(self, forms: tuple[Form, ...], is_long: bool) -> _Reading:
         tables, numbers, first = [], [], 1
-        positions = self.inputs, range(self.n_derived), range(self.width - self.size), (0,)
+        positions = self.inputs, range(self.n_derived), self._targets, (0,)
         for form, own in zip(forms, positions, strict=True):
             table, sources = column_table(form, own)
             tables.append(table)

@@ -117,10 +117,10 @@ class Block:
     weights: Columns | None = None
     first_row: int = 0  # its position in the whole data, for messages
     order: np.ndarray | None = None  # int64: read only these rows, in this order
+    n_rows: int = dataclasses.field(init=False)
 
-    @property
-    def n_rows(self) -> int:
-        return self.inputs.n_rows if self.order is None else len(self.order)
+    def __post_init__(self) -> None:
+        self.n_rows = self.inputs.n_rows if self.order is None else len(self.order)
 
     def __getitem__(self, rows: slice) -> "Block":
         if self.order is not None:

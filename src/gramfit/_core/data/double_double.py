@@ -27,7 +27,8 @@ class DoubleDouble:
     def of(value: Any) -> "DoubleDouble":
         if isinstance(value, DoubleDouble):
             return value
-        parts = np.zeros((2, *np.shape(value)))
+        value = np.asarray(value)
+        parts = np.zeros((2, *value.shape))
         parts[0] = value
         return DoubleDouble(parts)
 
@@ -53,9 +54,8 @@ class DoubleDouble:
         return DoubleDouble(self.parts.swapaxes(1, 2))
 
     def packed(self) -> np.ndarray:
-        """The parts as kernels take them. Any other layout, or a read-only array, would be compiled separately."""
-        flags = self.parts.flags
-        return self.parts if flags.c_contiguous and flags.writeable else self.parts.copy()
+        """The parts as kernels take them: themselves if they are contiguous, and otherwise a copy."""
+        return np.ascontiguousarray(self.parts)
 
     def copy(self) -> "DoubleDouble":
         return DoubleDouble(self.parts.copy())

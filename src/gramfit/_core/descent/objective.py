@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..._immutable import cached, immutable
+from ..._kernels.solve.descent import scale_sums, unscale_parameters
 from ..basis.expansion import Expansion
 from ..basis.faults import no_weight, overflow
 from ..basis.scaling import Scaling
@@ -17,12 +17,12 @@ from ..passes.clean import clean_design_blocks
 from ..passes.gram import Gram, Targets
 from ..solve.penalty import scales_from
 from ..solve.solution import Solution
-from ..solve.solver import Reread
+from ..solve.solver import Reread, exact_products_with
 
 _NULL_CURVATURE = 1e-13  # of the largest eigenvalue: smaller ones are the rounding of dependent columns
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Profile:
     """Each design column's mean, standard deviation and range in the caller's units, and a scaling
     to read the rows in.
@@ -76,72 +76,73 @@ class DescentObjective:
         mean, std = profile.mean[design_columns], profile.std[design_columns]
         is_centered = scale is not None and fit_intercept
         self.offset = mean.copy() if is_centered else np.zeros(len(design_columns))
-        self.multiplier = 1 / scales_from(
-            scale, std, None if profile.ranges is None else profile.ranges[:, design_columns]
-        )
+        ranges = None if profile.ranges is None else profile.ranges[:, design_columns]
+        self.multiplier = 1 / scales_from(scale, std, ranges)
         if scale is not None and not fit_intercept:
             self.multiplier[1:] = 1 / np.where(std > 0, 1 / self.multiplier, np.where(mean != 0, abs(mean), 1.0))[1:]
         if is_centered:
             self.multiplier[std == 0] = 0.0
-        self.offset[0], self.multiplier[0] = 0.0, fit_intercept
-        self._means, self._stds = (mean - self.offset) * self.multiplier, std * self.multiplier
+        self.offset[0] = 0.0
+        self.multiplier[0] = fit_intercept
+        self._means = (mean - self.offset) * self.multiplier
+        self._stds = std * self.multiplier
 
     @property
     def has_gram(self) -> bool:
         return isinstance(self._source, Gram)
 
-    @property
+    @cached
     def trace(self) -> float:
         """The mean squared norm of a scaled row."""
-        return float(self._means @ self._means + self._stds @ self._stds)
+        return float(self._means.dot(self._means) + self._stds.dot(self._stds))
 
     def parameters(self, coefficients: np.ndarray) -> np.ndarray:
         """The parameters that give the caller's `[intercept, coefficients]`."""
         result = np.divide(coefficients, self.multiplier, out=np.zeros(len(coefficients)), where=self.multiplier > 0)
-        result[0] += self.offset @ coefficients
+        result[0] += self.offset.dot(coefficients)
         return result
 
     def coefficients(self, path: np.ndarray) -> np.ndarray:
         """The caller's `[intercept, coefficients]` for each row of parameters."""
         result = path * self.multiplier
-        result[:, 0] -= result @ self.offset
+        result[:, 0] -= result.dot(self.offset)
         return result
 
     def _exact_coefficients(self, parameters: np.ndarray) -> DoubleDouble:
-        result = DoubleDouble.of(parameters[:, None]) * self.multiplier[:, None]
-        result[:1] = result[:1] - DoubleDouble.of(self.offset[None]) @ result
-        return result
+        """The caller's coefficient of each design column and of the target, which is 0, as one column."""
+        out = np.zeros((2, self.layout.width, 1))
+        unscale_parameters(parameters, self.offset, self.multiplier, self.expansion.design_columns, out)
+        return DoubleDouble(out)
 
     def solution(self, parameters: np.ndarray, targets: Targets) -> Solution:
-        coefficients = self._exact_coefficients(parameters)
+        coefficients = DoubleDouble(self._exact_coefficients(parameters).parts.take(self.expansion.design_columns, 1))
         return Solution.from_coefficients(self.expansion, targets, self.profile.scaling, coefficients)
 
     def _scaled(self, products: DoubleDouble) -> DoubleDouble:
-        """Sums of the scaling's design columns times something, as means of the scaled features times it."""
-        raw = self.profile.scaling.unscale_features(self.layout, products)[self.expansion.design_columns]
-        return (raw - DoubleDouble.of(self.offset[:, None]) @ raw[:1]) * (self.multiplier / self.profile.weight)[
-            :, None
-        ]
+        """Sums of the scaling's design columns times something, as a row of the scaled features' means for each."""
+        raw = self.profile.scaling.unscale_features(self.layout, products).parts
+        out = np.empty((2, raw.shape[2], len(self.offset)))
+        scale_sums(raw, self.expansion.design_columns, self.offset, self.multiplier, self.profile.weight, out)
+        return DoubleDouble(out)
 
     def evaluate(self, parameters: np.ndarray, target_factor: float = -1.0) -> tuple[float, np.ndarray]:
         """J and its gradient."""
-        raw = DoubleDouble.zeros(self.layout.width, 1)
-        raw[self.expansion.design_columns], raw[-1] = self._exact_coefficients(parameters), target_factor
+        raw = self._exact_coefficients(np.ascontiguousarray(parameters))
+        raw.parts[0, -1, 0] = target_factor
         residual = self.profile.scaling.scale_coefficients(self.layout, raw)
         if isinstance(self._source, Gram):
-            products = (residual.T @ self._source.augmented).T
-            square = (residual.T @ products).rounded[0, 0]
+            products, squares = exact_products_with(self._source, residual)
         else:
-            (square,), row = self._source(residual.rounded.T)
-            products = DoubleDouble.of(row.T)
-        return float(np.maximum(square, 0.0)) / (2 * self.profile.weight), self._scaled(products).rounded[:, 0].copy()
+            squares, rounded = self._source(residual.rounded.T)
+            products = DoubleDouble.of(rounded.T)
+        return max(squares.item(), 0.0) / (2 * self.profile.weight), self._scaled(products).parts[0, 0]
 
-    @cached_property
+    @cached
     def curvature(self) -> np.ndarray:
         assert isinstance(self._source, Gram)
-        return np.ascontiguousarray(self._scaled(self._scaled(self._source.augmented).T).rounded) * self.profile.weight
+        return self._scaled(self._scaled(self._source.table)).rounded * self.profile.weight
 
-    @cached_property
+    @cached
     def curvature_range(self) -> tuple[float, float]:
         """The smallest curvature that is not rounding (0 if it is unknown), and the largest."""
         if not self.trace:

@@ -2,11 +2,11 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..._errors import DivergenceError
+from ..._immutable import immutable
 from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.solve.descent import shuffle, step_batches, step_full_batch
 from ..data.block import Block
@@ -24,7 +24,7 @@ _MINI_BATCH_FLAT = 1e-10  # the same for mini-batches, whose steps round more
 _LEAST_RATE = 1e-30  # of the first rate: one that must be cut further will never be stable
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Run:
     path: np.ndarray  # the parameters after each step or epoch, the start first
     losses: np.ndarray

@@ -5,22 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
-import numpy as np
-
 from ..._errors import AccuracyWarning, Message, Option, RankWarning, listing, warn
+from ..._immutable import immutable
 from ..basis.expansion import Expansion
-from ..basis.faults import no_rows, no_weight, overflow
+from ..basis.faults import all_finite, no_rows, no_weight, overflow
 from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..passes.folds import FoldGrams, Part, Request
-from ..passes.gram import Gram, Precision, common_scaling
+from ..passes.gram import FREE_EXTENDED_WORK, Gram, Precision, common_scaling
 from ..passes.rows import BlockRows, Rows
 from ..solve.fit import Fit
 from ..solve.solution import Quality
 from ..solve.solver import NormalEquations, Reread
 from .foresight import looks_hard
-
-_FREE_EXTENDED_WORK = 2**18  # rows × features²; below it the extended pass takes some tens of microseconds
 
 
 class HasQuality(Protocol):
@@ -32,10 +29,10 @@ Outcome = TypeVar("Outcome", bound=HasQuality)
 
 
 def _is_small(n_rows: int, expansion: Expansion) -> bool:
-    return n_rows * (expansion.n_features + 2) ** 2 <= _FREE_EXTENDED_WORK
+    return n_rows * (expansion.n_features + 2) ** 2 <= FREE_EXTENDED_WORK
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Accumulator:
     """Some rows, and how to sum them."""
 
@@ -136,7 +133,7 @@ def filled(fold_grams: FoldGrams) -> Gram:
 
 def checked(fit: Fit) -> Fit:
     """The fit, once its caller has been warned of dependent columns and of lost digits."""
-    if not np.isfinite(fit.solution.coefficients).all():
+    if not all_finite(fit.solution.coefficients):
         raise overflow("A coefficient")
     quality, is_best_possible = fit.quality, fit.gram is None or fit.gram.is_extended
     if quality.dependent:

@@ -1,11 +1,11 @@
 """Least squares by gradient descent, with its history."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..descent.objective import DescentObjective, Profile
 from ..descent.steps import Batches, Run, descend, descend_at_rate, descend_automatically
 from ..passes.gram import Gram, Targets
@@ -19,7 +19,7 @@ _HISTORY_CELLS = 2**23  # the default number of steps keeps the history within 6
 NEEDS_ROWS = "Mini-batches need the rows, and moments do not hold them: use fit, or batch_size=None."
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class DescentProblem(GramProblem):
     fit_intercept: bool
     scale: str | None

@@ -1,11 +1,11 @@
 """Least squares."""
 
 import dataclasses
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..active_set.constraints import Constraints, constrained
 from ..active_set.elastic import combined, non_negative
 from ..passes.gram import Gram, Targets
@@ -17,7 +17,7 @@ from .accuracy import Accumulator
 from .problem import GramProblem
 
 
-@dataclass(frozen=True)
+@immutable
 class LeastSquares(GramProblem):
     fit_intercept: bool = True
     positive: bool = False

@@ -30,7 +30,7 @@ def fit_with_best_scales(expansion: Expansion, fit: Callable[[Expansion], Fit]) 
 
     @functools.cache
     def misfit(logs: tuple[float, ...]) -> float:
-        return -fit(scaled(logs)).results["log_evidence"]
+        return -fit(scaled(logs)).result("log_evidence")
 
     best = tuple(math.log(term.length_scale) for term in open_)
     for k, term in list(enumerate(open_)) * (_ROUNDS if len(open_) > 1 else 1):

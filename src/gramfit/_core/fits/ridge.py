@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..active_set.constraints import Constraints, constrained
 from ..active_set.elastic import combined, non_negative
 from ..passes.gram import Gram, target_batches
@@ -18,7 +19,7 @@ from .accuracy import Accumulator
 from .problem import GramProblem
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class RidgeProblem(GramProblem):
     fit_intercept: bool
     penalty: Penalty

@@ -43,7 +43,8 @@ class PosteriorSummary:
         names = np.array(["intercept", *fit.solution.expansion.feature_names], object)[shown]
         coef, std = fit.solution.coefficients[0, shown].copy(), std[shown]
         interval = coef[:, None] + np.outer(std, [1, -1]) * ndtri((1 - level) / 2)
-        return PosteriorSummary(names, coef, std, interval, level=level, **fit.results)
+        results = {key: fit.result(key) for key in fit.results}
+        return PosteriorSummary(names, coef, std, interval, level=level, **results)
 
     def __repr__(self) -> str:
         tail = 50 * (1 - self.level)

@@ -1,14 +1,13 @@
 """The pivoted Cholesky factorisation in double-double, which serves any size and any rank."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from ..._immutable import immutable
 from ..._kernels.solve import cholesky
 from ..data.double_double import DoubleDouble
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Cholesky:
     """A `Factorization` held as a triangle: `matrix[order][:, order] = upper.T @ upper`."""
 
@@ -17,14 +16,14 @@ class Cholesky:
     rank: int
 
     def solve(self, values: DoubleDouble, n_rough: int = 0) -> DoubleDouble:
-        return self._unpivoted(self._substitute(self._pivoted(values), forward=True, backward=True))
+        return self._substitute(values, forward=True, backward=True)
 
     def half_solve(self, values: DoubleDouble) -> DoubleDouble:
-        return self._substitute(self._pivoted(values), forward=True, backward=False)
+        halves = self._substitute(values, forward=True, backward=False)
+        return DoubleDouble(halves.parts.take(self.order[: self.rank], axis=1))
 
     def null_space(self) -> DoubleDouble:
-        dependent = -self.upper[: self.rank, self.rank :]
-        vectors = self._unpivoted(self._substitute(dependent, forward=False, backward=True))
+        vectors = self._back_substitute(-self.upper[: self.rank, self.rank :])
         vectors.parts[0, self.order[self.rank :], np.arange(vectors.shape[1])] = 1.0
         return vectors
 
@@ -35,21 +34,19 @@ class Cholesky:
         return self.upper[: self.rank][:, np.argsort(self.order)]
 
     def inverse_root(self) -> DoubleDouble:
-        return self._unpivoted(self._substitute(DoubleDouble.of(np.eye(self.rank)), forward=False, backward=True))
+        return self._back_substitute(DoubleDouble.of(np.eye(self.rank)))
+
+    def _back_substitute(self, values: DoubleDouble) -> DoubleDouble:
+        """The x with `root() @ x = values`."""
+        unpivoted = np.zeros((2, len(self.order), values.shape[1]))
+        unpivoted[:, self.order[: self.rank]] = values.parts
+        return self._substitute(DoubleDouble(unpivoted), forward=False, backward=True)
 
     def _substitute(self, values: DoubleDouble, *, forward: bool, backward: bool) -> DoubleDouble:
-        """Solve with `upper.T` if `forward`, and then with `upper` if `backward`. It may overwrite the values."""
-        parts = values.packed()
-        cholesky.substitute(self.upper.parts, self.rank, forward, backward, parts)
+        """Solve with `upper.T` if `forward`, and then with `upper` if `backward`. Rows are in the matrix's order."""
+        parts = values.parts[:, : len(self.order)].copy()
+        cholesky.substitute(self.upper.parts, self.order, self.rank, forward, backward, parts)
         return DoubleDouble(parts)
-
-    def _pivoted(self, values: DoubleDouble) -> DoubleDouble:
-        return DoubleDouble(values.parts.take(self.order[: self.rank], axis=1))
-
-    def _unpivoted(self, values: DoubleDouble) -> DoubleDouble:
-        result = np.zeros((2, len(self.order), values.shape[1]))
-        result[:, self.order[: self.rank]] = values.parts
-        return DoubleDouble(result)
 
 
 def pivoted_cholesky(matrix: DoubleDouble, floor: np.ndarray) -> Cholesky:

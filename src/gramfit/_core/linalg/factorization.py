@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.double_double import DoubleDouble
 from .cholesky import pivoted_cholesky
-from .float_cholesky import LAPACK_SIZE, checked_float_cholesky
+from .float_cholesky import FLOAT64_SIZE, LAPACK_SIZE, checked_float_cholesky
 from .refined import refined_cholesky
 
 
@@ -67,13 +67,13 @@ def factorize(
     row bounds errors that may add up, and the second those that are independent. `diagonal` replaces the matrix's own,
     without a copy where possible. `diagonal_block` names rows that may have no products with each other.
     """
-    is_large = floor.shape[1] >= LAPACK_SIZE
-    if is_large and digits is Digits.FLOAT64:
+    size = floor.shape[1]
+    if size >= FLOAT64_SIZE and digits is Digits.FLOAT64:
         entries = matrix.rounded.diagonal() if diagonal is None else diagonal.rounded
         if rounded := checked_float_cholesky(matrix.rounded, entries, floor):
             return rounded
     if diagonal is not None:
         matrix = with_diagonal(matrix, diagonal)
-    if is_large and digits is Digits.SOLVES and (refined := refined_cholesky(matrix, floor, diagonal_block)):
+    if size >= LAPACK_SIZE and digits is Digits.SOLVES and (refined := refined_cholesky(matrix, floor, diagonal_block)):
         return refined
     return pivoted_cholesky(matrix, floor)

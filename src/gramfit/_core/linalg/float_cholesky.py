@@ -1,53 +1,52 @@
-"""Cholesky factors in float64, for large systems."""
+"""Cholesky factors in float64, for systems too large for double-double to be free."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from ..._kernels.solve.triangles import factor_block, substitute_block
 from ..data.double_double import DoubleDouble
 from .cholesky import Cholesky
 
+FLOAT64_SIZE = 48  # below it the double-double kernel takes no longer than the checks of a float64 factor
 LAPACK_SIZE = 192  # below it the double-double kernel takes a millisecond or two, and wakes no BLAS threads
 PIVOTED_SIZE = 512  # below it the kernel is nearly as fast on dependent columns, and needs no SciPy
 _LEAST_SHARE = 1e-9  # of a column's squared norm: with less left, it is either dependent or a case for double-double
 _SURE_RANK = 0.01  # of the smallest eigenvalue: a floor below it cannot hide a dependent column
 _PROBES = 8  # random vectors that estimate a Frobenius norm to within a small factor
-_LEAF, _PANEL = 32, 128  # rows of a triangle that is inverted outright, and of those factored at once
+_PANEL = 128  # rows that are factored at once
+_LEAF = 32  # rows of a triangle that is never halved
+_LEAF_WORK = 2**18  # its rows² × right-hand sides, below which the kernel is quicker than calls of BLAS
 
 
-@dataclass(frozen=True, eq=False)
 class Float64Cholesky(Cholesky):
-    """A `Factorization` in float64, for large matrices that have no more digits than that."""
-
-    inverses: list[np.ndarray]  # of the blocks along its diagonal
+    """A `Factorization` in float64, for matrices that have no more digits than that."""
 
     def _substitute(self, values: DoubleDouble, *, forward: bool, backward: bool) -> DoubleDouble:
-        result = DoubleDouble.of(values.rounded)
-        upper = self.upper.rounded[: self.rank, : self.rank]
+        independent = self.order[: self.rank]
+        pivoted = values.rounded.take(independent, axis=0)
         if forward:
-            _substitute(upper, self.inverses, result.rounded, is_forward=True)
+            _substitute(self.upper.rounded, 0, self.rank, True, pivoted)
         if backward:
-            _substitute(upper, self.inverses, result.rounded, is_forward=False)
+            _substitute(self.upper.rounded, 0, self.rank, False, pivoted)
+        result = DoubleDouble.zeros(len(self.order), pivoted.shape[1])
+        result.rounded[independent] = pivoted
         return result
 
 
-def _substitute(upper: np.ndarray, inverses: list[np.ndarray], values: np.ndarray, is_forward: bool) -> None:
-    """Solve a triangular system in place, by halves. SciPy's solver has BLAS threads that spin against NumPy's."""
-    if len(inverses) == 1:
-        values[:] = (inverses[0].T if is_forward else inverses[0]) @ values
+def _substitute(upper: np.ndarray, first: int, stop: int, is_forward: bool, values: np.ndarray, left: int = 0) -> None:
+    """`substitute_block` at any size, by halves. SciPy's solver has BLAS threads that spin against NumPy's."""
+    if stop - first <= _LEAF or (stop - first) ** 2 * (values.shape[1] - left) <= _LEAF_WORK:
+        substitute_block(upper, first, stop, is_forward, values, left)
         return
-    half = len(inverses) // 2
-    rows, blocks = (slice(half * _LEAF), slice(half * _LEAF, None)), (inverses[:half], inverses[half:])
-    (first, early), (second, late) = list(zip(rows, blocks, strict=True))[:: 1 if is_forward else -1]
-    _substitute(upper[first, first], early, values[first], is_forward)
-    values[second] -= (upper[rows].T if is_forward else upper[rows]) @ values[first]
-    _substitute(upper[second, second], late, values[second], is_forward)
-
-
-def _leaf_inverses(upper: np.ndarray) -> list[np.ndarray]:
-    return [np.linalg.inv(upper[k : k + _LEAF, k : k + _LEAF]) for k in range(0, len(upper), _LEAF)]
+    middle = (first + stop) // 2
+    top, bottom = slice(first, middle), slice(middle, stop)
+    early, late = (top, bottom) if is_forward else (bottom, top)
+    _substitute(upper, early.start, early.stop, is_forward, values, left)
+    values[late, left:] -= (upper[top, bottom].T if is_forward else upper[top, bottom]) @ values[early, left:]
+    _substitute(upper, late.start, late.stop, is_forward, values, left)
 
 
 def float_cholesky(matrix: np.ndarray, diagonal: np.ndarray | None = None) -> Cholesky | None:
@@ -55,26 +54,23 @@ def float_cholesky(matrix: np.ndarray, diagonal: np.ndarray | None = None) -> Ch
 
     `diagonal` takes the place of the matrix's own.
     """
-    pair, inverses, diagonal = (
-        DoubleDouble.zeros(*matrix.shape),
-        [],
-        matrix.diagonal() if diagonal is None else diagonal,
-    )
-    try:
+    size = len(matrix)
+    pair = DoubleDouble.zeros(size, size)
+    upper = pair.rounded
+    for top in range(0, size, _PANEL):
+        stop = min(top + _PANEL, size)
+        panel = upper[top:stop, top:]
+        panel[:] = matrix[top:stop, top:]
+        if diagonal is not None:
+            upper.reshape(-1)[:: size + 1][top:stop] = diagonal[top:stop]
         with np.errstate(all="ignore"):
-            for top in range(0, len(matrix), _PANEL):
-                rows, above = slice(top, top + _PANEL), pair.rounded[:top, top:]
-                panel = pair.rounded[rows, top:]
-                pivots = diagonal[rows] - np.matmul(above[:, :_PANEL].T, above, out=panel).diagonal()
-                corner = np.subtract(matrix[rows, top:], panel, out=panel)[:, :_PANEL]
-                np.fill_diagonal(corner, pivots)
-                corner[:] = np.linalg.cholesky(corner, upper=True)
-                own = _leaf_inverses(corner)
-                _substitute(corner, own, panel[:, _PANEL:], True)
-                inverses += own
-    except np.linalg.LinAlgError:
-        return None
-    return Float64Cholesky(pair, np.arange(len(matrix)), len(matrix), inverses)
+            if top:
+                panel -= upper[:top, top:stop].T @ upper[:top, top:]
+            if not factor_block(upper, top, stop):
+                return None
+            if stop < size:
+                _substitute(upper, top, stop, True, upper, stop)
+    return Float64Cholesky(pair, np.arange(size), size)
 
 
 def pivoted_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.ndarray) -> Float64Cholesky | None:
@@ -93,7 +89,7 @@ def pivoted_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.n
     upper[rank:] = 0.0
     for row in range(rank):
         upper[row, :row] = 0.0
-    factor = Float64Cholesky(pair, order, rank, _leaf_inverses(upper[:rank, :rank]))
+    factor = Float64Cholesky(pair, order, rank)
     vectors, rest = factor.null_space().rounded, diagonal[order[rank:]] - (upper[:, rank:] ** 2).sum(axis=0)
     return factor if are_null(vectors, rest, floor) else None
 
@@ -114,7 +110,9 @@ def probes(size: int) -> np.ndarray:
 
 def sensitivity(solve: Callable[[DoubleDouble], DoubleDouble], noise: np.ndarray) -> float:
     """The relative change in a solution, if each entry moves by its row's noise times its column's."""
-    return float(np.linalg.norm(noise[:, None] * solve(DoubleDouble.of(noise[:, None] * probes(len(noise)))).rounded))
+    column = noise[:, None]
+    moves = (column * solve(DoubleDouble.of(column * probes(len(noise)))).rounded).ravel()
+    return math.sqrt(moves.dot(moves))
 
 
 def checked_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.ndarray) -> Cholesky | None:
@@ -125,7 +123,7 @@ def checked_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.n
     def if_sure(factor: Cholesky | None) -> Cholesky | None:
         # Success does not prove the rank: the floor must also be far below the smallest eigenvalue.
         return (
-            factor if factor and sensitivity(factor.solve, floor[0] * np.sqrt(size) + floor[1]) < _SURE_RANK else None
+            factor if factor and sensitivity(factor.solve, floor[0] * math.sqrt(size) + floor[1]) < _SURE_RANK else None
         )
 
     factor = if_sure(float_cholesky(matrix, diagonal))

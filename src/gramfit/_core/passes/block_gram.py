@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..._kernels.gram.statistics import bound_rounding
 from ..._threads import thread_count
 from ..basis.bands import bands_of
 from ..basis.expansion import Expansion
@@ -45,36 +46,37 @@ def sum_block(
         return Gram.empty(expansion, targets)
     raise_on_only_nulls(block, expansion)
     layout = expansion.layout(targets.count)
+    bands = banded.bands_for_gram(layout, precision, block.n_rows)
+    has_many_targets = is_many(layout)
+    if bands is None and not has_many_targets:
+        block = layout.located(block)
     scaling = streaming.sample_scaling(layout, block) if scaling is None else scaling
-    if is_many(layout):
+    if has_many_targets:
         is_narrow = precision is Precision.FLOAT64 and layout.size <= _MOST_CROSSED and not bands_of(layout)
         crossed = _sum_crosses(block, expansion, targets, n_threads, scaling) if is_narrow else None
         return crossed or _sum_batches(block, expansion, targets, precision, n_threads, scaling)
     if precision is Precision.COMPENSATED and not len(layout.products):
         # A small shift gains few digits, and its rounding doubles the arithmetic.
         scaling = scaling.changed(np.abs(scaling.shift * scaling.gain) < 8, shift=0.0)
-    bands = banded.bands_for_gram(layout, precision, block.n_rows)
     is_running = bands is not None and not banded.sums_in_float64(bands, precision, block.n_rows)
+    rounding = np.empty(layout.width)
     for is_retry in (False, True):
         if bands is None:
             gram, count, log_weight = dense.sum_gram(layout, block, scaling, precision, n_threads)
         else:
             sum_banded = banded.sum_extended_gram if is_running else banded.sum_float64_gram
             gram, count, log_weight = sum_banded(bands, block, scaling, n_threads)
-        diagonal = gram.rounded.diagonal()
-        if diagonal.max() < _MOST_SQUARE and math.isfinite(log_weight):
+        error = running_error(count) if is_running else precision.value
+        if bound_rounding(gram.packed(), error, rounding) < _MOST_SQUARE and math.isfinite(log_weight):
             break
         if is_retry:
             raise overflow("A sum of squares")
         raise_on_bad_value(block, expansion)
-        reach = np.abs(design_ranges(layout, block) / 2 - scaling.shift / 2).max(
-            axis=0
-        )  # the sample missed a huge value
+        # The sample missed a huge value.
+        reach = np.abs(design_ranges(layout, block) / 2 - scaling.shift / 2).max(axis=0)
         scaling = scaling.around(scaling.shift, reach, layout.is_scaled & (reach > 0))
     if not count:
         return Gram.empty(expansion, targets)
-    error = running_error(count) if is_running else precision.value
-    rounding = np.sqrt(diagonal) * math.sqrt(error)
     is_extended = precision is not Precision.FLOAT64 or is_running
     input_precision = layout.input_precision(block)
     table = packed(gram, layout.size)

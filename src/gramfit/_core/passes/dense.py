@@ -1,5 +1,6 @@
 """Sum a block's Gram with the kernel that suits its width, and merge the chunks in order."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def _least_tiles(width: int) -> int:
 def narrow_scratch(width: int, n_slots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A tile of one strip, and what the narrow kernel sums so many of its slots in."""
     entries = narrow.entry_count(width)
-    sums = aligned_zeros(entries * LANES).reshape(entries, LANES)
+    sums = aligned_zeros(entries, LANES)
     return new_tile(n_slots, ROW_STEP), sums, np.empty((entries, 2), np.int64)
 
 
@@ -44,6 +45,7 @@ def scaled_gram(columns: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return partial[0, 0].take(narrow.entry_numbers(width))
 
 
+@functools.lru_cache(maxsize=64)
 def _narrow_job(layout: Layout) -> Job:
     width = layout.width
     row_work, entries = width * (0.5 * width + READ), narrow.entry_count(width)
@@ -65,6 +67,7 @@ def _blocked_job(layout: Layout, module: Any, rows: int, row_work: float, step: 
     return Job(step, lambda n_rows: scratch(tile_height(n_rows, rows)), rows, row_work, size, parts, panels, least)
 
 
+@functools.lru_cache(maxsize=64)
 def _float64_job(layout: Layout, module: Any) -> Job:
     kernel: Any = wide.sum_wide_gram if module is wide else blocked.sum_gram
 
@@ -72,7 +75,7 @@ def _float64_job(layout: Layout, module: Any) -> Job:
         if module is blocked:
             strips, design_columns = height // ROW_STEP, layout.n_slots | 1  # odd, or the strips would share cache sets
             return new_tile(strips * design_columns, ROW_STEP).reshape(strips, design_columns, -1)
-        packed = aligned_zeros(-(-layout.width // wide.BLOCK) * height * wide.BLOCK).reshape(-1, height, wide.BLOCK)
+        packed = aligned_zeros(-(-layout.width // wide.BLOCK), height, wide.BLOCK)
         return new_tile(layout.n_slots + wide.BLOCK, ROW_STEP), packed
 
     row_work = layout.width * (0.5 * layout.width + READ)
@@ -80,6 +83,7 @@ def _float64_job(layout: Layout, module: Any) -> Job:
     return _blocked_job(layout, module, rows, row_work, lambda *given: kernel(*given[:-1]), scratch)
 
 
+@functools.lru_cache(maxsize=64)
 def _pair_job(layout: Layout, precision: Precision) -> Job:
     is_quick = precision is Precision.COMPENSATED
     kernel: Any = compensated.sum_compensated_gram if is_quick else extended.sum_extended_gram
@@ -111,7 +115,7 @@ def sum_gram(
         total = sweep(job, layout, block, scaling, n_threads)
         gram = np.empty((2, width, width))
         unpack(total, module.BLOCK, module.PITCH, module is blocked, gram)
-    return DoubleDouble(gram), total[0, -2], total[0, -1]
+    return DoubleDouble(gram), total.item(0, -2), total.item(0, -1)
 
 
 def sum_crosses(layout: Layout, block: Block, scaling: Scaling, n_threads: int | None) -> DoubleDouble:

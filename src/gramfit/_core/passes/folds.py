@@ -3,11 +3,10 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..._immutable import cached, immutable
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..basis.scaling import Scaling
@@ -42,7 +41,7 @@ def blocks_of(blocks: Iterable[Block], part: Part) -> Iterator[Block]:
         first += block.n_rows
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Request:
     """The sums of each of the `parts`, or without them of `n_folds` folds, where row i is in fold `i % n_folds`."""
 
@@ -60,7 +59,7 @@ class Request:
         return self.precision is not Precision.FLOAT64
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class FoldGrams:
     """The sums of each fold over some rows.
 
@@ -76,7 +75,7 @@ class FoldGrams:
         folds = [own.merged(other.folds[(k - turn) % count]) for k, own in enumerate(self.folds)]
         return FoldGrams(self.n_rows + other.n_rows, folds, self.is_interleaved)
 
-    @cached_property
+    @cached
     def total(self) -> Gram:
         return functools.reduce(Gram.merged, self.folds)
 

@@ -5,12 +5,22 @@ import enum
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._errors import listing
+from ..._immutable import cached, immutable
+from ..._kernels.gram.statistics import (
+    INPUT_ROUNDING,
+    MEAN,
+    MEAN_LOW,
+    NORM,
+    SPREAD,
+    STD,
+    describe_columns,
+    measure_columns,
+)
 from ..basis.expansion import Expansion
 from ..basis.layout import Layout
 from ..basis.scaling import Scaling
@@ -19,6 +29,7 @@ from ..data.double_double import DoubleDouble
 # The error of a Gram entry relative to the root of its two diagonals. Measured errors are several times smaller.
 FAST_ERROR = 2.0**-50
 EXTENDED_ERROR = 2.0**-102
+FREE_EXTENDED_WORK = 2**18  # rows × columns²: below it the extended pass takes some tens of microseconds
 LEAST_WEIGHT = 1e-250  # below it, the low parts of the sums would underflow: nothing is left of such rows
 _BATCH = 96  # targets: fewer would cost more calls, and more would cost their square
 
@@ -60,7 +71,7 @@ class Decay(NamedTuple):
     squares: float
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Gram:
     """The weighted sums of products of the scaled columns `x = [1, features]` and the targets `y`.
 
@@ -76,9 +87,7 @@ class Gram:
     log_weight: float  # the sum of their log weights, each times its decay, for likelihoods
     is_extended: bool
     rounding: np.ndarray  # entry (i, j) is wrong by less than about rounding[i] * rounding[j]
-    input_precision: (
-        np.ndarray
-    )  # each design column's relative rounding in the input, which decides what counts as dependent
+    input_precision: np.ndarray  # each column's relative rounding in the input, which decides what is dependent
     ranges: np.ndarray | None = None  # (2, size): each feature column's minimum and maximum in the caller's units
     decay: Decay | None = None  # None if no row has decayed
 
@@ -110,7 +119,7 @@ class Gram:
             ),
         )
 
-    @cached_property
+    @cached
     def layout(self) -> Layout:
         return self.expansion.layout(self.targets.count)
 
@@ -133,12 +142,13 @@ class Gram:
     def yy(self) -> DoubleDouble:
         return self.table[-1, self.layout.size :]
 
-    @cached_property
+    @cached
     def diagonal(self) -> DoubleDouble:
         """Each design column's and target's sum of squares."""
-        return DoubleDouble(np.concatenate([self.xx.parts.diagonal(0, 1, 2), self.yy.parts], axis=1))
+        parts, size = self.table.parts, self.layout.size
+        return DoubleDouble(np.concatenate([parts.diagonal(0, 1, 2)[:, :size], parts[:, -1, size:]], axis=1))
 
-    @cached_property
+    @cached
     def augmented(self) -> DoubleDouble:
         """The square matrix of `[x, y]`, with 0 between two targets. Take many targets in `batches` for that."""
         return self.table if self.targets.count <= 1 else self.cells(np.arange(self.layout.width))
@@ -165,34 +175,50 @@ class Gram:
     def _decay_sums(self) -> np.ndarray:
         return np.array(self.decay or (self.n_samples, self.n_samples), np.float64)
 
-    @cached_property
+    @cached
+    def _measures(self) -> np.ndarray:
+        layout = self.layout
+        out = np.empty((3, layout.width))
+        measure_columns(
+            self.table.packed(), layout.size, self.scaling.table, self.input_precision, layout.products, out
+        )
+        return out
+
+    @cached
+    def _description(self) -> np.ndarray:
+        layout = self.layout
+        scalings = self.scaling.table, layout.unscaled.table
+        floors = self.input_rounding, self.rounding
+        scratch, out = np.empty((4, layout.width)), np.empty((3, layout.width))
+        describe_columns(
+            self.table.packed(), layout.size, scalings, layout.scaling_entries, layout.products, floors, scratch, out
+        )
+        return out
+
+    @property
     def norms(self) -> np.ndarray:
         """Each design column's norm in the scaling."""
-        return np.sqrt(np.abs(self.diagonal.rounded))
+        return self._measures[NORM]
 
-    @cached_property
+    @property
     def input_rounding(self) -> np.ndarray:
         """The norm of what rounding to the input's dtype may have added to each design column, in the scaling."""
-        offset = self.scaling.shift * self.scaling.gain * self.norms[0]
-        input_rounding = self.input_precision * np.hypot(
-            offset + self.table.rounded[0] / self.norms[0], self.scaled_spread
-        )
-        if len(self.layout.products):
-            relative = np.divide(input_rounding, self.norms, out=np.zeros_like(input_rounding), where=self.norms > 0)
-            for design_column, left, right in self.layout.products.tolist():
-                relative[design_column] = relative[left] + relative[right]
-                input_rounding[design_column] = relative[design_column] * self.norms[design_column]
-        return input_rounding
+        return self._measures[INPUT_ROUNDING]
 
-    @cached_property
+    @property
     def scaled_spread(self) -> np.ndarray:
         """Each design column's norm about its mean, in the scaling, to float64 accuracy."""
-        return np.sqrt(np.maximum(self.norms**2 - (self.table.rounded[0] / self.norms[0]) ** 2, 0.0))
+        return self._measures[SPREAD]
 
-    @cached_property
+    @property
     def mean(self) -> DoubleDouble:
         """Each design column's mean in the caller's units."""
-        return self.scaling.unscale_features(self.layout, self.table[:1].T / self.table[0, 0])[:, 0]
+        return DoubleDouble(self._description[MEAN : MEAN_LOW + 1])
+
+    @property
+    def std(self) -> np.ndarray:
+        """Each design column's standard deviation in the caller's units, and exactly 0 if it is only rounding."""
+        return self._description[STD]
 
     def covariance(self) -> DoubleDouble:
         """The design columns' covariance in the caller's units, divided by the total weight."""
@@ -200,20 +226,6 @@ class Gram:
         centered = self.xx / self.table[0, 0] - mean @ mean.T
         centered[0] = centered[:, 0] = 0.0
         return self.scaling.take(slice(layout.size)).move_gram(layout, layout.unscaled, centered)
-
-    @cached_property
-    def std(self) -> np.ndarray:
-        """Each design column's standard deviation in the caller's units, and exactly 0 if it is only rounding."""
-        totals = self.table[0]
-        spread = np.sqrt(np.maximum((self.diagonal - totals / totals[0] * totals).rounded, 0.0))
-        std = spread / self.norms[0] / self.scaling.gain
-        if len(self.layout.products):
-            std[: self.layout.size] = np.sqrt(np.maximum(self.covariance().rounded.diagonal(), 0.0))
-        is_constant = spread <= self.input_rounding + 4 * self.rounding
-        for design_column, left, right in self.layout.products.tolist():
-            is_tiny = std[design_column] <= 2.0**-50 * abs(self.mean.rounded[design_column])
-            is_constant[design_column] = is_tiny or (is_constant[left] and is_constant[right])
-        return np.where(is_constant, 0.0, std)
 
     def cells(self, design_columns: np.ndarray) -> DoubleDouble:
         """The square matrix of some design columns, of which the targets come last. It has 0 between two targets."""
@@ -365,8 +377,10 @@ def table_of(top: DoubleDouble, yy: DoubleDouble) -> DoubleDouble:
 
 def packed(square: DoubleDouble, size: int) -> DoubleDouble:
     """The `table_of` a square matrix of `size` design columns and then the targets."""
+    if square.shape[0] <= size + 1:
+        return square
     own = np.arange(size, square.shape[0])
-    return square if len(own) <= 1 else table_of(square[:size], square[own, own])
+    return table_of(square[:size], square[own, own])
 
 
 def is_many(layout: Layout) -> bool:

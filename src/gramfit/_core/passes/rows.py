@@ -4,11 +4,11 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..basis.scaling import Scaling
@@ -96,10 +96,10 @@ class Rows(ABC):
 
     def with_levels(self, expansion: Expansion) -> Expansion:
         """The expansion with these rows' levels added to its indicators."""
-        columns = expansion.level_columns
-        if not columns:
+        if not expansion.indicators:
             return expansion
-        return expansion.with_levels(self.reduce(functools.partial(block_levels, columns), joined_levels))
+        levels = self.reduce(functools.partial(block_levels, expansion.level_columns), joined_levels)
+        return expansion.with_levels(levels)
 
     def label_columns(self) -> set[int]:
         """The inputs that hold text or other labels."""
@@ -154,11 +154,16 @@ class BlockRows(Rows):
 
     def __init__(self, block: Block, names: tuple[str, ...] | None, targets: Targets = NO_TARGETS) -> None:
         self.block = block
-        self.n_rows, self.n_inputs = block.n_rows, block.inputs.n_columns
-        self.names, self.targets = names, targets
+        self.n_rows = block.n_rows
+        self.n_inputs = block.inputs.n_columns
+        self.names = names
+        self.targets = targets
 
     def blocks(self) -> Iterator[Block]:
         yield self.block
+
+    def reduce(self, work: Callable[[Block], Result], merge: Any, shortcut: Any = None) -> Result:
+        return work(self.block)
 
     def whole_block(self, purpose: str = "", remedy: str = "") -> Block:
         return self.block
@@ -173,11 +178,9 @@ def sum_residuals(
     with_products: bool = True,
     targets: Sequence[int] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`Σ w r²`, and `Σ w r design_columns` if asked, from one pass, where `r = factors @ design_columns`.
+    """`Σ w r²`, and `Σ w r columns` if asked, from one pass, where `r = factors @ columns`. They may not be finite.
 
-    They may not be finite.
-
-    The design columns end with all the targets, or with the neighbouring ones given.
+    The columns are the design columns, and then all the targets or the neighbouring ones given.
     """
     own = range(rows.targets.count) if targets is None else targets
     n_threads = rows.threads(n_threads)
@@ -189,10 +192,14 @@ def sum_residuals(
     def of_compressed(part: Compressed) -> tuple[np.ndarray, np.ndarray]:
         return part.of_targets(own).sum_residuals(scaling, factors, with_products)
 
-    return rows.reduce(of_block, lambda a, b: (a[0] + b[0], a[1] + b[1]), of_compressed if expansion.is_plain else None)
+    return rows.reduce(of_block, _add_each, of_compressed if expansion.is_plain else None)
 
 
-@dataclass(frozen=True, eq=False)
+def _add_each(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return a[0] + b[0], a[1] + b[1]
+
+
+@immutable
 class Reread:
     """One more pass over some rows, for each row u of its argument and the residual `r = u @ design_columns`."""
 

@@ -26,15 +26,14 @@ from ..data.block import Block
 # Work is counted in multiply-adds, of which a core does about 2e10 a second. Reading a cell costs about READ of them.
 READ = 20
 _ROUND_BYTES = 2**23
-_ONE_BAND = np.array([0, 1], np.int64)
 _LEAST_CHUNKS = 32  # enough to share out evenly. Beyond that longer is better, as no prefetch reaches a chunk's start
 _MOST_TILES_PER_CHUNK = 64  # a chunk is summed in float64, so this bounds its rounding
 
 
-def aligned_zeros(size: int) -> np.ndarray:
-    memory = np.zeros(size + 8)
-    start = -address_of(memory) % 64 // 8
-    return memory[start : start + size]
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(math.prod(shape) + 8)
+    return np.ndarray(shape, memory.dtype, memory, -address_of(memory) % 64)
 
 
 def new_tile(n_slots: int, height: int) -> np.ndarray:
@@ -42,7 +41,7 @@ def new_tile(n_slots: int, height: int) -> np.ndarray:
 
     The spare vector in each design column keeps design columns from sharing cache sets.
     """
-    return aligned_zeros(n_slots * (height + LANES)).reshape(n_slots, height + LANES)
+    return aligned_zeros(n_slots, height + LANES)
 
 
 def tile_height(n_rows: int, rows: int) -> int:
@@ -50,11 +49,17 @@ def tile_height(n_rows: int, rows: int) -> int:
     return max(ROW_STEP, min(rows // ROW_STEP, -(-n_rows // ROW_STEP)) * ROW_STEP)
 
 
+@functools.lru_cache(maxsize=256)
+def _whole(count: int) -> np.ndarray:
+    """The bounds of one chunk or band that holds everything."""
+    return np.array([0, count], np.int64)
+
+
 def chunk_bounds(n_rows: int, height: int, row_work: float, least_tiles: int = 1) -> np.ndarray:
     ample = min(n_rows // _LEAST_CHUNKS, int(SIZES.task_work / row_work)) // height
     tiles = min(_MOST_TILES_PER_CHUNK, max(least_tiles, int(SIZES.chunk_work / (row_work * height)), ample))
     if n_rows <= tiles * height:
-        return np.array([0, n_rows], np.int64)
+        return _whole(n_rows)
     n_chunks = -(-n_rows // (tiles * height))
     n_chunks += n_chunks % 2 if n_chunks < 16 else 0  # few, long chunks should come out even
     bounds = np.arange(n_chunks + 1, dtype=np.int64) * -(-n_rows // height) // n_chunks * height
@@ -83,7 +88,7 @@ def _triangle_bands(panels: int, work: float, n_chunks: int, n_threads: int | No
     Each block is summed by itself, so the cuts change no bit.
     """
     if work <= (SIZES.task_work if n_chunks > 1 else 8 * SIZES.chunk_work):
-        return np.array([0, panels], np.int64)
+        return _whole(panels)
     threads = min(thread_count(n_threads), int(work / (4 * SIZES.chunk_work)))
     shares = np.sqrt(np.linspace(0, 1, threads * math.ceil(work / SIZES.task_work / threads) + 1))
     return np.unique(np.rint(panels * shares).astype(np.int64))
@@ -96,7 +101,10 @@ def streaming_height(row_work: float) -> int:
 
 @dataclass(slots=True)
 class Job:
-    """A pass as `sweep` runs it. `step(counter, scratch, plan, chunks, bands, partial, first_row)` calls its kernel."""
+    """A pass as `sweep` runs it. It holds no data, so it can be made once for a layout.
+
+    `step(counter, scratch, plan, chunks, bands, partial, first_row, *arguments)` calls its kernel.
+    """
 
     step: Callable[..., Any]
     scratch: Callable[[int], Any]  # one thread's, for a piece of so many rows
@@ -106,13 +114,20 @@ class Job:
     parts: int = 1  # 2 if those are pairs
     panels: int = 0  # of a triangle of sums, which may be cut into bands
     least_tiles: int = 1  # in a chunk
+    spare: list[Any] | None = None  # if given, short passes take their scratch from it and leave it there
 
 
 def _run_on_threads(
-    job: Job, plan: Plan, n_rows: int, first_row: int, total: np.ndarray, n_threads: int | None
+    job: Job,
+    plan: Plan,
+    n_rows: int,
+    first_row: int,
+    total: np.ndarray,
+    n_threads: int | None,
+    arguments: tuple[Any, ...],
 ) -> None:
     bounds = chunk_bounds(n_rows, tile_height(n_rows, job.height), job.row_work, job.least_tiles)
-    bands = _ONE_BAND
+    bands = _whole(1)
     if job.panels:
         bands = _triangle_bands(job.panels, job.row_work * bounds[1], len(bounds) - 1, n_threads)
     workers = _worker_count(n_threads, (len(bounds) - 1) * (len(bands) - 1), job.row_work * n_rows)
@@ -122,7 +137,7 @@ def _run_on_threads(
     partial = np.zeros((per_round, job.parts, job.size))
 
     def work(free: Iterator[Any], chunks: np.ndarray, some_bands: np.ndarray, counter: np.ndarray) -> None:
-        job.step(counter, next(free), plan, chunks, some_bands, partial, first_row)
+        job.step(counter, next(free), plan, chunks, some_bands, partial, first_row, *arguments)
 
     for chunks in _rounds(bounds, per_round):
         for some_bands in _rounds(bands, workers):
@@ -131,18 +146,30 @@ def _run_on_threads(
             fold(partial[: len(chunks) - 1], total)
 
 
-def sweep(job: Job, layout: Layout, block: Block, scaling: Scaling, n_threads: int | None) -> np.ndarray:
+def _spare_scratch(job: Job, spare: list[Any]) -> Any:
+    try:
+        return spare.pop()
+    except IndexError:  # a test beforehand could be outrun by another thread
+        return job.scratch(0)
+
+
+def sweep(
+    job: Job, layout: Layout, block: Block, scaling: Scaling, n_threads: int | None, *arguments: Any
+) -> np.ndarray:
     """Run a job over a block. Returns its chunks' sums, added in order, as a pair."""
     total, first_row = np.zeros((2, job.size)), 0
     for plan, piece in layout.plans(block, scaling):
         n_rows = piece.n_rows
         if n_rows * job.row_work > SIZES.chunk_work or n_rows > _MOST_TILES_PER_CHUNK * job.height:
-            _run_on_threads(job, plan, n_rows, first_row, total, n_threads)
-        else:  # one task
-            bounds, partial = np.array((0, n_rows), np.int64), np.zeros((1, job.parts, job.size))
-            bands = np.array((0, job.panels), np.int64) if job.panels else _ONE_BAND
-            job.step(np.zeros(1, np.int64), job.scratch(n_rows), plan, bounds, bands, partial, first_row)
-            if job.size:
+            _run_on_threads(job, plan, n_rows, first_row, total, n_threads, arguments)
+        else:  # one task, whose sums are the total if it is the first
+            bounds, bands = _whole(n_rows), _whole(job.panels or 1)
+            partial = np.zeros((1, job.parts, job.size)) if first_row else total[None, : job.parts]
+            scratch = job.scratch(n_rows) if job.spare is None else _spare_scratch(job, job.spare)
+            job.step(np.zeros(1, np.int64), scratch, plan, bounds, bands, partial, first_row, *arguments)
+            if job.spare is not None:
+                job.spare.append(scratch)
+            if first_row:
                 fold(partial, total)
         first_row += n_rows
     return total

@@ -1,5 +1,6 @@
 """The passes over a block whose cost per row is linear in the features: scalings, residuals and predictions."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..._kernels.rows.read import TYPE_CODES
 from ..._kernels.rows.survey import GROUPS, choose_scaling
 from ..._kernels.rows.tile import Plan, read_tile
 from ..._kernels.solve.small import predict_small
-from ..basis.layout import Layout
+from ..basis.layout import Layout, LocatedBlock
 from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
@@ -28,13 +29,14 @@ _NO_SOURCES = np.zeros(0, np.int64)
 _LEAST_IN_PLACE = 2**12  # rows: fewer save less than it costs to find out
 _MOST_IN_PLACE = 2  # rows of factors: more would each scale every input again
 _EXACT_ROWS = 128  # of a tile in double-double
+_MOST_SPARE_SLOTS = 256  # of a tile that is kept between passes
 _MOST_VECTORS = 128  # of sums, that stay in the first-level cache beside a tile
 
 
 def sample_scaling(layout: Layout, block: Block) -> Scaling:
     """A scaling that centres and scales the block, judged from a sample of its rows that have weight."""
     size = GROUPS * LANES * (1 if block.n_rows < 4096 else 32 // LANES if not len(layout.products) else 32)
-    if layout.derived and block.n_rows > size:
+    if layout.derived and type(block) is not LocatedBlock and block.n_rows > size:
         block = block.sample(size)
     for plan, piece in layout.plans(block, layout.unscaled):
         table = layout.unscaled.table.copy()
@@ -43,43 +45,50 @@ def sample_scaling(layout: Layout, block: Block) -> Scaling:
     return layout.unscaled
 
 
-def _sources(plan: Plan, block: Block, factors: np.ndarray) -> np.ndarray:
+def _sources(plan: Plan) -> np.ndarray:
     """Each slot's address if all are plain float64 columns, which kernels then read in place. Otherwise nothing."""
-    if block.n_rows < _LEAST_IN_PLACE or len(factors) > _MOST_IN_PLACE:
-        return _NO_SOURCES
     sources = np.zeros(plan.width, np.int64)
     return sources if find_sources(plan, sources) else _NO_SOURCES
 
 
-def _strip_job(step: Callable[..., None], scratch: Callable[[int], Any], row_work: float, size: int = 0) -> Job:
-    return Job(step, scratch, streaming_height(row_work), row_work, size)
+def _may_read_in_place(block: Block, factors: np.ndarray) -> bool:
+    return block.n_rows >= _LEAST_IN_PLACE and len(factors) <= _MOST_IN_PLACE
+
+
+def _strip_job(
+    layout: Layout, step: Callable[..., None], scratch: Callable[[int], Any], row_work: float, size: int = 0
+) -> Job:
+    """The job of a kernel whose scratch serves any number of rows, and is left ready for the next pass."""
+    spare: list[Any] | None = [] if layout.n_slots <= _MOST_SPARE_SLOTS else None
+    return Job(step, scratch, streaming_height(row_work), row_work, size, spare=spare)
+
+
+@functools.lru_cache(maxsize=64)
+def _residual_job(layout: Layout, count: int, n_products: int, in_place: bool) -> Job:
+    size = count * (n_products // LANES + 2) * LANES
+
+    def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, row: int, factors: Any) -> None:
+        sources = _sources(plan) if in_place else _NO_SOURCES
+        apply.sum_residuals(counter, own, plan, sources, chunks, factors, n_products, partial)
+
+    def scratch(n_rows: int) -> Any:
+        sums = aligned_zeros(size if size <= _MOST_VECTORS else 0, LANES)
+        return new_tile(layout.n_slots + LANES, ROW_STEP), sums, new_tile(1, SPAN) if in_place else _NO_ROOT
+
+    return _strip_job(layout, step, scratch, layout.width * (READ + 4.0 * count), size)
 
 
 def sum_residuals(
     layout: Layout, block: Block, scaling: Scaling, factors: np.ndarray, with_products: bool, n_threads: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of `factors` and its residual `r = factors @ design_columns`: `Σ w r²`, and `Σ w
-    r design_columns` if asked.
-    """
+    """For each row of `factors` and its residual `r = factors @ columns`: `Σ w r²`, and `Σ w r columns` if asked."""
     factors = np.ascontiguousarray(factors, np.float64)
     if banding := banded.bands_for_rows(layout):
         return banded.sum_residuals(banding, block, scaling, factors, with_products, n_threads)
-    design_columns = layout.width if with_products else 0
-
-    def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
-        apply.sum_residuals(
-            counter, own, plan, _sources(plan, block, factors), chunks, factors, design_columns, partial
-        )
-
-    def scratch(n_rows: int) -> Any:
-        vectors = size if size <= _MOST_VECTORS else 0
-        tile, sums = new_tile(layout.n_slots + LANES, ROW_STEP), aligned_zeros(vectors * LANES).reshape(vectors, LANES)
-        return tile, sums, new_tile(1, SPAN) if block.n_rows >= _LEAST_IN_PLACE else _NO_ROOT
-
-    row_work, size = layout.width * (READ + 4.0 * len(factors)), len(factors) * (design_columns // LANES + 2) * LANES
-    job = _strip_job(step, scratch, row_work, size)
-    sums = sweep(job, layout, block, scaling, n_threads)[0].reshape(len(factors), -1)
-    return sums[:, 0], sums[:, 1 : 1 + design_columns]
+    n_products = layout.width if with_products else 0
+    job = _residual_job(layout, len(factors), n_products, _may_read_in_place(block, factors))
+    sums = sweep(job, layout, block, scaling, n_threads, factors).reshape(2, len(factors), -1)
+    return sums[0, :, 0], sums[0, :, 1 : 1 + n_products]
 
 
 def sum_exact_residuals(
@@ -92,22 +101,33 @@ def sum_exact_residuals(
         refining.sum_exact_residuals(counter, own, with_bare(plan), chunks, factors, partial)
 
     def scratch(n_rows: int) -> Any:
-        sums = aligned_zeros(factors.size * 2 * LANES).reshape(-1, 2, LANES)
+        sums = aligned_zeros(factors.size, 2, LANES)
         return new_tile(layout.n_slots * PLANES, _EXACT_ROWS), sums
 
-    job = _strip_job(step, scratch, layout.width * (2 * READ + 12.0 * len(factors)), factors.size)
-    job.parts = 2
+    row_work = layout.width * (2 * READ + 12.0 * len(factors))
+    job = Job(step, scratch, streaming_height(row_work), row_work, factors.size, parts=2)
     return DoubleDouble(sweep(job, layout, block, scaling, n_threads).reshape(2, *factors.shape))
 
 
 def triangular_root(root: np.ndarray) -> np.ndarray:
-    """The form of `root` (design columns × any) that `predict` takes: R, upper triangular and
-    padded, with RᵀR = root rootᵀ.
-    """
-    upper = np.linalg.qr(root.T, mode="r")
-    result = np.zeros(((len(upper) // apply.ROOTS + 1) * apply.ROOTS, len(root)))
-    result[: len(upper)] = upper
+    """The form of a root `(design columns, any)` that `predict` takes: a padded triangle R with RᵀR = root rootᵀ."""
+    count = min(root.shape)
+    result = np.zeros(((count // apply.ROOTS + 1) * apply.ROOTS, len(root)))
+    packed = np.linalg.qr(root.T, mode="raw")[0]  # the other modes spend longer on clearing a small triangle
+    places = np.arange(len(root))
+    np.copyto(result[:count], packed.T[:count], where=places >= places[:count, None])
     return result
+
+
+@functools.lru_cache(maxsize=64)
+def _prediction_job(layout: Layout, count: int, n_roots: int, in_place: bool) -> Job:
+    def step(counter: Any, tile: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, row: int, *given: Any) -> None:
+        factors, root, floor, out, checks = given
+        sources = _sources(plan) if in_place else _NO_SOURCES
+        checks.append(apply.predict_rows(counter, tile, plan, sources, chunks, factors, root, floor, out, row))
+
+    row_work = layout.width * (READ + 2.0 * count + 0.5 * n_roots)
+    return _strip_job(layout, step, lambda _: new_tile(layout.n_slots, ROW_STEP), row_work)
 
 
 def predict(
@@ -131,16 +151,8 @@ def predict(
     if root is _NO_ROOT and (banding := banded.bands_for_rows(layout)):
         return banded.predict(banding, block, scaling, factors, out, n_threads)
     checks: list[float] = []
-
-    def step(counter: Any, tile: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
-        checks.append(
-            apply.predict_rows(
-                counter, tile, plan, _sources(plan, block, factors), chunks, factors, root, floor, out, first_row
-            )
-        )
-
-    row_work = layout.width * (READ + 2.0 * len(factors) + 0.5 * len(root))
-    sweep(_strip_job(step, lambda _: new_tile(layout.n_slots, ROW_STEP), row_work), layout, block, scaling, n_threads)
+    job = _prediction_job(layout, len(factors), len(root), _may_read_in_place(block, factors))
+    sweep(job, layout, block, scaling, n_threads, factors, root, floor, out, checks)
     return sum(checks) == 0
 
 

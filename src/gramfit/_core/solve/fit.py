@@ -2,29 +2,31 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..passes.gram import Gram, Targets
 from .posterior import Posterior
 from .solution import Quality, Solution
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Deferred:
-    """A large result that most callers never read. It is made when one does."""
+    """A large or costly result that most callers never read. It is made when one does."""
 
-    make: Callable[[], np.ndarray]
+    make: Callable[[], Any]
+    is_number: bool = False
 
     @cached_property
-    def value(self) -> np.ndarray:
+    def value(self) -> Any:
         return self.make()
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Fit:
     """A solution with its sums, error bounds and results. A model adopts it whole, so a failure changes nothing."""
 
@@ -38,6 +40,9 @@ class Fit:
 
     def with_results(self, **results: Any) -> "Fit":
         return dataclasses.replace(self, results=self.results | results)
+
+    def by_solver(self, name: str) -> "Fit":
+        return Fit(self.solution, self.gram, self.quality, self.results, self.posterior, self.is_brief, name)
 
     def result(self, key: str) -> Any:
         found = self.results[key]
@@ -56,10 +61,10 @@ class Fit:
     def brief(self) -> "Fit":
         """What predictions need, and the results that are a number, or one for each target."""
         shapes = (), (self.solution.targets.count,)
-        results = {
-            key: value if not isinstance(value, Deferred) and np.shape(value) in shapes else None
-            for key, value in self.results.items()
-        }
+        results = {}
+        for key, value in self.results.items():
+            is_kept = value.is_number if isinstance(value, Deferred) else np.shape(value) in shapes
+            results[key] = self.result(key) if is_kept else None
         return dataclasses.replace(self, gram=None, results=results, is_brief=True)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..basis.expansion import Expansion
 from ..passes.gram import Gram, Targets
 
@@ -67,9 +68,12 @@ def blocks_of(expansion: Expansion, is_diagonal: np.ndarray | None = None) -> It
 
     A term that can do without its own penalty does so if `is_diagonal` marks any of its coefficients.
     """
-    first = 1
+    stop = 1
     for term in expansion.terms:
-        columns = np.flatnonzero((expansion.design_columns >= first) & (expansion.design_columns < first + term.size))
+        first, stop = stop, stop + term.size
+        if term.needs_own_penalty and not term.penalty():
+            continue
+        columns = np.flatnonzero((expansion.design_columns >= first) & (expansion.design_columns < stop))
         goes_without = is_diagonal is not None and not term.needs_own_penalty and is_diagonal[columns].any()
         for matrix, rank in () if goes_without else term.penalty():
             own = expansion.design_columns[columns] - first
@@ -77,10 +81,9 @@ def blocks_of(expansion: Expansion, is_diagonal: np.ndarray | None = None) -> It
                 rank = int(np.linalg.matrix_rank(PenaltyBlock(columns, matrix, rank).root[:, own]))
             if rank:
                 yield PenaltyBlock(columns, matrix[np.ix_(own, own)], rank)
-        first += term.size
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Penalty:
     """A quadratic in `d = coefficient - mean`, over the intercept and then the caller's features.
 
@@ -105,7 +108,8 @@ class Penalty:
 
     def roots(self, gram: Gram) -> np.ndarray:
         """The root of each coefficient's weight in the diagonal block."""
-        return np.sqrt(self.factor) * feature_scales(gram, self.scale)
+        roots = np.sqrt(self.factor)
+        return roots if self.scale is None else roots * feature_scales(gram, self.scale)
 
     def diagonal_roots(self, gram: Gram) -> np.ndarray:
         """The root of each diagonal entry of the whole penalty's matrix."""

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..data.block import Block
 from ..passes import streaming
 from .solution import Solution
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class DensePosterior:
     scaled_root: np.ndarray  # triangular, as `streaming.predict` takes it
     root: np.ndarray  # (1 + features, rank), in the caller's units

@@ -6,11 +6,11 @@ double-double holds, so it is made an unknown before a penalty on it is added. A
 a feature left out, an equality) is the limit of that: its unknown is dropped.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._immutable import immutable
 from ..data.double_double import DoubleDouble
 
 
@@ -22,7 +22,7 @@ class Substitution(NamedTuple):
     ratios: DoubleDouble
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Reparameterization:
     """The map between a system's unknowns and targets, and the `width` design columns.
 

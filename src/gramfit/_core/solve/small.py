@@ -14,11 +14,9 @@ from ..basis.scaling import Scaling
 from ..basis.terms import Monomials
 from ..data.double_double import DoubleDouble
 from ..linalg.rounding import EPSILON
-from ..passes.gram import EXTENDED_ERROR, FLAT_TARGET, Gram
+from ..passes.gram import EXTENDED_ERROR, FLAT_TARGET, FREE_EXTENDED_WORK, Gram
 from .solution import Solution
 
-_MOST_CELLS = 2**15  # the rows are copied, into the second-level cache
-_MOST_WORK = 2**20  # rows × columns²
 _FLOAT64 = np.dtype(np.float64)
 SMALL = "small"  # its name among the solvers
 
@@ -61,7 +59,7 @@ def fit_small(X: Any, y: Any, fit_intercept: bool, alpha: float) -> SmallFit | N
     if type(X) is not np.ndarray or type(y) is not np.ndarray or X.ndim != 2 or not X.dtype == y.dtype == _FLOAT64:
         return None
     n_rows, width = X.shape[0], X.shape[1] + 2
-    if y.shape != (n_rows,) or not 2 < width <= n_rows or n_rows * width > min(_MOST_CELLS, _MOST_WORK // width):
+    if y.shape != (n_rows,) or not 2 < width <= n_rows or n_rows * width > FREE_EXTENDED_WORK // width:
         return None
     tile, scaling, gram = (
         np.zeros((2, width, -(-n_rows // LANES) * LANES)),

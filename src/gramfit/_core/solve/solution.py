@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..._immutable import immutable
+from ..._kernels.solve.equations import write_solution
 from ..basis.expansion import Expansion
 from ..basis.scaling import Scaling
 from ..data.double_double import DoubleDouble
@@ -18,7 +19,7 @@ SPREAD_GOAL = 4e-9  # relative, for residual sums of squares and covariances; be
 RESIDUAL_PROMISE = 1e-6  # relative, for a residual sum of squares; beyond it, a fit warns
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Solution:
     """Predictions are `factors @ design_columns` in the scaling. The caller's coefficients are for reading only: even
     correctly rounded, they may cancel to nothing.
@@ -32,9 +33,9 @@ class Solution:
 
     def split(self) -> tuple[np.ndarray, Any]:
         """Copies of the caller's coefficients and intercept, shaped as y was."""
-        intercept = self.targets.shaped(self.coefficients[:, 0].copy())
-        coef = self.targets.shaped(self.coefficients[:, 1:].copy())
-        return coef, intercept
+        if self.targets.is_flat:
+            return self.coefficients[0, 1:].copy(), self.coefficients[0, 0]
+        return self.coefficients[:, 1:].copy(), self.coefficients[:, 0].copy()
 
     @staticmethod
     def from_residuals(
@@ -44,19 +45,15 @@ class Solution:
 
         `is_zero` marks coefficients that are 0. `raw` is the same columns in the caller's units, if they are at hand.
         """
-        layout, size = gram.layout, gram.layout.size
-        gains = gram.scaling.gain[size:, None]
+        size, design_columns = gram.layout.size, gram.expansion.design_columns
         if raw is None:
-            raw = gram.scaling.unscale_coefficients(layout, residuals)
-        coefficients = raw.rounded[gram.expansion.design_columns].T / gains
+            raw = gram.scaling.unscale_coefficients(gram.layout, residuals)
+        factors = np.empty((gram.targets.count, size))
+        coefficients = np.empty((gram.targets.count, len(design_columns)))
+        write_solution(residuals.packed(), raw.packed(), gram.scaling.table, design_columns, factors, coefficients)
         if is_zero is not None:
             coefficients[:, is_zero] = 0.0
-        factors = residuals.rounded[:size].T / gains
-        factors[:, 0] += gram.scaling.shift[size:]
-        factors[:, 0] += residuals.parts[1, 0] / gains[:, 0]  # which is what is left, if those two cancel
-        return Solution(
-            gram.expansion, gram.targets, gram.scaling.take(slice(size)), factors.copy(), coefficients.copy()
-        )
+        return Solution(gram.expansion, gram.targets, gram.scaling.take(slice(size)), factors, coefficients)
 
     @staticmethod
     def from_coefficients(
@@ -71,7 +68,7 @@ class Solution:
         return Solution(expansion, targets, scaling, factors, coefficients.rounded.T.copy())
 
 
-@dataclass(frozen=True)
+@immutable
 class Quality:
     """The relative error bounds that every solver reports. Those that no result of a model depends on are 0."""
 

@@ -7,6 +7,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._kernels.solve.equations import (
+    DISTURBANCE,
+    ERROR,
+    LARGEST,
+    RESPONSE,
+    RSS_ERROR,
+    bound_errors,
+    is_signal_strong,
+    multiply_gram,
+    unscale_rss,
+    write_sides,
+)
 from ..basis.bands import bands_of
 from ..data.double_double import DoubleDouble
 from ..linalg.elimination import last_dependent
@@ -82,25 +94,31 @@ class NormalEquations:
 
     def _solve(self) -> None:
         """Solve for the targets, and for probes of the size of the sums' rounding, whose solutions bound the error."""
-        gram, system, factor = self.gram, self.system, self.factor
+        gram, system = self.gram, self.system
         size, count = system.size, gram.targets.count
-        noise = system.noise[:size, None]
-        disturbances = noise * probes(size)
-        sides = np.zeros((2, size, count + disturbances.shape[1]))
-        sides[:, :, :count], sides[0, :, count:] = system.cells.parts[:, :size, size:], disturbances
-        solved = np.zeros((2, size + count, sides.shape[2]))
-        solved[:, :size] = factor.solve(DoubleDouble(sides), n_rough=disturbances.shape[1]).parts
-        solved[0, size:].reshape(-1)[:: sides.shape[2] + 1][:count] = -1.0
-        self._unknowns = DoubleDouble(solved[:, :, :count].copy())
-        self._responses = DoubleDouble(solved[:, :, count:])
-
-        self._residuals = system.variables.to_design(self._unknowns)
+        own_probes = probes(size)
+        solved = np.zeros((2, size + count, count + own_probes.shape[1]))
+        write_sides(system.cells.packed(), system.noise, own_probes, solved)
+        solved[:, :size] = self.factor.solve(DoubleDouble(solved[:, :size]), n_rough=own_probes.shape[1]).parts
+        self._solved = DoubleDouble(solved)  # a column for each target, and then the responses to the probes
+        design = system.variables.to_design(self._solved)
+        self._residuals = DoubleDouble(design.parts[:, :, :count].copy())
         self._rss = products_with(gram, self._residuals)[1]
-        moves = noise * solved[0, :size, count:]
-        self._sensitivity = math.sqrt(np.vdot(moves, moves))
-        self._disturbance = np.hypot.reduce(system.noise[:, None] * solved[0, :, :count], axis=0)
-        self._rss_error = _norms(gram.rounding, self._residuals) ** 2
-        self._error = self._coefficient_errors()
+
+        shown, spread = design, gram.scaled_spread
+        if len(gram.layout.products):
+            shown, spread = self.in_callers_units(design), gram.std * gram.norms[0]
+        bounds = np.empty((5, count))
+        self._sensitivity = bound_errors(
+            system.noise, solved, gram.rounding, design.parts, spread, shown.packed(), bounds
+        )
+        self._rss_error = bounds[RSS_ERROR]
+        is_strong = is_signal_strong(bounds[LARGEST], gram.norms, _WEAK_SIGNAL)
+        self._error = bounds[ERROR] if is_strong else self._weak_signal_errors(bounds, spread)
+
+    @property
+    def _unknowns(self) -> DoubleDouble:
+        return self._solved[:, : self.gram.targets.count]
 
     def for_all_targets(self, gram: Gram) -> tuple[Solution, Quality, np.ndarray] | None:
         """The solution, quality and `rss` of every target of `gram`, of which these equations have only some.
@@ -114,11 +132,13 @@ class NormalEquations:
             return None
         unknowns, spread = self.factor.solve(gram.xy), gram.scaled_spread[:size, None]
         largest = np.abs(spread * unknowns.rounded).max(axis=0)
-        if not (largest > _WEAK_SIGNAL * gram.norms[size:]).all():
+        if not is_signal_strong(largest, gram.norms, _WEAK_SIGNAL):
             return None
         own_noise = np.hypot(gram.rounding[size:], math.sqrt(EXTENDED_ERROR) * gram.norms[size:])
         disturbance = np.hypot(_norms(system.noise[:size], unknowns), own_noise)
-        response = np.hypot.reduce(spread * self._responses.rounded[:size], axis=1, initial=0.0).max()
+        response = np.hypot.reduce(
+            spread * self._solved.rounded[:size, self.gram.targets.count :], axis=1, initial=0.0
+        ).max()
         gains, features = gram.scaling.gain[size:], gram.scaling.take(slice(size))
         rss, rss_error = np.zeros(0), 0.0
         if not system.is_penalized:
@@ -142,17 +162,16 @@ class NormalEquations:
     @property
     def residual_norms(self) -> np.ndarray:
         """The roots of `rss`, which stay finite where that overflows."""
-        with np.errstate(over="ignore"):
-            return self._residual_norms()
-
-    def _residual_norms(self) -> np.ndarray:
-        root = np.sqrt(np.where(self._rss > self._rss_error, self._rss, 0.0))
-        return root / self.gram.scaling.gain[self.gram.layout.size :]
+        return self._unscaled_rss()[0]
 
     @property
     def rss(self) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return self._residual_norms() ** 2
+        return self._unscaled_rss()[1]
+
+    def _unscaled_rss(self) -> np.ndarray:
+        out = np.empty((2, len(self._rss)))
+        unscale_rss(self._rss, self._rss_error, self.gram.scaling.table, out)
+        return out
 
     def quality(self, *, residual: bool = False, covariance: bool = False, is_last: bool = True) -> Quality:
         """The estimated errors of the coefficients, and of the other results that the caller will use.
@@ -162,10 +181,11 @@ class NormalEquations:
         """
         rss_error = 0.0
         if residual and not (self.gram.is_extended and is_last):
-            errors = self._rss_error / np.maximum(self._rss, self._rss_error + TINY)
-            rss_error = float((errors * (self._rss > self._rss_error) if self.gram.is_extended else errors).max())
+            for rss, error in zip(self._rss.tolist(), self._rss_error.tolist(), strict=True):
+                if rss > error or not self.gram.is_extended:
+                    rss_error = max(error / max(rss, error + TINY), rss_error)
         return Quality(
-            float(self._error.max()),
+            _largest(self._error),
             rss_error,
             self._sensitivity if covariance else 0.0,
             self._dependent_names(),
@@ -254,7 +274,8 @@ class NormalEquations:
         change = system.variables.to_design(vectors) - tried
         squares = squares + 2 * (change.rounded * products.rounded.T).sum(axis=0) + products_with(gram, change)[1]
 
-        self._unknowns, self._rss = vectors[:, :count], squares[:count]
+        self._solved[:, :count] = vectors[:, :count]
+        self._rss = squares[:count]
         self._residuals, self._error, self._rss_error = system.variables.to_design(self._unknowns), error, rss_error
         if nulls is not None:
             self._nulls = vectors[:, count:]
@@ -280,39 +301,28 @@ class NormalEquations:
         ]
 
     def _with_targets(self, vectors: DoubleDouble) -> DoubleDouble:
-        return DoubleDouble.join([vectors, DoubleDouble.zeros(self.gram.targets.count, vectors.shape[1])], axis=0)
+        size, count = vectors.shape
+        result = np.zeros((2, size + self.gram.targets.count, count))
+        result[:, :size] = vectors.parts
+        return DoubleDouble(result)
 
     def in_callers_units(self, vectors: DoubleDouble) -> DoubleDouble:
         """Columns over the scaling's design columns, as the caller's coefficient of each design column."""
         raw, redundancies = self.gram.scaling.unscale_coefficients(self.gram.layout, vectors), self.system.redundancies
         return raw if redundancies is None else redundancies.moved(raw)
 
-    def _coefficient_errors(self) -> np.ndarray:
-        """How far the sums' rounding can move a standardised coefficient, against the largest, for each target."""
+    def _weak_signal_errors(self, bounds: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        """The ERROR of `bound_errors`, where small coefficients may be differences of large terms."""
         gram, size = self.gram, self.gram.layout.size
-        responses, residuals, spread = (
-            self.system.variables.to_design(self._responses),
-            self._residuals,
-            gram.scaled_spread,
-        )
-        if len(gram.layout.products):
-            responses, residuals = self.in_callers_units(responses), self.in_callers_units(residuals)
-            spread = gram.std * gram.norms[0]
-        weights = spread[:size, None]
-        response = np.hypot.reduce(weights * responses.rounded[:size], axis=1, initial=0.0).max()
-        errors, largest = response * self._disturbance, np.abs(weights * residuals.rounded[:size]).max(axis=0)
-        if (largest > _WEAK_SIGNAL * gram.norms[size:]).all():
-            return errors / largest
+        response = float(bounds[RESPONSE, 0])
         # Coefficients that are no more than the rounding of y would give have no digits to speak of.
         scale = float(np.max(gram.rounding / (gram.norms + TINY))) + TINY
-        largest = np.maximum(largest, _UNIT_ROUNDOFF * gram.norms[size:] * min(1.0, response / scale))
-        cancelled = self.system.variables.term_sizes(
-            self._unknowns.rounded
-        )  # small ones may be differences of large terms
+        largest = np.maximum(bounds[LARGEST], _UNIT_ROUNDOFF * gram.norms[size:] * min(1.0, response / scale))
+        terms = self.system.variables.term_sizes(self._unknowns.rounded)
         if len(gram.layout.products):
-            cancelled = gram.scaling.unscale_coefficient_bound(gram.layout, cancelled)
-        errors = errors + EXTENDED_ERROR * (weights * cancelled[:size]).max(axis=0) * bool(response)
-        return errors / (largest + TINY)
+            terms = gram.scaling.unscale_coefficient_bound(gram.layout, terms)
+        cancelled = EXTENDED_ERROR * (spread[:size, None] * terms[:size]).max(axis=0) if response else 0.0
+        return (response * bounds[DISTURBANCE] + cancelled) / (largest + TINY)
 
     def _null_tolerances(self, nulls: DoubleDouble) -> np.ndarray:
         return (self.system.input_rounding + _FLOAT_NOISE * self.system.norms()) @ np.abs(nulls.rounded)
@@ -361,23 +371,30 @@ class NormalEquations:
         return vectors - nulls @ factorize(gram, floor).solve(directions.T @ self.in_callers_units(vectors)[features])
 
 
+def _largest(values: np.ndarray) -> float:
+    return float(values[0] if len(values) == 1 else values.max())  # NumPy's reductions are slow to start
+
+
 def _norms(scales: np.ndarray, vectors: DoubleDouble) -> np.ndarray:
     return np.hypot.reduce(scales[:, None] * vectors.rounded, axis=0)
 
 
 def products_with(gram: Gram, vectors: DoubleDouble) -> tuple[np.ndarray, np.ndarray]:
     """The Gram times each column, and the column times that. No column may involve more than one target."""
-    size = gram.layout.size
-    if not gram.is_extended and size >= LAPACK_SIZE and vectors.shape[1] > 8:  # such sums have no more digits than BLAS
+    size, count = gram.layout.size, vectors.shape[1]
+    if not gram.is_extended and size >= LAPACK_SIZE and count > 8:  # such sums have no more digits than BLAS
         features, targets = vectors.rounded[:size], vectors.rounded[size:]
         products = gram.table.rounded[:size].T @ features
         products[:size] += gram.xy.rounded @ targets
         products[size:] += gram.yy.rounded[:, None] * targets
         return products, np.einsum("ij,ij->j", products, vectors.rounded)
-    if gram.targets.count == 1:
-        rows = vectors.T @ gram.table
-    else:
-        rows = vectors[:size].T @ gram.table[:size]
-        rows = rows + DoubleDouble.join([vectors[size:].T @ gram.xy.T, vectors[size:].T * gram.yy[None]], axis=1)
-    forms = (rows @ vectors)[0] if rows.shape[0] == 1 else (rows.T * vectors).column_sums()
-    return rows.rounded.T, forms.rounded
+    exact, forms = exact_products_with(gram, vectors)
+    return exact.rounded, forms
+
+
+def exact_products_with(gram: Gram, vectors: DoubleDouble) -> tuple[DoubleDouble, np.ndarray]:
+    """`products_with` in double-double, at any size."""
+    count = vectors.parts.shape[2]
+    rows, forms = np.zeros((2, count, gram.layout.width)), np.empty(count)
+    multiply_gram(gram.table.packed(), gram.layout.size, vectors.packed(), rows, forms)
+    return DoubleDouble(rows.swapaxes(1, 2)), forms

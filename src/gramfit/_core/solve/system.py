@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from ..._immutable import immutable
+from ..._kernels.solve.equations import add_gram, add_to_diagonal
 from ..data.double_double import DoubleDouble
 from ..linalg.factorization import Digits, Factorization, factorize, with_diagonal
-from ..linalg.float_cholesky import LAPACK_SIZE
+from ..linalg.float_cholesky import FLOAT64_SIZE, LAPACK_SIZE
 from ..passes.gram import EXTENDED_ERROR, FAST_ERROR, Gram
 from .penalty import Penalty
 from .redundancies import Redundancies
@@ -26,10 +28,11 @@ Equalities = tuple[np.ndarray, DoubleDouble]  # independent rows over the featur
 
 def needed_columns(gram: Gram, wanted: np.ndarray) -> np.ndarray:
     """A mask of the feature columns that the wanted ones are made of, in any scaling."""
-    entries = gram.layout.mixing_entries
     needed = np.zeros(gram.layout.width, bool)
     needed[0] = needed[wanted] = True
-    needed[entries[needed[entries[:, 0]], 1]] = True
+    if len(gram.layout.products):
+        entries = gram.layout.mixing_entries
+        needed[entries[needed[entries[:, 0]], 1]] = True
     return needed[: gram.layout.size]
 
 
@@ -38,6 +41,8 @@ def rescaled_for_fit(gram: Gram, fit_intercept: bool, penalty: Penalty, alpha: f
     if not alpha or (fit_intercept and not penalty.factor[0]):
         return gram
     design_columns, first = gram.expansion.design_columns, int(not fit_intercept)
+    if fit_intercept and penalty.scale is None and float(penalty.factor[0]) * alpha < _STIFF**2 * gram.weight:
+        return gram  # the usual case, which the intercept alone decides
     with np.errstate(over="ignore"):
         sizes = np.hypot(gram.std, gram.mean.rounded)[design_columns] * gram.norms[0]
         if not (penalty.roots(gram) * math.sqrt(alpha) >= _STIFF * sizes)[first:].all():
@@ -46,7 +51,7 @@ def rescaled_for_fit(gram: Gram, fit_intercept: bool, penalty: Penalty, alpha: f
     return gram.rescaled(scaling)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class System:
     """The penalised Gram of `size` unknowns and then the targets, with bounds on its errors.
 
@@ -80,7 +85,8 @@ class System:
     def floor(self) -> np.ndarray:
         """The norms below which `factorize` takes a combination of columns for zero."""
         margin = _EXTENDED_MARGIN if self.gram.is_extended else _FLOAT64_MARGIN
-        return np.array([self.input_rounding[: self.size], margin * self.noise[: self.size]])
+        size = self.size
+        return np.array([self.input_rounding[:size], margin * self.noise[:size]])
 
     def with_blocks(self, weights: Sequence[float]) -> "System":
         """The system with each of the penalty's blocks added, times its weight."""
@@ -90,7 +96,7 @@ class System:
         squares = np.zeros(len(input_rounding))
         for root, weight in zip(self.block_roots, weights, strict=True):
             rows = root * math.sqrt(weight)
-            input_rounding[_add_gram(matrix, rows)] = 0.0
+            add_gram(rows.packed(), matrix.parts, input_rounding)
             squares += (rows.rounded**2).sum(axis=0)
         noise = np.hypot(self.noise, np.sqrt(_factor_error(self.gram, self.size) * squares))
         is_penalized = self.is_penalized or any(weights)
@@ -129,7 +135,7 @@ def reduced_system(
     skips_redundant: bool = False,
 ) -> System:
     """The system of the coefficients that are left free, with `alpha` times the penalty's diagonal."""
-    is_penalized = penalty is not None and alpha > 0 and bool(penalty.factor.any())
+    is_penalized = penalty is not None and alpha > 0 and bool(np.count_nonzero(penalty.factor))
     has_blocks = penalty is not None and bool(penalty.blocks)
     if fit_intercept and zero is None and gram.expansion.shows_all and not (is_penalized or has_blocks):
         return System(gram, Reparameterization(gram.layout.width), gram.table, None, gram.rounding, gram.input_rounding)
@@ -138,31 +144,31 @@ def reduced_system(
     if zero is not None:
         is_free[1:] = ~zero
 
-    work = _Elimination(gram, gram.expansion.design_columns[is_free])
-    redundancies = (
-        work.skip_redundant(gram.expansion.design_columns[is_free]) if skips_redundant and gram.is_extended else None
-    )
-    constraints = _constraint_forms(gram, is_free, work.is_kept, equalities)
-    forms, roots, blocks = DoubleDouble.zeros(0, gram.layout.width), np.zeros(0), []
-    if penalty is not None and is_penalized:
-        all_roots = penalty.roots(gram) * math.sqrt(alpha) * is_free
-        is_mixed = work.is_mixed()[gram.expansion.design_columns]
-        work.add_diagonal(np.flatnonzero((all_roots > 0) & ~is_mixed), all_roots, penalty.mean)
-        if len(mixed := np.flatnonzero((all_roots > 0) & is_mixed)):
-            forms, roots = _deviation_forms(gram, penalty, mixed), all_roots[mixed]
-    are_even: list[bool] = []  # such a block is as harmless at any weight as the diagonal is
-    if penalty is not None and penalty.blocks:
-        is_mixed = work.is_mixed()[gram.expansion.design_columns]
-        are_even = [block.is_well_conditioned and not is_mixed[block.columns].any() for block in penalty.blocks]
-        blocks = [
-            DoubleDouble.of(block.root) @ _deviation_forms(gram, penalty, block.columns) for block in penalty.blocks
-        ]
+    free_columns = gram.expansion.design_columns[is_free]
+    work = _Elimination(gram, free_columns)
+    redundancies = work.skip_redundant(free_columns) if skips_redundant and gram.is_extended else None
+    constraints = _constraint_forms(gram, free_columns, work.is_kept, equalities)
+    if penalty is None or not (is_penalized or has_blocks):
+        work.eliminate(constraints, DoubleDouble.zeros(0, gram.layout.width))
+        return work.system(False, (), redundancies)
 
-    forms = work.eliminate(constraints, [forms, *blocks])
-    work.isolate(forms, roots, np.repeat(np.array(are_even, bool), [block.shape[0] for block in blocks]))
+    is_mixed = work.is_mixed()[gram.expansion.design_columns]
+    roots = penalty.roots(gram) * (math.sqrt(alpha) * is_free)
+    work.add_diagonal(np.where(is_mixed, 0.0, roots), penalty.mean)
+    [mixed] = ((roots > 0) & is_mixed).nonzero()
+    forms, roots = _deviation_forms(gram, penalty, mixed), roots[mixed]
+    is_exempt: list[bool] = []  # for each row of a block. A well-conditioned one is as harmless as the diagonal
+    for block in penalty.blocks:
+        rows = DoubleDouble.of(block.root) @ _deviation_forms(gram, penalty, block.columns)
+        forms = DoubleDouble.join([forms, rows], axis=0)
+        is_exempt += [block.is_well_conditioned and not is_mixed[block.columns].any()] * block.rank
+
+    forms = work.eliminate(constraints, forms)
+    if forms.shape[0]:
+        work.isolate(forms, roots, np.array(is_exempt, bool))
     if len(roots):
-        work.input_rounding[_add_gram(work.matrix(), forms[: len(roots)] * roots[:, None])] = 0.0
-    ends = itertools.accumulate((block.shape[0] for block in blocks), initial=len(roots))
+        add_gram((forms[: len(roots)] * roots[:, None]).parts, work.matrix().parts, work.input_rounding)
+    ends = itertools.accumulate([block.rank for block in penalty.blocks], initial=len(roots))
     return work.system(is_penalized, [forms[start:stop] for start, stop in itertools.pairwise(ends)], redundancies)
 
 
@@ -172,21 +178,11 @@ def _norms(cells: DoubleDouble, diagonal: DoubleDouble | None) -> np.ndarray:
 
 def _factor_error(gram: Gram, size: int) -> float:
     """The relative rounding of an entry to which a penalty is added, in the arithmetic that will factor it."""
-    return EXTENDED_ERROR if gram.is_extended or size < LAPACK_SIZE else FAST_ERROR / 8
-
-
-def _add_gram(matrix: DoubleDouble, rows: DoubleDouble) -> np.ndarray:
-    """Add `rows.T @ rows` to the matrix in place. Returns the columns that changed."""
-    touched = np.flatnonzero(rows.rounded.any(axis=0))
-    cells = np.ix_(touched, touched)
-    matrix[cells] = matrix[cells] + rows[:, touched].T @ rows[:, touched]
-    return touched
+    return EXTENDED_ERROR if gram.is_extended or size < FLOAT64_SIZE else FAST_ERROR / 8
 
 
 def _coefficient_forms(gram: Gram, design_columns: np.ndarray) -> DoubleDouble:
-    """For each design column, the row that gives the caller's coefficient from the scaling's, times
-    the target's gain.
-    """
+    """For each design column, the row that gives the caller's coefficient, times the target's gain."""
     if not len(design_columns):
         return DoubleDouble.zeros(0, gram.layout.width)
     units = DoubleDouble.zeros(gram.layout.width, len(design_columns))
@@ -198,22 +194,21 @@ def _deviation_forms(gram: Gram, penalty: Penalty, columns: np.ndarray) -> Doubl
     """The forms of some of the caller's coefficients, less the penalty's mean."""
     size = gram.layout.size
     forms = _coefficient_forms(gram, gram.expansion.design_columns[columns])
-    if penalty.scale is not None and columns[0] == 0:  # the intercept of scaled features is the mean prediction
+    if penalty.scale is not None and 0 in columns[:1]:  # the intercept of scaled features is the mean prediction
         forms[0, :size] = gram.xx[0] / gram.xx[0, 0]
-    forms[:, size:] = forms[:, size:] + penalty.mean[columns] * gram.scaling.gain[size:]
+    if np.count_nonzero(penalty.mean[columns]):
+        forms[:, size:] = forms[:, size:] + penalty.mean[columns] * gram.scaling.gain[size:]
     return forms
 
 
 def _constraint_forms(
-    gram: Gram, is_free: np.ndarray, is_kept: np.ndarray, equalities: Equalities | None
+    gram: Gram, free_columns: np.ndarray, is_kept: np.ndarray, equalities: Equalities | None
 ) -> DoubleDouble:
-    """The forms that must be zero: the equalities, and the coefficients of design columns that only
-    others are made of.
-    """
+    """The forms that must be zero: the equalities, and the coefficients of columns that only others are made of."""
     size, design_columns = gram.layout.size, gram.expansion.design_columns
     is_fixed = is_kept[:size].copy()
-    is_fixed[design_columns[is_free]] = False
-    forms = _coefficient_forms(gram, np.flatnonzero(is_fixed))
+    is_fixed[free_columns] = False
+    forms = _coefficient_forms(gram, is_fixed.nonzero()[0])
     if equalities is None or not len(equalities[0]):
         return forms
     tied = DoubleDouble.of(equalities[0]) @ _coefficient_forms(gram, design_columns[1:])
@@ -245,9 +240,9 @@ class _Elimination:
 
     def is_mixed(self) -> np.ndarray:
         """A mask of the design columns whose coefficient in the caller's units depends on more than one unknown."""
-        entries = self._gram.layout.mixing_entries
+        columns, divisors = self._gram.layout.mixed_pairs
         is_mixed = np.zeros(len(self.is_kept), bool)
-        is_mixed[entries[(entries[:, 0] != entries[:, 1]) & self.is_kept[entries[:, 0]], 1]] = True
+        is_mixed[divisors[self.is_kept[columns]]] = True
         return is_mixed
 
     def skip_redundant(self, free_slots: np.ndarray) -> Redundancies | None:
@@ -258,29 +253,28 @@ class _Elimination:
             self.is_kept[found.design_columns] = self._is_open[found.design_columns] = False
         return found
 
-    def add_diagonal(self, columns: np.ndarray, roots: np.ndarray, means: np.ndarray) -> None:
-        """Add the penalties of those of the caller's coefficients that are each a multiple of one unknown."""
-        gram, size = self._gram, self._gram.layout.size
+    def add_diagonal(self, roots: np.ndarray, means: np.ndarray) -> None:
+        """Add these penalties of the caller's coefficients. Each that has one must be a multiple of one unknown."""
+        gram, size, own = self._gram, self._gram.layout.size, self._gram.expansion.design_columns
         gains = gram.scaling.gain.copy()
         for design_column, left, right in gram.layout.products.tolist():
             gains[design_column] = gains[left] * gains[right]
-        own = gram.expansion.design_columns[columns]
-        scaled = DoubleDouble.of(roots[columns] * gains[own])
+        scaled = np.multiply(roots, gains[own], out=np.zeros(len(own)), where=roots > 0)  # a gain may have overflowed
         assert self._diagonal is not None
-        self._diagonal[own] = self._diagonal[own] + scaled * scaled
-        self.input_rounding[own] = 0.0  # a penalty holds these columns apart, however alike they are
-        if means.any():
-            matrix, offsets = self.matrix(), DoubleDouble.of(means[columns] * gains[size:]) * roots[columns, None]
+        add_to_diagonal(scaled, own, self._diagonal.parts, self.input_rounding)
+        if np.count_nonzero(means):
+            matrix, offsets = self.matrix(), DoubleDouble.of(means * gains[size:]) * roots[:, None]
             matrix[own, size:] = cross = matrix[own, size:] + offsets * scaled[:, None]
             matrix[size:, own] = cross.T
 
-    def eliminate(self, constraints: DoubleDouble, others: list[DoubleDouble]) -> DoubleDouble:
-        """Drop an unknown for each form that must be zero. Returns the `others`, joined, over the unknowns left."""
+    def eliminate(self, constraints: DoubleDouble, others: DoubleDouble) -> DoubleDouble:
+        """Drop an unknown for each form that must be zero. Returns the `others`, over the unknowns that are left."""
         count = constraints.shape[0]
-        forms = DoubleDouble.join([constraints, *others], axis=0)
-        forms[:, ~self.is_kept] = 0.0
+        forms = DoubleDouble.join([constraints, others], axis=0) if count else others
+        if np.count_nonzero(self.is_kept) < len(self.is_kept):
+            forms[:, ~self.is_kept] = 0.0
         for row in reversed(range(count)):
-            pivot = int(np.argmax(self._relative_sizes(forms[row : row + 1])))
+            pivot = int(self._relative_sizes(forms[row : row + 1]).argmax())
             self._substitute(forms, row, pivot)
             self.is_kept[pivot] = False
             forms[:, pivot] = 0.0
@@ -295,17 +289,19 @@ class _Elimination:
         if forms.shape[0] > len(roots):
             sizes = self._relative_sizes(forms[len(roots) :]).max(axis=1)
             waiting = np.append(roots, _STIFF / _DEPENDENT_FORM / np.where((sizes > 0) & ~is_exempt, sizes, np.inf))
-        while waiting.any():
+        while np.count_nonzero(waiting):
             stiffness = self._relative_sizes(forms) * waiting[:, None]
-            row, pivot = divmod(int(np.argmax(stiffness)), forms.shape[1])
+            row, pivot = divmod(int(stiffness.argmax()), forms.shape[1])
             if stiffness[row, pivot] < _STIFF:
                 break
             self._substitute(forms, row, pivot)
             waiting[row] = 0.0
 
-    def system(self, is_penalized: bool, block_roots: list[DoubleDouble], redundancies: Redundancies | None) -> System:
+    def system(
+        self, is_penalized: bool, block_roots: Sequence[DoubleDouble], redundancies: Redundancies | None
+    ) -> System:
         """The result, without the unknowns that were dropped."""
-        gram, kept = self._gram, np.flatnonzero(self.is_kept)
+        gram, kept = self._gram, self.is_kept.nonzero()[0]
         cells, diagonal = self._cells, self._diagonal
         if diagonal is not None and 2 * len(kept) < len(self.is_kept):  # a few are not worth a whole copy
             cells, diagonal = gram.cells(kept), diagonal[kept]
@@ -313,7 +309,8 @@ class _Elimination:
             cells, diagonal = self.matrix().shrunk_to(kept), None
         error = _factor_error(gram, len(kept) - gram.targets.count)
         noise = np.hypot(self._noise[kept], math.sqrt(error) * _norms(cells, diagonal))
-        variables = Reparameterization(len(self.is_kept), kept, tuple(self._steps))
+        is_identity = len(kept) == len(self.is_kept) and not self._steps
+        variables = Reparameterization(len(self.is_kept), None if is_identity else kept, tuple(self._steps))
         roots = tuple(root[:, kept] for root in block_roots)
         return System(
             gram, variables, cells, diagonal, noise, self.input_rounding[kept], is_penalized, roots, redundancies

@@ -96,4 +96,4 @@ def fit_rows(problem: Problem, accumulator: Accumulator) -> Fit:
             break
     if fit.gram is None and _keeps_moments(solver, accumulator):
         fit = dataclasses.replace(fit, gram=accumulator.for_merging()[0])
-    return dataclasses.replace(fit, solver=solver.name)
+    return fit.by_solver(solver.name)

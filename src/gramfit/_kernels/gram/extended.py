@@ -20,6 +20,7 @@ from ..rows.weights import tally_tile
 PLANES = 4
 BLOCK = 2
 PITCH = LANES
+_NO_PRODUCTS = np.zeros((0, 3), np.int64)
 
 
 @traced
@@ -43,7 +44,7 @@ def with_bare(plan: Plan) -> tuple[Plan, Plan]:
     """The plan, and one that only scales its columns, which is exact, and forms no products."""
     scaling = plan.scaling.copy()
     scaling[OFFSET, : plan.width] = 0.0
-    return plan, plan._replace(scaling=scaling, products=plan.products[:0])
+    return plan, Plan(plan.columns, plan.slots, scaling, _NO_PRODUCTS, *plan[4:])
 
 
 @subroutine

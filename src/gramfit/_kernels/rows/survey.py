@@ -10,7 +10,7 @@ from ..codegen.jit import inner, kernel
 from ..codegen.simd import absolute, lane_sum, load, splat, store
 from ..codegen.trace import LANES, traced
 from .read import gather
-from .tile import ADDRESS, CODE, GAIN, SHIFT, STRIDE, Plan
+from .tile import ADDRESS, CODE, GAIN, OFFSET, SHIFT, STRIDE, Plan
 
 GROUPS = 3  # the shift is the median of their means, so one wild row cannot move it
 _GOLDEN = 0.6180339887498949
@@ -80,6 +80,14 @@ def choose_scaling(plan: Plan, n_rows: int, sample: Ints1, values: Floats1, is_s
             total = total + absolute(load(values, k) - shift)
         spread = 2 * lane_sum(total) / size
         out[SHIFT, slot], out[GAIN, slot] = round_scaling(shift, spread)
+
+
+@kernel
+def spread_scaling(scaling: Floats2, table: Floats2) -> None:
+    """Write the shifts and gains to the first slots of a plan's table, with their offsets."""
+    for slot in range(scaling.shape[1]):
+        table[SHIFT, slot], table[GAIN, slot] = scaling[SHIFT, slot], scaling[GAIN, slot]
+        table[OFFSET, slot] = -(scaling[SHIFT, slot] * scaling[GAIN, slot])
 
 
 @inner

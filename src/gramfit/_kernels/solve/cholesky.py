@@ -1,20 +1,13 @@
 """A pivoted Cholesky factor and its triangular solves, in double-double."""
 
-from typing import Any
-
 import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.exact import add_product, divide, multiply, negate, square_root
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import lane_sum, load, multiply_add, splat
-from ..codegen.trace import LANES, traced
-from .pairs import add_row
-
-
-@traced
-def _entry(matrix: Any, row: Any, column: Any) -> Any:
-    return matrix[0, row, column], matrix[1, row, column]
+from ..codegen.trace import LANES
+from .pairs import add_row, entry
 
 
 @inner
@@ -36,7 +29,7 @@ def factorize(matrix: Floats3, floor: Floats2, upper: Floats3, order: Ints1, scr
     size = stop = len(order)
     for k in range(size):
         order[k] = k
-        scratch[0, k], scratch[1, k] = _entry(matrix, k, k)  # what is left of each diagonal
+        scratch[0, k], scratch[1, k] = entry(matrix, k, k)  # what is left of each diagonal
     rank = 0
     while rank < stop:
         best, best_share = rank, -1.0
@@ -64,29 +57,34 @@ def factorize(matrix: Floats3, floor: Floats2, upper: Floats3, order: Ints1, scr
             continue
 
         for k in range(rank + 1, size):
-            upper[0, rank, k], upper[1, rank, k] = _entry(matrix, column, order[k])
+            upper[0, rank, k], upper[1, rank, k] = entry(matrix, column, order[k])
         for row in range(rank):
-            add_row(upper, rank, negate(_entry(upper, row, rank)), upper, row, rank + 1)
+            add_row(upper, rank, negate(entry(upper, row, rank)), upper, row, rank + 1)
         root = square_root((scratch[0, column], scratch[1, column]))
         upper[0, rank, rank], upper[1, rank, rank] = root
         inverse = divide((1.0, 0.0), root)
         for k in range(rank + 1, size):
-            entry, other = multiply(_entry(upper, rank, k), inverse), order[k]
-            upper[0, rank, k], upper[1, rank, k] = entry
-            rest = add_product((scratch[0, other], scratch[1, other]), negate(entry), entry)
+            cell, other = multiply(entry(upper, rank, k), inverse), order[k]
+            upper[0, rank, k], upper[1, rank, k] = cell
+            rest = add_product((scratch[0, other], scratch[1, other]), negate(cell), cell)
             scratch[0, other], scratch[1, other] = rest
         rank += 1
     return rank
 
 
 @kernel
-def substitute(upper: Floats3, rank: int, forward: bool, backward: bool, values: Floats3) -> None:
-    """Solve in place, on the leading `rank` rows: with `upper.T` if `forward`, then with `upper` if `backward`."""
+def substitute(upper: Floats3, order: Ints1, rank: int, forward: bool, backward: bool, values: Floats3) -> None:
+    """Solve in place: with `upper.T` if `forward`, then with `upper` if `backward`.
+
+    Row k of the triangle goes with the row `order[k]` of the values. Those from `rank` on become zeros.
+    """
     for step in range(0 if forward else rank, 2 * rank if backward else rank):
         row = step if step < rank else 2 * rank - 1 - step
         for other in range(row) if step < rank else range(row + 1, rank):
-            entry = _entry(upper, min(row, other), max(row, other))
-            add_row(values, row, negate(entry), values, other, 0)
-        inverse = divide((1.0, 0.0), _entry(upper, row, row))
+            add_row(values, order[row], negate(entry(upper, min(row, other), max(row, other))), values, order[other], 0)
+        inverse = divide((1.0, 0.0), entry(upper, row, row))
         for k in range(values.shape[2]):
-            values[0, row, k], values[1, row, k] = multiply(_entry(values, row, k), inverse)
+            values[0, order[row], k], values[1, order[row], k] = multiply(entry(values, order[row], k), inverse)
+    for row in order[rank:]:
+        for k in range(values.shape[2]):
+            values[0, row, k] = values[1, row, k] = 0.0

@@ -1,9 +1,44 @@
 """Steps of gradient descent: full-batch from the curvature matrix, and mini-batch from the rows."""
 
-from ..codegen.arrays import Floats1, Floats2, Ints1
+import numpy as np
+
+from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1
+from ..codegen.exact import add, add_product, multiply, two_product
 from ..codegen.jit import kernel
 from ..codegen.trace import LANES
 from ..rows.tile import Plan, fill_tile
+from .pairs import entry
+
+
+@kernel
+def take_means(sums: Floats2, columns: Ints1, weight: float, means: Floats2) -> bool:
+    """Write some columns of the leading rows of the sums, over the weight. Returns whether all of them are finite."""
+    is_finite = True
+    for row in range(len(means)):
+        for k in range(len(columns)):
+            means[row, k] = sums[row, columns[k]] / weight
+            is_finite &= abs(means[row, k]) < np.inf
+    return is_finite
+
+
+@kernel
+def unscale_parameters(parameters: Floats1, offset: Floats1, multiplier: Floats1, rows: Ints1, out: Floats3) -> None:
+    """Write the caller's coefficients, as pairs, to these rows of one column. The intercept comes first."""
+    shifted = 0.0, 0.0
+    for k in range(len(parameters)):
+        coefficient = two_product(parameters[k], multiplier[k])
+        out[0, rows[k], 0], out[1, rows[k], 0] = coefficient
+        shifted = add_product(shifted, (-offset[k], 0.0), coefficient)
+    out[0, 0, 0], out[1, 0, 0] = add(entry(out, 0, 0), shifted)
+
+
+@kernel
+def scale_sums(sums: Floats3, rows: Ints1, offset: Floats1, multiplier: Floats1, weight: float, out: Floats3) -> None:
+    """From these rows of sums of the caller's features times something, write a row of scaled means for each."""
+    for k in range(len(rows)):
+        for column in range(sums.shape[2]):
+            centered = add_product(entry(sums, rows[k], column), (-offset[k], 0.0), entry(sums, 0, column))
+            out[0, column, k], out[1, column, k] = multiply(centered, (multiplier[k] / weight, 0.0))
 
 
 @kernel

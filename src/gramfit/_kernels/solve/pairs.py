@@ -62,6 +62,11 @@ def keep_square(cells: Floats1, width: int, kept: Ints1) -> None:
 
 
 @traced
+def entry(matrix: Any, row: Any, column: Any) -> Any:
+    return matrix[0, row, column], matrix[1, row, column]
+
+
+@traced
 def _row_vector(matrix: Any, row: Any, column: Any) -> Any:
     return load(matrix, 0, row, column), load(matrix, 1, row, column)
 
@@ -90,6 +95,27 @@ def add_matrix_product(a: Floats3, b: Floats3, out: Floats3) -> None:
             add_row(out, row, (a[0, row, k], a[1, row, k]), b, k, 0)
 
 
+@inner
+def scaling_powers(products: np.ndarray, old: np.ndarray, new: np.ndarray, scratch: np.ndarray) -> None:
+    """Where a variable is `a + b u` in the new scaling, write each slot's monomial in a, as a pair, and then in b."""
+    for slot in range(scratch.shape[1]):
+        high, low = two_sum(old[0, slot], -new[0, slot])
+        scratch[0, slot], scratch[1, slot] = high * new[1, slot], low * new[1, slot]
+        scratch[2, slot] = new[1, slot] / old[1, slot]
+    scratch[0, 0] = 1.0
+    for k in range(len(products)):
+        slot, left, right = products[k, 0], products[k, 1], products[k, 2]
+        power = multiply((scratch[0, left], scratch[1, left]), (scratch[0, right], scratch[1, right]))
+        scratch[0, slot], scratch[1, slot], scratch[2, slot] = power[0], power[1], scratch[2, left] * scratch[2, right]
+
+
+@inner
+def scaling_entry(entries: np.ndarray, k: int, powers: np.ndarray) -> tuple[float, float]:
+    """An entry of the map between scalings: a binomial, times its divisor's monomial in b and its quotient's in a."""
+    divisor, quotient = entries[k, 1], entries[k, 2]
+    return multiply((powers[0, quotient], powers[1, quotient]), (entries[k, 3] * powers[2, divisor], 0.0))
+
+
 @kernel
 def change_scaling(
     entries: Ints2,
@@ -103,22 +129,11 @@ def change_scaling(
 ) -> None:
     """`out += T @ matrix` (or `T.T @ matrix`), where T maps the slots in the scaling `old` to those in `new`.
 
-    A variable is `u' = a + b u`, so a monomial's entry for one of its divisors is a binomial, times the divisor's
-    monomial in b, times the quotient's in a. `entries` lists (monomial, divisor, quotient, binomial), by monomial.
+    `entries` lists those of T as (monomial, divisor, quotient, binomial), by monomial. The scratch has three rows.
     """
-    size = matrix.shape[1]
-    for slot in range(size):
-        high, low = two_sum(old[0, slot], -new[0, slot])
-        scratch[0, slot], scratch[1, slot] = high * new[1, slot], low * new[1, slot]
-        scratch[2, slot] = new[1, slot] / old[1, slot]
-    scratch[0, 0] = 1.0
-    for k in range(len(products)):
-        slot, left, right = products[k, 0], products[k, 1], products[k, 2]
-        power = multiply((scratch[0, left], scratch[1, left]), (scratch[0, right], scratch[1, right]))
-        scratch[0, slot], scratch[1, slot], scratch[2, slot] = power[0], power[1], scratch[2, left] * scratch[2, right]
+    scaling_powers(products, old, new, scratch)
     for k in range(len(entries)):
-        slot, divisor, quotient = entries[k, 0], entries[k, 1], entries[k, 2]
-        if slot < size:
-            entry = multiply((scratch[0, quotient], scratch[1, quotient]), (entries[k, 3] * scratch[2, divisor], 0.0))
+        slot, divisor = entries[k, 0], entries[k, 1]
+        if slot < matrix.shape[1]:
             row, other = (divisor, slot) if transposed else (slot, divisor)
-            add_row(out, row, entry, matrix, other, 0)
+            add_row(out, row, scaling_entry(entries, k, scratch), matrix, other, 0)

@@ -77,15 +77,15 @@ def solve_small(
     if factorize(matrix, spare[0], upper, order, spare[1]) < size:
         return np.nan
     for a in range(size):
-        values[0, a, a] = np.sqrt(matrix[0, order[a], order[a]])
-        values[0, a, size], values[1, a, size] = gram[0, order[a] + first, target], gram[1, order[a] + first, target]
-    substitute(upper, size, size > 0, size > 0, values)
+        values[0, a, a] = np.sqrt(matrix[0, a, a])
+        values[0, a, size], values[1, a, size] = gram[0, a + first, target], gram[1, a + first, target]
+    substitute(upper, order, size, size > 0, size > 0, values)
 
     unit, inflation = 1 / scaling[GAIN, target], 0.0
     rss, intercept = (gram[0, target, target], gram[1, target, target]), (scaling[SHIFT, target], 0.0)
     for a in range(size):
-        slot, factor = order[a] + first, (values[0, a, size], values[1, a, size])
-        inflation += values[0, a, a] * np.sqrt(matrix[0, order[a], order[a]])
+        slot, factor = a + first, (values[0, a, size], values[1, a, size])
+        inflation += values[0, a, a] * np.sqrt(matrix[0, a, a])
         rss = add_product(rss, factor, (-gram[0, slot, target], -gram[1, slot, target]))
         coefficient = multiply(factor, (unit * scaling[GAIN, slot], 0.0))
         intercept = add_product(intercept, coefficient, (-scaling[SHIFT, slot] if slot else 1.0, 0.0))

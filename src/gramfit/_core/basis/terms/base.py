@@ -69,6 +69,11 @@ class Term(ABC):
     def read(cls, fields: Fields, columns: tuple[int, ...], read_part: "Reader") -> "Term": ...
 
     @property
+    def is_wholly_compared(self) -> bool:
+        """Whether any term that equals it can stand in for it. Equality ignores some options of some terms."""
+        return False
+
+    @property
     def leaves(self) -> tuple["Term", ...]:
         """Itself, or for a product the terms that it multiplies."""
         return (self,)

@@ -23,6 +23,10 @@ class Bumps(Term):
     is_tentative: bool = field(default=False, compare=False)  # the length scale is only where a search starts
 
     @property
+    def is_wholly_compared(self) -> bool:
+        return not self.is_tentative
+
+    @property
     def size(self) -> int:
         return len(self.centers)
 

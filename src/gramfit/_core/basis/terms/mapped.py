@@ -42,6 +42,10 @@ class Mapped(Term):
     name: str
 
     @property
+    def is_wholly_compared(self) -> bool:
+        return True
+
+    @property
     def size(self) -> int:
         return len(self.columns)
 
@@ -51,7 +55,7 @@ class Mapped(Term):
     def derive(self, position: int, inputs: Columns) -> np.ndarray:
         column = numbers_of(inputs, position)
         finite, result = np.isfinite(column), self._apply(column)
-        is_whole = finite.all()
+        is_whole = np.count_nonzero(finite) == len(finite)  # quicker than `all`
         if not isinstance(self.function, np.ufunc) and finite.any():
             self._require_row_by_row(*((column, result) if is_whole else (column[finite], result[finite])))
         return result if is_whole else np.where(finite, result, np.nan)  # tanh(inf) must not hide the inf

@@ -40,6 +40,10 @@ class Monomials(Term):
         return Monomials(cast(tuple[int, ...], range(count)))
 
     @property
+    def is_wholly_compared(self) -> bool:
+        return True
+
+    @property
     def size(self) -> int:
         count = len(self.columns)
         return math.comb(count + self.degree, count) - 1 if self.interactions else count * self.degree
