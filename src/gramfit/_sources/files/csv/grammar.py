@@ -15,6 +15,14 @@ from .options import BLANKS
 _BAD_QUOTE = "has a quote that is not closed, or not doubled."
 
 
+def _repeated(pattern: str) -> str:
+    """The pattern any number of times, without backtracking.
+
+    The alternative that never matches is for early Python 3.11, such as 3.11.2, which keeps part of a failed repetition.
+    """
+    return f"(?:{pattern}|(?!))*+"
+
+
 def _line_start(text: bytes, position: int) -> int:
     return max(text.rfind(b"\n", 0, position), text.rfind(b"\r", 0, position)) + 1
 
@@ -27,7 +35,7 @@ class Grammar:
         self._mark = re.escape(separator)
         edge = r" \t\r\n" if separator == BLANKS else rf"{self._mark}\r\n"
         self._opening = rf'"(?:(?<![^{edge}]")|(?<= ")(?<![^{edge}] "))'
-        self._body = r'(?:[^"\\]++|\\[\s\S]|"")*+' if has_backslashes else r'[^"]*+(?:""[^"]*+)*+'
+        self._body = _repeated(r'[^"\\]++|\\[\s\S]|""') if has_backslashes else '[^"]*+' + _repeated('""[^"]*+')
         self._quoted = rf'{self._opening}{self._body}"(?= *(?:[{edge}]|\Z))'
         self._padding = rf'(?:[ \t{self._mark}]|\xc2\xa0|" *")'
 
@@ -54,7 +62,8 @@ class Grammar:
         """The end of the text's whole rows, and whether the next row has a quote that no more text could mend."""
         if b'"' not in text:
             return len(text), False
-        stop = _compiled(rf'[^"]*+(?:{self._quoted}[^"]*+|(?!{self._opening})"[^"]*+)*+').match(text).end()
+        sound = _repeated(rf'{self._quoted}[^"]*+|(?!{self._opening})"[^"]*+')
+        stop = _compiled(f'[^"]*+{sound}').match(text).end()
         if stop == len(text):
             return stop, False
         cut = _line_start(text, stop)
@@ -86,8 +95,9 @@ class Grammar:
 
     def rows(self, chunk: bytes) -> Iterator[tuple[re.Match[bytes], bool]]:
         """Each row of a chunk that is not blank, and whether a blank one comes just before it. This is slow."""
-        row = _compiled(rf'(?!\Z)((?:[^"\r\n]++|{self._plain._quoted}|")*+)(?:\r\n?|\n|\Z)')
-        blank, follows_blank = _compiled(f"{self._padding}*+"), False
+        cells = _repeated(rf'[^"\r\n]++|{self._plain._quoted}|"')
+        row = _compiled(rf"(?!\Z)({cells})(?:\r\n?|\n|\Z)")
+        blank, follows_blank = _compiled(_repeated(self._padding)), False
         for found in row.finditer(chunk):
             is_blank = self.width > 1 and bool(blank.fullmatch(found[1]))
             if not is_blank:
@@ -95,7 +105,8 @@ class Grammar:
             follows_blank = is_blank
 
     def may_have_blank_rows(self, chunk: bytes) -> bool:
-        return self.width > 1 and bool(_compiled(rf"[\r\n]{self._padding}++[\r\n]").search(b"\n%b\n" % chunk))
+        blank_row = _compiled(rf"[\r\n]{self._padding}{_repeated(self._padding)}[\r\n]")
+        return self.width > 1 and bool(blank_row.search(b"\n%b\n" % chunk))
 
     def cells(self, row: bytes) -> list[bytes]:
         """A row's cells as they are written, with their quotes."""
