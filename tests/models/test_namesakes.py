@@ -25,6 +25,7 @@ def rows_of(rng, n_rows=40, n_columns=6, n_targets=None):
 def test_every_argument_of_the_namesake_is_taken_and_saved(name, rng, tmp_path):
     X, y, _ = rows_of(rng)
     defaults = {key: each.default for key, each in inspect.signature(getattr(linear_model, name)).parameters.items()}
+    defaults = {key: value for key, value in defaults.items() if value not in ("deprecated", "warn")}  # older releases'
     model = getattr(gf, name)(**defaults).fit(X, y)
     peer = getattr(linear_model, name)(**defaults | ({"tol": 1e-12} if "selection" in defaults else {})).fit(X, y)
     assert_allclose(model.coef_, peer.coef_, atol=1e-7)
