@@ -102,6 +102,17 @@ def likely(name: str, names: Sequence[str]) -> str | None:
     return folded[close[0]] if close else None
 
 
+def suggestion(name: object, names: Sequence[str], subject: str = "They") -> str:
+    """A sentence to end a message with: the likely name, or else all the `names`, which are the `subject`."""
+    meant = likely(name, names) if isinstance(name, str) else None
+    return f"{subject} are {listing(names)}." if meant is None else f"Did you mean {meant!r}?"
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a column's name cannot move the cursor."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
 def listing(items: Sequence[object], most: int = 12) -> str:
     """Items for a message, cut short if there are many."""
     shown = ", ".join(map(str, items[:most]))

@@ -4,7 +4,7 @@ import functools
 import shlex
 import sys
 
-from .._errors import Option, message_of
+from .._errors import Option, message_of, printable
 
 CSV_OPTIONS = "decimal", "encoding", "na_values", "skip_rows", "separator", "names", "thousands", "n_rows"
 _FLAGS = {
@@ -40,7 +40,6 @@ def describe(problem: BaseException, command: str) -> str:
 
 
 def say(kind: str, message: str) -> None:
-    text = " ".join(message.split("\n")).strip()
-    text = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    text = printable(message.replace("\n", " ").strip())
     wipe = "\r\x1b[K" if sys.stderr.isatty() else ""  # a line of progress may be there
     print(f"{wipe}gramfit: {kind}: {text}", file=sys.stderr)

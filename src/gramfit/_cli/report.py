@@ -11,7 +11,7 @@ import numpy as np
 from .._api.many.groups import GroupFits
 from .._core.analysis.uncertainty import Uncertainty
 from .._core.data.equality import as_level
-from .._core.inference.summary import printable, ruled
+from .._core.inference.summary import text_table
 from .models import Model
 
 _TITLES = {
@@ -47,12 +47,10 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _weighted_by(weight: str | None) -> str:
-    return "" if weight is None else f", weighted by {printable(weight)}"
-
-
-def _ruled(columns: list[list[str]]) -> list[str]:
-    return ruled([list(row) for row in zip(*columns, strict=True)])
+def _text(title: str, weight: str | None, columns: list[list[str]], notes: list[str]) -> str:
+    """A report whose table is given column by column."""
+    title = title if weight is None else f"{title}, weighted by {weight}"
+    return text_table(title, [list(row) for row in zip(*columns, strict=True)], notes)
 
 
 def coefficients_record(names: list[str], columns: dict[str, Any], has_intercept: bool = True) -> dict[str, Any]:
@@ -76,15 +74,12 @@ class Report:
         is_free = kind == "ols" and not fit.results["held_positive"]
         has_residuals = is_free and gram.count / gram.mean_decay > fit.results["rank"] + 1
         self._summary = Uncertainty(fit, "summary").summary() if has_residuals else None
-        has_constant = self._summary is None or fit.results["has_intercept"]
         self._columns = {"coef": fit.solution.coefficients[0]}  # the intercept, then the features
         model: Any = None if kind == "ols" else fitted.estimator()
         self._figures: dict[str, Any] = {}
         if self._summary is not None:
-            self._columns |= {
-                name: np.r_[([math.nan] if not has_constant else []), getattr(self._summary, name)]
-                for name in ("std_err", "p_value")
-            }
+            absent = [] if fit.results["has_intercept"] else [math.nan]
+            self._columns |= {name: np.r_[absent, getattr(self._summary, name)] for name in ("std_err", "p_value")}
             self._figures = {name: getattr(self._summary, name) for name in ("r2", "adj_r2", "residual_std")}
         elif kind == "ols":
             self._figures = {"df_resid": 0} if is_free else {}
@@ -110,7 +105,7 @@ class Report:
             estimate = self._summary._estimate
             named = dataclasses.replace(estimate, weights=self._weight or estimate.weights)
             return repr(dataclasses.replace(self._summary, estimate=named))
-        table = [["", "intercept", *map(printable, self._names)]]
+        table = [["", "intercept", *self._names]]
         table += [
             [name.replace("_", " "), *(f"{value:.6g}" for value in values)] for name, values in self._columns.items()
         ]
@@ -118,8 +113,8 @@ class Report:
             f"{name.replace('_', ' ')} {value:{'.6g' if isinstance(value, float) else ''}}"
             for name, value in self._figures.items()
         )
-        title = f"{_TITLES[self._kind]} for {printable(self._target)}: {self._n_samples:,} observations"
-        return "\n".join([title + _weighted_by(self._weight), "", *_ruled(table), figures])
+        title = f"{_TITLES[self._kind]} for {self._target}: {self._n_samples:,} observations"
+        return _text(title, self._weight, table, [figures])
 
 
 class GroupReport:
@@ -168,5 +163,4 @@ class GroupReport:
             notes.append(f"Each group is shrunk towards the common fit by REML ({fits._table.method.pool} pooling).")
         for k in np.flatnonzero(fits.reason[:_MOST_GROUPS] != ""):
             notes.append(f"{', '.join(column[1 + k] for column in table[: len(self._by)])}: {fits.reason[k]}")
-        lines = _ruled([list(map(printable, column)) for column in table])
-        return "\n".join([printable(title) + _weighted_by(self._weight), "", *lines, *map(printable, notes)])
+        return _text(title, self._weight, table, notes)

@@ -63,7 +63,9 @@ def _column_names(scorer: Scorer, kept: list[str], has_interval: bool, has_resid
     # A target's name never starts a cell, where a spreadsheet could take it for a formula.
     targets = scorer.targets
     endings = [f"_{name}" for name in targets.names or range(targets.count)] if targets.count > 1 else [""]
-    starts = ["prediction", *["lower", "upper"] * has_interval, *["residual"] * has_residuals]
+    starts = ["prediction", "lower", "upper"] if has_interval else ["prediction"]
+    if has_residuals:
+        starts.append("residual")
     names = kept + [start + end for start in starts for end in endings]
     for name, count in collections.Counter(names).items():
         if count > 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.basis.expansion import Expansion
 from .._core.data.block import NamedColumns
-from .._errors import likely, listing
+from .._errors import suggestion
 from .frames import column_names, frame_columns, is_frame, is_lazy
 
 
@@ -35,8 +35,7 @@ def picked_labels(labels: dict[str, Any], names: Sequence[str], argument: str) -
 
 def nearest(name: str, names: Sequence[str]) -> str:
     """A suggestion to end a message with."""
-    meant = likely(name, names)
-    return f"The columns are {listing(names)}." if meant is None else f"Did you mean {meant!r}?"
+    return suggestion(name, names, "The columns")
 
 
 def column_of(X: Any, argument: str, value: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.analysis import residuals, terms
 from ..._core.analysis.analysis import Analysis
-from ..._core.inference.summary import aligned, html_table, printable
+from ..._core.inference.summary import html_table, text_table
 from .. import checks
 
 
@@ -129,8 +129,7 @@ class Anova:
         ]
 
     def __repr__(self) -> str:
-        header, *lines = aligned([[printable(cell) for cell in row] for row in self._table()])
-        return "\n".join([printable(self._title), "", header, "-" * len(header), *map(str.rstrip, lines)])
+        return text_table(self._title, self._table(), [])
 
     def _repr_html_(self) -> str:
         return html_table(self._title, self._table(), [])

@@ -14,7 +14,7 @@ import numpy as np
 from ..._core.analysis.analysis import Analysis
 from ..._core.analysis.terms import TermTest
 from ..._core.inference.estimate import Estimate
-from ..._core.inference.summary import Summary, aligned, html_table, printable
+from ..._core.inference.summary import Summary, html_table, text_table
 from ..._core.mixed.predictor import LevelPosterior
 from ..._core.mixed.report import MixedFitted, log_likelihood, report_mixed
 from ..._core.ols.predictor import keys_in_order
@@ -263,11 +263,7 @@ class MixedFit(FormulaFit):
         return [table for table in (self._smooth_table(), self._random_table()) if table[0][1:]]
 
     def __repr__(self) -> str:
-        parts = [super().__repr__()]
-        for table, notes in self._tables():
-            header, *lines = aligned([[printable(cell) for cell in row] for row in table])
-            parts.append("\n".join([header, "-" * len(header), *map(str.rstrip, lines), *map(printable, notes)]))
-        return "\n\n".join(parts)
+        return "\n\n".join([super().__repr__(), *(text_table("", *table) for table in self._tables())])
 
     def _repr_html_(self) -> str:
         return super()._repr_html_() + "".join(html_table("", *table) for table in self._tables())

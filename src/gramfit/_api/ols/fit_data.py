@@ -71,7 +71,7 @@ def index_in(data: Any) -> Any:
     """The pandas index of a frame or of a dict of series, or None."""
     if isinstance(data, dict):
         return next((index for index in map(index_of, data.values()) if index is not None), None)
-    return None if hasattr(data, "map_partitions") else index_of(data)
+    return index_of(data)
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

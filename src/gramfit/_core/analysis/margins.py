@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import likely, listing
+from ..._errors import listing, suggestion
 from ..basis.faults import overflow
 from ..basis.terms import Monomials, Term
 from ..data.block import Block, Columns
@@ -41,8 +41,7 @@ def _column_of(analysis: Analysis, name: str) -> int:
         raise ValueError(f"{name!r} is absorbed, so its effects have no standard errors. Fit them as features instead.")
     if name in used:
         return used[name]
-    meant = likely(name, list(used)) if isinstance(name, str) else None
-    hint = f"Its columns are {listing(list(used))}." if meant is None else f"Did you mean {meant!r}?"
+    hint = suggestion(name, list(used), "Its columns")
     raise ValueError(f"No feature of the model uses a column {name!r}. {hint}")
 
 

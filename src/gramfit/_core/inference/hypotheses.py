@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import likely, listing
+from ..._errors import suggestion
 from ..syntax.code import spelling_of
 from ..syntax.tokens import closing_bracket, tokens_of
 from .estimate import Estimate
@@ -81,8 +81,7 @@ class _Reader:
 
     def _name(self, name: str, length: int) -> np.ndarray:
         if self._names.count(name) != 1:
-            meant = likely(name, self._names)
-            hint = f"They are {listing(self._names)}." if meant is None else f"Did you mean {meant!r}?"
+            hint = suggestion(name, self._names)
             raise ValueError(
                 f"The hypothesis {self._text!r} names {name!r}, which "
                 + ("several coefficients share. Pass (R, r)." if name in self._names else f"is no coefficient. {hint}")

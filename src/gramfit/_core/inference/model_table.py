@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._errors import likely, listing
-from .summary import Summary, aligned, printable
+from ..._errors import printable, suggestion
+from .summary import Summary, aligned
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 _LEGEND = "Standard errors in brackets."
@@ -53,8 +53,7 @@ def chosen(names: Sequence[str], patterns: Sequence[str], argument: str) -> list
         except re.error:
             found = []
         if not found:
-            meant = likely(pattern, names)
-            hint = f"They are {listing(names)}." if meant is None else f"Did you mean {meant!r}?"
+            hint = suggestion(pattern, names)
             raise ValueError(f"{argument} has {pattern!r}, which matches no coefficient. {hint}")
         result += found
     return list(dict.fromkeys(result))

@@ -7,15 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._errors import likely, listing
+from ..._errors import listing, printable, suggestion
 from ..linalg.float_cholesky import LAPACK_SIZE
 from .estimate import Estimate, times
 from .hypotheses import WaldTest, restrictions, wald_test
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that a column's name cannot move the cursor."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def aligned(table: list[list[str]]) -> list[str]:
@@ -29,8 +24,14 @@ def aligned(table: list[list[str]]) -> list[str]:
 
 def ruled(table: list[list[str]]) -> list[str]:
     """The `aligned` lines of a table, with a rule under its header and another under its last row."""
-    header, *lines = aligned(table)
-    return [header, "-" * len(header), *lines, "-" * len(header)]
+    header, *lines = aligned([list(map(printable, row)) for row in table])
+    return [header, "-" * len(header), *map(str.rstrip, lines), "-" * len(header)]
+
+
+def text_table(title: str, table: list[list[str]], notes: list[str]) -> str:
+    """A table for a terminal, whose first row is its header. Control characters are spelled out."""
+    heading = [printable(title), ""] if title else []
+    return "\n".join([*heading, *ruled(table), *map(printable, notes)])
 
 
 def html_table(title: str, table: list[list[str]], notes: list[str]) -> str:
@@ -180,8 +181,7 @@ class Summary:
     def __getitem__(self, name: str) -> Coefficient:
         names = self._estimate.names
         if names.count(name) != 1:
-            meant = likely(name, names) if isinstance(name, str) else None
-            hint = f"They are {listing(names)}." if meant is None else f"Did you mean {meant!r}?"
+            hint = suggestion(name, names)
             raise KeyError(f"{'Several coefficients are' if name in names else 'No coefficient is'} {name!r}. {hint}")
         k = names.index(name)
         figures = (float(column[k]) for column in (self.coef, self.std_err, self.t, self.p_value))
@@ -258,8 +258,7 @@ class Summary:
         return [*notes, *estimate.notes]
 
     def __repr__(self) -> str:
-        lines = ruled([[printable(cell) for cell in row] for row in self._table()])
-        return "\n".join([printable(self._title()), "", *lines, *map(printable, self._notes())])
+        return text_table(self._title(), self._table(), self._notes())
 
     def _repr_html_(self) -> str:
         return html_table(self._title(), self._table(), self._notes())

@@ -11,8 +11,8 @@ import numpy as np
 from ..basis.layout import Layout, layout_of
 from ..basis.scaling import Scaling
 from ..data.block import Block, Columns
+from ..linalg.rounding import has_long_integers
 
-_MOST_EXACT = 2**53
 _LOW_BITS = 0x7FF  # without these, any 64-bit integer is a float64
 
 
@@ -25,12 +25,6 @@ class SplitRows(NamedTuple):
     remainders: np.ndarray  # for each slot before those, the slot of its remainder, or 0 if it has none
 
 
-def _is_long(column: object) -> bool:
-    if not isinstance(column, np.ndarray) or column.dtype not in (np.int64, np.uint64) or not len(column):
-        return False
-    return max(int(column.max()), -int(column.min())) > _MOST_EXACT
-
-
 def _remainder(column: np.ndarray) -> np.ndarray:
     low = column & _LOW_BITS
     return ((column - low).astype(np.float64) - column.astype(np.float64)) + low
@@ -41,7 +35,7 @@ def split_long_integers(layout: Layout, block: Block, scaling: Scaling) -> Split
     targets = [] if block.targets is None else [block.targets.column(k) for k in range(layout.width - layout.size)]
     columns = dict(zip(layout.input_slots, map(block.inputs.column, layout.inputs), strict=True))
     columns |= enumerate(targets, layout.size)
-    slots = [k for k, column in columns.items() if k < layout.width and not scaling.shift[k] and _is_long(column)]
+    slots = [k for k in columns if k < layout.width and not scaling.shift[k] and has_long_integers(columns[k])]
     remainders = np.zeros(layout.width, np.int64)
     if not slots:
         return SplitRows(layout, block, scaling, remainders)

@@ -16,6 +16,7 @@ from ..basis.scaling import Scaling
 from ..basis.terms import Monomials
 from ..data.block import Block, Columns
 from ..data.double_double import DoubleDouble
+from ..linalg.rounding import has_long_integers
 from .gram import Targets
 
 _RUN = 128  # entries of a column that one running sum takes
@@ -91,7 +92,7 @@ class Compressed:
     def has_long_targets(self) -> bool:
         """Whether a target has integers that `pieces` would round."""
         columns = [] if self.outcomes is None else map(self.outcomes.column, range(self.outcomes.n_columns))
-        return any(y.dtype.kind in "iu" and len(y) and max(-int(y.min()), int(y.max())) > 2**53 for y in columns)
+        return any(map(has_long_integers, columns))
 
     def has_weight(self) -> np.ndarray | None:
         return None if self.weights is None else self.weights.column(0) != 0

@@ -20,6 +20,7 @@ from ..basis.scaling import Scaling
 from ..basis.terms import Monomials
 from ..data.block import Block, Columns
 from ..data.double_double import DoubleDouble
+from ..linalg.rounding import has_long_integers
 from ..passes.rows import BlockRows, Rows, require_finite
 from ..passes.schedule import READ
 from ..passes.sparse import Compressed
@@ -27,7 +28,6 @@ from ..solve.penalty import scales_from
 from ..solve.solution import Solution
 from .declined import Declined, require_squarable
 
-_WHOLE_INTEGERS = 2**53  # beyond it, float64 rounds an integer
 _CONSTANT = 1e-14  # of a column's sum of squares: if centring leaves less, that is rounding
 _LEAST_SPREAD = 1e-10  # of a column's sum of squares: the goal times its root is float64's rounding
 _SURE_SPREAD = 1e-3  # of a column's sum of squares: if centring leaves less, a scale from it has under 12 digits
@@ -221,7 +221,7 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
 
 def _as_floats(values: np.ndarray) -> np.ndarray:
     """The values in float64, which must hold them exactly."""
-    if values.dtype.kind in "iu" and values.size and max(-int(values.min()), int(values.max())) > _WHOLE_INTEGERS:
+    if has_long_integers(values):
         raise Declined("Integers beyond 2**53 are not fitted without moments. Subtract a constant from them.")
     return np.require(values, np.float64, "C")
 

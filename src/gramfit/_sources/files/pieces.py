@@ -15,6 +15,7 @@ from ..._core.data.block import Block, Columns, NamedColumns
 from ..._core.data.equality import as_level
 from ..._core.data.labels import Column, Flags, Labels, Times
 from ..._core.data.numerals import holds_numbers
+from ..._core.linalg.rounding import WHOLE_INTEGERS
 from ..._core.passes.rows import Result
 from ..._errors import Advice, Message, Option, message_of
 from ..arrays import numbers
@@ -157,7 +158,7 @@ class Piece:
             return Labels(len(array), lambda: arrow_coding(array), lambda: self._refusal(name))
         column = self._column(name)
         if type(column) is np.ndarray and column.dtype.kind == "f":  # as CSV files and folders give integers
-            is_whole = (np.abs(column) < 2**53).all() and (column == np.rint(column)).all()
+            is_whole = (np.abs(column) < WHOLE_INTEGERS).all() and (column == np.rint(column)).all()
             return column.astype(np.int64) if is_whole else column
         return column
 

@@ -18,6 +18,7 @@ from ...data.dictionary import Dictionary
 from ...data.equality import as_level
 from ...data.fields import Fields, Malformed
 from ...data.labels import coding_of, objects_of
+from ...linalg.rounding import has_long_integers
 from .base import numbers_of
 
 Expression = tuple[Any, ...]
@@ -30,7 +31,6 @@ _BITWISE = {"bitwise_and", "bitwise_or", "invert"}
 _INTEGRAL = {"add", "subtract", "multiply", "negative", "positive", "absolute", "abs", "minimum", "maximum"}
 _DIVISIONS = {"floor_divide", "remainder", "mod", "fmod"}
 _STEPS = {"floor", "ceil", "rint", "trunc", "sign", "heaviside", *_DIVISIONS}
-_LONG = 2**53  # float64 holds every integer up to here
 
 
 @functools.cache
@@ -77,7 +77,7 @@ def _value(expression: Expression, columns: Sequence[int], inputs: Columns, keep
         return operands[0]
     if head == "column":
         column = np.asarray(numbers_of(inputs, columns[operands[0]]))
-        is_kept = _is_long(column) or (keeps_float32 and column.dtype == np.float32)
+        is_kept = has_long_integers(column) or (keeps_float32 and column.dtype == np.float32)
         return column if is_kept else column.astype(np.float64, copy=False)
     if head == "is":
         codes, values = coding_of(inputs.column(columns[operands[0]]))
@@ -100,14 +100,6 @@ def _value(expression: Expression, columns: Sequence[int], inputs: Columns, keep
         if np.ndim(own) and not (is_finite := np.isfinite(own)).all():
             result = np.where(is_finite, result, np.nan)
     return result
-
-
-def _is_long(value: Any) -> bool:
-    """Whether a number or an array has integers that float64 would round."""
-    if not isinstance(value, np.ndarray):
-        return isinstance(value, int) and abs(value) > _LONG
-    is_wide = value.dtype.kind in "iu" and value.itemsize == 8
-    return is_wide and bool(value.max(initial=0) > _LONG or value.min(initial=0) < -_LONG)
 
 
 def _as_float(value: Any) -> Any:
@@ -136,7 +128,7 @@ def _bitwise(head: str, values: list[Any]) -> np.ndarray:
 def _applied(head: str, values: list[Any]) -> np.ndarray:
     """A ufunc of the values: in int64 where that is exact and float64 is not, and otherwise in floats."""
     result = UFUNCS[head](*map(_as_float, values))
-    if not any(map(_is_long, values)):
+    if not any(map(has_long_integers, values)):
         return result
     is_integral = head in _INTEGRAL or head in _DIVISIONS or result.dtype == bool
     if is_integral and all(np.all(_is_int64(value)) for value in [*values, result]):
@@ -148,7 +140,7 @@ def _applied(head: str, values: list[Any]) -> np.ndarray:
 
 def _rounded_off(value: Any) -> Any:
     """What float64 loses of long integers, such as nanoseconds, which may be all that a difference leaves."""
-    if not _is_long(value):
+    if not has_long_integers(value):
         return 0.0
     if not isinstance(value, np.ndarray):
         return float(value - int(float(value)))

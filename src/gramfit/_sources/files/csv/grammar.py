@@ -18,7 +18,7 @@ _BAD_QUOTE = "has a quote that is not closed, or not doubled."
 def _repeated(pattern: str) -> str:
     """The pattern any number of times, without backtracking.
 
-    The alternative that never matches is for early Python 3.11, such as 3.11.2, which keeps part of a failed repetition.
+    The alternative that never matches is for Python 3.11.2 and the like, which keep part of a failed repetition.
     """
     return f"(?:{pattern}|(?!))*+"
 
