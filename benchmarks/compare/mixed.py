@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -20,6 +21,12 @@ from benchmarks.suite.bench_mixed import SLOPES, SMOOTHS, curves, groups
 
 _SHOWN = 20  # fitted values that are compared
 _TENTH = "a tenth of the rows"
+_NESTED = "y ~ x + (1 | firm / worker)"
+_PEAK = f"""
+import re, sys, gramfit
+gramfit.lmm("{_NESTED}", sys.argv[1])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
 
 
 @contextlib.contextmanager
@@ -105,6 +112,44 @@ def _random_effects(n_rows):
         yield from _race(name, formula, frame, "lme4", f"lmer({formula}, rows)", faster, 1e-3, others)
 
 
+def _pooled(n_rows):
+    frame = groups(n_rows)
+    inputs, mixed = frame[["a", "g"]], "`gf.lmm`"
+    entrants = {
+        "gramfit": lambda: gf.fit_groups(inputs, frame.y, "g", pool=True).predict(inputs[:_SHOWN], "g"),
+        mixed: lambda: gf.lmm(SLOPES, frame).predict(frame[:_SHOWN]),
+    }
+    separate = {"separate fits": lambda: gf.fit_groups(inputs, frame.y, "g", singular="drop")}
+    name = f"pooled lines for {n_rows // 20:,} keys, {label(n_rows, 1)}"
+    yield Race(name, entrants, (), separate, tolerance=1e-5, seconds=1.0)
+
+
+def _write_workers(path, n_rows):
+    """In no order, with 10 rows a worker and 20 workers a firm."""
+    rng, n_workers, n_firms = np.random.default_rng(0), n_rows // 10, n_rows // 200
+    worker, x = rng.integers(0, n_workers, n_rows), rng.normal(size=n_rows)
+    firm = rng.integers(0, n_firms, n_workers)[worker]
+    y = x + rng.normal(0, 0.7, n_workers)[worker] + rng.normal(0, 0.4, n_firms)[firm] + rng.normal(size=n_rows)
+    pd.DataFrame({"worker": worker, "firm": firm, "x": x, "y": y}).to_parquet(path)
+    return path
+
+
+def _nested(n_rows):
+    name = f"{n_rows // 10:,} workers in {n_rows // 200:,} firms, from Parquet, {label(n_rows, 1)}"
+    with tempfile.TemporaryDirectory() as folder:
+        whole, tenth = (_write_workers(Path(folder, f"{count}.parquet"), count) for count in (n_rows, n_rows // 10))
+        entrants, yardsticks = (
+            {"gramfit": lambda: gf.lmm(_NESTED, whole).coef},
+            {_TENTH: lambda: gf.lmm(_NESTED, tenth)},
+        )
+        yield Race(name, entrants, (Target(_TENTH, within=11),), yardsticks)
+        if sys.platform == "linux":
+            peak = float(subprocess.check_output([sys.executable, "-c", _PEAK, whole]))
+            yield Figure("its peak memory, as a process", peak * 1024 / 1e6, "MB", 2000)
+
+
 def races(scale):
     yield from _smooths(max(int(1e6 * scale), 20_000))
     yield from _random_effects(max(int(1e6 * scale), 5_000))
+    yield from _pooled(max(int(1e6 * scale), 5_000))
+    yield from _nested(max(int(1e7 * scale), 20_000))
