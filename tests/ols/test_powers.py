@@ -1,5 +1,7 @@
 """Whole powers and products of columns far from zero, against exact arithmetic."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,11 +48,12 @@ FORMULAS = [
     "x * (t + I(t ** 2) + I(t ** 3))",
     "g * poly(t, 3, raw=True)",
     "g / poly(t, 3, raw=True)",
+    "g:poly(t, 3, raw=True)",
     "0 + g + poly(t, 3, raw=True)",
 ]
 
 
-@pytest.mark.parametrize("formula", [*FORMULAS, *(f"{each} | id" for each in FORMULAS[:9])])
+@pytest.mark.parametrize("formula", [*FORMULAS, *(f"{each} | id" for each in FORMULAS[:11])])
 def test_ols_keeps_ten_digits(rows, formula, tmp_path):
     gf.ols(f"y ~ {formula}", rows).save(tmp_path / "model")
     fit, is_absorbed = gf.load(tmp_path / "model"), "|" in formula
@@ -65,6 +68,45 @@ def test_ols_keeps_ten_digits(rows, formula, tmp_path):
     assert_allclose(fit.predict(rows), fitted, rtol=0, atol=1e-9)
     variances = solution[:, 1:].diagonal().astype(float) * ((rows.y - fitted) ** 2).sum() / (len(rows) - count)
     assert_allclose(summary.std_err**2, variances[: len(summary.names)], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_nested", "dropped"),
+    [
+        ("g / {} | id + day", False, ()),
+        ("g / {} | id", True, ("g[T.b]", "g[T.c]")),
+        ("g * {} | id", True, ("g[T.b]", "g[T.c]")),
+        ("g:{} | id + day", True, ()),
+        ("{} | id[t]", False, ("poly(t, 3, raw=True)[0]",)),
+        ("g / {} | id[t]", False, ("g[a]:poly(t, 3, raw=True)[0]",)),
+        ("x:{} | id[x]", False, ()),
+    ],
+)
+def test_effects_that_explain_a_part_of_a_power_cost_no_digits(rows, formula, is_nested, dropped, tmp_path):
+    rows = rows.assign(day=rows.index // 7 % 3, g=np.array(list("abca"))[rows.id] if is_nested else rows.g)
+    with pytest.warns(gf.RankWarning) if dropped else contextlib.nullcontext():
+        gf.ols("y ~ " + formula.format("poly(t, 3, raw=True)"), rows).save(tmp_path / "model")
+    fit = gf.load(tmp_path / "model")
+    columns, found = [exact_column(rows, name) for name in fit.names], list(fit.coef)
+    for name, effects in fit.effects.items():
+        key, _, covariate = name.rstrip("]").partition("[[")
+        for level in list(effects)[key == "day" :]:
+            columns.append(exact_column(rows, covariate or "intercept") * (rows[key] == level).to_numpy(int))
+            found.append(effects[level])
+    design = np.column_stack(columns)
+    coef = exact.least_squares(design, rows.y, intercept=False)
+    assert fit.dropped_features == dropped
+    assert_allclose(fit.coef, coef[: len(fit.coef)].astype(float), rtol=1e-10)
+    assert_allclose(found, coef.astype(float), rtol=1e-8)
+    assert_allclose(fit.predict(rows), (design @ coef).astype(float), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("formula", ["g / poly(t, 3, raw=True)", "0 + g + poly(t, 3, raw=True)"])
+def test_a_mixed_model_does_not_depend_on_the_origin(rows, formula):
+    rows = rows.assign(y=rows.y + rows.id)
+    far, near = (gf.lmm(f"y ~ {formula} + (1 | id)", own) for own in (rows, rows.assign(t=rows.t - 1.7e9)))
+    assert_allclose(far.fitted(), near.fitted(), atol=1e-7)
+    assert far.summary().log_likelihood == pytest.approx(near.summary().log_likelihood, abs=1e-7)
 
 
 @pytest.mark.parametrize("formula", [FORMULAS[k] for k in (2, 3, 6, 7)])
@@ -123,7 +165,7 @@ def test_powers_too_high_to_expand_are_plain_numbers(rows):
     assert_allclose(found.T, [rows.x**60, (rows.x * rows.t) ** 30])
 
 
-@pytest.mark.parametrize("formula", ["0 + g + poly(t, 3, raw=True)", "g / poly(t, 3, raw=True)"])
+@pytest.mark.parametrize("formula", FORMULAS[9:])
 def test_the_estimator_keeps_its_digits_under_an_idle_constraint(rows, formula):
     model = gf.LinearRegression(gf.Formula(formula)).fit(rows, rows.y)
     found, expected = model.summary(), gf.ols(f"y ~ {formula}", rows).summary()

@@ -25,7 +25,8 @@ def _effects_record(effects: Effects) -> dict[str, Any]:
     base_sets, sets = effects.sets or (None, None)
     keys = keys_record(effects.levels)
     slope = {"covariate": effects.column, "centers": effects.centers}
-    return {"keys": keys, "values": effects.values, "low": effects.low, "base_sets": base_sets, "sets": sets, **slope}
+    record = {"keys": keys, "values": effects.values, "low": effects.low, "base_sets": base_sets, "sets": sets, **slope}
+    return record if effects.offsets is None else record | {"offsets": effects.offsets}
 
 
 def _variance_record(variance: Variance) -> dict[str, Any]:
@@ -130,10 +131,11 @@ def _read_effects(fields: Fields, stored: Stored, n_base: int) -> Effects:
         (_integers(fields, "base_sets", n_base), _integers(fields, "sets", len(values))) if fields.has("sets") else None
     )
     low = None if fields.newer("low", None) is None else fields.array("low", *values.shape)
+    offsets = fields.array("offsets", *values.shape) if "offsets" in fields.record else None
     if fields.newer("covariate", None) is None:
-        return Effects(levels, values, sets, low)
+        return Effects(levels, values, sets, low, offsets=offsets)
     column = fields.count("covariate", 0, stored.expansion.n_inputs - 1)
-    return Effects(levels, values, sets, low, column, fields.array("centers", len(values)))
+    return Effects(levels, values, sets, low, column, fields.array("centers", len(values)), offsets)
 
 
 def _positive(fields: Fields, key: str) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from ..data.double_double import DoubleDouble
 from ..linalg.rounding import EPSILON
 from ..passes.gram import EXTENDED_ERROR, Gram
+from ..solve.redundancies import Redundancies
 from ..solve.solution import Quality
 from ..solve.solver import NormalEquations
 from .estimate import Estimate, Variance
@@ -67,6 +68,7 @@ class Regressors:
     has_intercept: bool
     spans_constant: bool
     in_callers_units: Callable[[DoubleDouble], DoubleDouble]
+    redundancies: Redundancies | None = None  # whose shares `in_callers_units` moves
 
     @staticmethod
     def of(equations: NormalEquations, is_used: np.ndarray | None = None) -> "Regressors":
@@ -75,9 +77,8 @@ class Regressors:
         zero = None if is_used is None else ~is_used
         spans_constant = has_intercept or NormalEquations(gram, True, zero=zero).factor.rank == root.shape[1]
         is_shown = np.r_[has_intercept, np.ones(gram.expansion.n_features, bool) if is_used is None else is_used]
-        return Regressors(
-            gram, root, root, np.flatnonzero(is_shown), has_intercept, spans_constant, equations.in_callers_units
-        )
+        units = equations.in_callers_units, equations.system.redundancies
+        return Regressors(gram, root, root, np.flatnonzero(is_shown), has_intercept, spans_constant, *units)
 
     @property
     def rank(self) -> int:

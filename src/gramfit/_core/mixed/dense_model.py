@@ -82,7 +82,7 @@ class DenseModel:
             )
         order = [feature for feature in features if design_columns[feature] not in in_smooths]
         is_used = np.isin(np.arange(len(design_columns)), order)
-        self.equations = NormalEquations(gram, has_intercept, zero=~is_used, drop_order=order)
+        self.equations = NormalEquations(gram, has_intercept, zero=~is_used, drop_order=order, skips_redundant=True)
         self.shown = np.flatnonzero(np.r_[has_intercept, is_used & ~self.equations.dropped])
         self.free = self.equations.inverse_root()
         self.n_parametric, self.is_rank_certain = self.free.shape[1], self.equations.quality().is_rank_certain
@@ -155,6 +155,8 @@ class DenseModel:
         fit = self.target_fit(posterior, 1.0, misfit)
         with_smooths = replace(fit.regressors, shown=np.arange(1 + self.gram.expansion.n_features))
         quality = quality_of(replace(fit, regressors=with_smooths))
+        if self.n_parametric < len(self.shown):  # rounding hid which feature to drop, so no digit is sure
+            quality = replace(quality, coefficients=math.inf)
         return replace(quality, is_rank_certain=self.is_rank_certain or self.gram.is_extended)
 
     def in_callers_units(self, columns: DoubleDouble) -> np.ndarray:

@@ -13,6 +13,7 @@ from ..data.double_double import DoubleDouble
 from ..inference.covariance.base import CovarianceOptions
 from ..inference.estimate import Estimate, Likelihood, Variance
 from ..inference.target_fit import TargetFit, about_mean, products
+from ..linalg.rounding import EPSILON
 from ..ols.design import Design
 from ..ols.fit import Fitted
 from ..smooth.fitted import smooths_table
@@ -22,6 +23,7 @@ from .predictor import LevelPosterior, MixedPredictor
 from .rows import MixedRows
 
 _ZERO_ROOT = 1e-5  # of the noise's standard deviation: the search leaves a root of 0 closer than this
+_SOUND_PIVOT = 1e-4  # of a matrix whose rows have a largest entry near 1
 _MOST_CANCELLATION = 1e4  # as for any predictor
 
 
@@ -36,13 +38,32 @@ class MixedFitted:
     has_converged: bool
 
 
+def _logdet(matrix: DoubleDouble) -> float:
+    """The logarithm of the absolute determinant, which powers of a large number can hide from float64.
+
+    Each round divides the matrix by a float64 triangle, which takes up to 16 digits off its condition number.
+    """
+    exponents = np.frexp(np.abs(matrix.rounded).max(axis=1, initial=0.0))[1]
+    matrix, total = matrix * np.ldexp(1.0, -exponents)[:, None], math.log(2) * float(exponents.sum())
+    for _ in range(3):
+        upper = np.linalg.qr(matrix.rounded).R
+        np.fill_diagonal(
+            upper, pivots := np.maximum(np.abs(upper.diagonal()), EPSILON) * np.copysign(1, upper.diagonal())
+        )
+        total += float(np.log(np.abs(pivots)).sum())
+        if (np.abs(pivots) > _SOUND_PIVOT).all():
+            break
+        matrix = matrix @ np.linalg.inv(upper)
+    return total
+
+
 def log_likelihood(optimum: Optimum) -> Likelihood:
     """lme4's log-likelihood, restricted or not, in the caller's units, and the number of parameters."""
     model, point, gram, nu = optimum.model, optimum.point, optimum.model.gram, optimum.point.model.nu
     deviance = point.value + nu * (1 + math.log(2 * math.pi / nu) - 2 * math.log(model.gain)) - gram.log_weight
     if nu < gram.count:  # the flat prior has density 1 in the caller's coefficients
-        raw = model.in_callers_units(model.free[:, : model.n_parametric])[gram.expansion.design_columns[model.shown]]
-        deviance -= 2 * np.linalg.slogdet(raw)[1]
+        raw = model.equations.in_callers_units(model.free[:, : model.n_parametric])
+        deviance -= 2 * _logdet(raw[gram.expansion.design_columns[model.shown]])
     return Likelihood(-deviance / 2, model.free.shape[1] + len(point.parameters) + 1)
 
 

@@ -26,9 +26,12 @@ from ..data.levels import Levels
 from ..inference.target_fit import TargetFit
 from ..passes import streaming
 from ..passes.pieces import each_piece
+from ..solve.redundancies import Redundancies
 from .panel import Panel
 
 _MOST_CANCELLATION = 1e4  # of a prediction's terms over its size, up to which float64 gives it twelve digits
+_EFFECT_NOISE = 1e-9  # of the terms of a relation among columns: a smaller effect on it is the solver's error
+_CANCELLED = 1e-12  # of the terms of an intercept that is moved to where its slopes' covariates are 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,8 @@ class Effects:
     # If they are slopes: their covariate among the inputs, and the value in each level that they are taken about.
     column: int | None = None
     centers: np.ndarray | None = None
+    # What `mapping` adds, where `Redundancies` moved a share to the coefficients. Predictions use neither.
+    offsets: np.ndarray | None = None
 
     def at(self, block: Block, places: np.ndarray, is_exact: bool) -> Any:
         """Their part of the predictions, `(targets, rows)`, as an array or a `DoubleDouble`."""
@@ -160,7 +165,7 @@ class Predictor:
         for slope in self.effects if effects.column is None else ():
             if slope.centers is not None and slope.names == effects.names:  # the intercept is where its covariate is 0
                 exact = exact - slope.exact * slope.centers[:, None]
-        values = exact.rounded
+        values = (exact if effects.offsets is None else exact + effects.offsets).rounded
         found = values[order, 0].tolist() if values.shape[1] == 1 else list(values[order])
         return dict(zip(keys, found, strict=True))
 
@@ -249,6 +254,26 @@ def _level_values(within: Within, residuals: DoubleDouble, is_exact: bool) -> li
     return [functools.reduce(operator.add, map(combined, own)) for own in by_factor]
 
 
+def _offsets(panel: Panel, within: Within, redundancies: Redundancies, fitted: DoubleDouble) -> list[np.ndarray]:
+    """The `offsets` of each factor and slope, given the fitted combinations of the design columns."""
+    gram, relations = within.total, redundancies.relations.copy()
+    shares = gram.scaling.unscale_coefficients(gram.layout, fitted).rounded[redundancies.design_columns]
+    relations[0] = 0.0
+    columns = gram.scaling.scale_coefficients(gram.layout, relations)
+    noise = _EFFECT_NOISE * gram.norms[1:] @ np.abs(columns.rounded[1:]) / gram.norms[0]
+
+    # A huge share will multiply these, so an effect that is only noise must be exactly 0.
+    values = [np.where(np.abs(own) > noise, own, 0.0) for own in _level_values(within, columns, False)]
+    values, slopes = _with_slopes(panel, values)
+    intercepts = _normalized(panel.absorbed, values, within.base, within.components) if panel.absorbed[0].names else []
+    parts = []
+    for k, own in enumerate(intercepts):
+        terms = [own.values, columns.rounded[0] * (k == within.base)]
+        terms += [-slope.values * np.c_[slope.centers] for slope in slopes if slope.names == own.names]
+        parts.append(np.where(np.abs(sum(terms)) > noise + _CANCELLED * sum(map(np.abs, terms)), sum(terms), 0.0))
+    return [own @ shares for own in (*parts, *(slope.values for slope in slopes))]
+
+
 def predictor_of(fits: Sequence[TargetFit], expansion: Expansion, panel: Panel, within: Within | None) -> Predictor:
     """The predictor of some fits. `expansion` has their first terms, without any instruments."""
     gram = fits[0].regressors.gram if within is None else within.total
@@ -270,5 +295,8 @@ def predictor_of(fits: Sequence[TargetFit], expansion: Expansion, panel: Panel, 
             effects, base = _normalized(panel.absorbed, values, within.base, within.components) + effects, within.base
         else:  # the one intercept of all the rows
             fitted[:, 0] = fitted[:, 0] + values[0][0]
+        if (redundancies := fits[0].regressors.redundancies) is not None:
+            offsets = _offsets(panel, within, redundancies, (targets - residuals) / gains)
+            effects = [dataclasses.replace(own, offsets=more) for own, more in zip(effects, offsets, strict=True)]
     whitening = fits[0].regressors.basis.rounded[design_columns] if within is None else None
     return Predictor(expansion, gram.scaling.take(design_columns), fitted, is_exact, effects, base, whitening, gains)

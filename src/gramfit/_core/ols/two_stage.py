@@ -1,6 +1,7 @@
 """Ordinary and two-stage least squares from the sums. Every vector here is a combination of the design columns."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -44,8 +45,7 @@ class Stages:
 def ordered_equations(gram: Gram, design: Design, features: list[int]) -> NormalEquations:
     """The normal equations of these features alone, without any that earlier ones explain."""
     zero = None if len(features) == gram.expansion.n_features else ~design.marks(features)
-    skips = not design.is_absorbed  # there, part of a redundant design column's share would belong to the effects
-    return NormalEquations(gram, design.has_intercept, zero=zero, drop_order=features, skips_redundant=skips)
+    return NormalEquations(gram, design.has_intercept, zero=zero, drop_order=features, skips_redundant=True)
 
 
 def feature_columns(gram: Gram, features: list[int]) -> tuple[DoubleDouble, np.ndarray]:
@@ -93,6 +93,8 @@ def _least_squares(equations: NormalEquations, design: Design, features: list[in
         for k, name in enumerate(gram.targets.names or ())
     ]
     quality = equations.quality(residual=True, covariance=True, is_last=reread is None)
+    if equations.null_directions() is not None:  # rounding hid which feature to drop, so no digit is sure
+        quality = dataclasses.replace(quality, coefficients=math.inf)
     return Stages(quality, fits, np.flatnonzero(equations.dropped).tolist())
 
 

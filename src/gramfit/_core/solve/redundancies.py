@@ -17,8 +17,8 @@ _LEAST_NORM = 1e-100  # of the constant's, for a design column that is 0 in ever
 
 @dataclass(frozen=True, eq=False)
 class Redundancies:
-    """Design columns whose coefficient must be 0, but which free design columns add up to, as all levels' indicators do
-    to the constant.
+    """Design columns whose coefficient must be 0, but which others add up to, as all levels' indicators do to the
+    constant, or which absorbed effects explain.
 
     Holding such a coefficient at 0 does not change the fit, and under powers of a large number it would take every
     digit. So the design column is simply left out of the scaling's equations, and its share is moved to the others
@@ -26,7 +26,7 @@ class Redundancies:
     """
 
     design_columns: np.ndarray
-    # A column for each: the caller's coefficients that give 0 in every row, with 1 at the design column.
+    # A column for each: the caller's coefficients that give 0 in every row, with 1 at its own and 0 at the others.
     relations: DoubleDouble
 
     @staticmethod
@@ -36,29 +36,51 @@ class Redundancies:
         Or None. The sums must be in double-double.
         """
         layout, norms = gram.layout, gram.norms + gram.input_rounding + _LEAST_NORM * gram.norms[0]
-        reach = np.abs(forms.rounded) / norms
-        is_far = reach[:, free].max(axis=1, initial=0.0) > _MOST_REACH * reach[np.arange(len(fixed)), fixed]
-        if not is_far.any():
-            return None
-        # Only design columns with no fixed part can take part, so that moving a share disturbs no other constraint.
+        reach = np.abs(forms.rounded)
+        # A column that effects explain has no norm left to judge by.
+        own = reach[np.arange(len(fixed)), fixed] / np.maximum(norms[fixed], norms[0])
+        far = fixed[(reach / norms)[:, free].max(axis=1, initial=0.0) > _MOST_REACH * own]
         mixed, part = layout.mixing_entries[:, :2].T
-        has_fixed_part = mixed[np.isin(part, fixed) & (mixed != part)]
-        others, design_columns = np.setdiff1d(free, has_fixed_part), np.setdiff1d(fixed[is_far], has_fixed_part)
-        floor = np.array([gram.input_rounding, _ROUNDING_MARGIN * gram.rounding])
-        vectors = DoubleDouble.zeros(layout.width, len(design_columns))
-        vectors[others] = -factorize(gram.cells(others), floor[:, others]).solve(
-            gram.augmented[others][:, design_columns]
-        )
-        vectors[design_columns, np.arange(len(design_columns))] = 1.0
-        floors = floor.sum(axis=0) @ np.abs(vectors.rounded)
-        vectors.parts[:, norms[:, None] * np.abs(vectors.rounded) <= floors] = 0.0  # a huge share will multiply these
-        vectors[design_columns, np.arange(len(design_columns))] = 1.0
-        holds = ((gram.augmented @ vectors) * vectors).column_sums().rounded <= floors**2
-        if not holds.any():
-            return None
-        design_columns, relations = design_columns[holds], gram.scaling.unscale_coefficients(layout, vectors[:, holds])
-        return Redundancies(design_columns, relations / relations[design_columns, np.arange(len(design_columns))])
+        found = None
+        while len(far):
+            # Only design columns with no fixed part can take part, so that the caller's units add no fixed entry.
+            has_fixed_part = mixed[np.isin(part, fixed) & (mixed != part)]
+            columns, vectors = _dependent(gram, norms, *(np.setdiff1d(each, has_fixed_part) for each in (far, free)))
+            if not len(columns):
+                break
+            relations = gram.scaling.unscale_coefficients(layout, vectors)
+            more = Redundancies(columns, relations / relations[columns, np.arange(len(columns))])
+            found = more if found is None else found._joined(more)
+            fixed, far = np.setdiff1d(fixed, columns), np.setdiff1d(far, columns)
+        return found
+
+    def _joined(self, later: "Redundancies") -> "Redundancies":
+        later = Redundancies(later.design_columns, self.moved(later.relations))
+        relations = DoubleDouble.join([later.moved(self.relations), later.relations], axis=1)
+        return Redundancies(np.append(self.design_columns, later.design_columns), relations)
 
     def moved(self, coefficients: DoubleDouble) -> DoubleDouble:
         """The caller's coefficients of the same functions, with 0 at the redundant design columns."""
         return coefficients - self.relations @ coefficients[self.design_columns]
+
+
+def _dependent(
+    gram: Gram, norms: np.ndarray, chosen: np.ndarray, others: np.ndarray
+) -> tuple[np.ndarray, DoubleDouble]:
+    """The `chosen` design columns that the `others` and the rest of them add up to, and a null vector for each."""
+    floor, vectors = (
+        np.array([gram.input_rounding, _ROUNDING_MARGIN * gram.rounding]),
+        DoubleDouble.zeros(len(norms), len(chosen)),
+    )
+    if not len(chosen):
+        return chosen, vectors
+    vectors[others] = -factorize(gram.cells(others), floor[:, others]).solve(gram.augmented[others][:, chosen])
+    vectors[chosen, np.arange(len(chosen))] = 1.0
+    floors = floor.sum(axis=0) @ np.abs(vectors.rounded)
+    among = factorize(vectors.T @ gram.augmented @ vectors, np.array([floors, np.zeros(len(chosen))]))
+    chosen, vectors = chosen[among.order[among.rank :]], vectors @ among.null_space()
+    floors = floor.sum(axis=0) @ np.abs(vectors.rounded)
+    vectors.parts[:, norms[:, None] * np.abs(vectors.rounded) <= floors] = 0.0  # a huge share will multiply these
+    vectors[chosen, np.arange(len(chosen))] = 1.0
+    holds = ((gram.augmented @ vectors) * vectors).column_sums().rounded <= floors**2
+    return chosen[holds], vectors[:, holds]

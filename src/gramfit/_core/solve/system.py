@@ -147,7 +147,7 @@ def reduced_system(
     free_columns = gram.expansion.design_columns[is_free]
     work = _Elimination(gram, free_columns)
     redundancies = work.skip_redundant(free_columns) if skips_redundant and gram.is_extended else None
-    constraints = _constraint_forms(gram, free_columns, work.is_kept, equalities)
+    constraints = _constraint_forms(gram, free_columns, work.is_kept, equalities, redundancies)
     if penalty is None or not (is_penalized or has_blocks):
         work.eliminate(constraints, DoubleDouble.zeros(0, gram.layout.width))
         return work.system(False, (), redundancies)
@@ -202,13 +202,20 @@ def _deviation_forms(gram: Gram, penalty: Penalty, columns: np.ndarray) -> Doubl
 
 
 def _constraint_forms(
-    gram: Gram, free_columns: np.ndarray, is_kept: np.ndarray, equalities: Equalities | None
+    gram: Gram,
+    free_columns: np.ndarray,
+    is_kept: np.ndarray,
+    equalities: Equalities | None,
+    redundancies: Redundancies | None,
 ) -> DoubleDouble:
     """The forms that must be zero: the equalities, and the coefficients of columns that only others are made of."""
     size, design_columns = gram.layout.size, gram.expansion.design_columns
     is_fixed = is_kept[:size].copy()
     is_fixed[free_columns] = False
     forms = _coefficient_forms(gram, is_fixed.nonzero()[0])
+    if redundancies is not None:  # the coefficients must be 0 once the shares are moved
+        shares = _coefficient_forms(gram, redundancies.design_columns)
+        forms = forms - redundancies.relations[is_fixed.nonzero()[0]] @ shares
     if equalities is None or not len(equalities[0]):
         return forms
     tied = DoubleDouble.of(equalities[0]) @ _coefficient_forms(gram, design_columns[1:])
