@@ -198,6 +198,15 @@ def test_a_perfect_correlation_is_a_singular_result():
     assert covariance[0, 1] ** 2 == pytest.approx(covariance[0, 0] * covariance[1, 1], rel=1e-9)
 
 
+def test_a_perfect_correlation_in_a_crossed_factor_is_a_peak_too():
+    rng, level, x = np.random.default_rng(0), np.repeat(range(10), 40), np.tile([-3.0, -1, 1, 3], 100)
+    other = np.tile(np.repeat(range(10), 4), 10) + level % 5 * 10
+    noise = np.kron(rng.normal(size=100), [1, -1, -1, 1])
+    y = rng.normal(size=10)[level] * (2 + x) + rng.normal(size=50)[other] + noise
+    fit = gf.lmm("y ~ x + (x | g) + (1 | h)", {"g": level, "h": other, "x": x, "y": y})
+    assert fit.singular and fit.converged and fit.summary().df[1] == pytest.approx(9, rel=0.05)
+
+
 def test_an_unseen_level_has_no_effect_and_a_wider_interval():
     rows = classes()
     fit, new = gf.lmm("y ~ x + (x | school)", rows, weight="w"), pd.DataFrame({"x": 2.0, "school": [0, 99]})

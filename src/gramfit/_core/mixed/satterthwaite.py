@@ -9,6 +9,7 @@ from ..solve.newton import neighbours
 from .likelihood import Evaluation
 
 _NULL_CURVATURE = 1e-9  # of the greatest, or of 1: a direction in which the likelihood is flat adds no uncertainty
+_MOST_CONDITION = 1e3  # of a crossed factor's root: the exact Hessian's rounding grows with its square
 
 
 def _differences(point: Evaluation, number: int) -> tuple[np.ndarray, np.ndarray]:
@@ -25,7 +26,8 @@ def sensitivities_at(point: Evaluation, on_step: Callable[[], None]) -> tuple[np
     """
     units, scales = point.model.units, point.scales[len(point.weighted) :]
     hessian, changes = np.zeros((len(units),) * 2), np.zeros((len(units), *point.dense_covariance.shape))
-    crossed = [number for number, (factor, _) in enumerate(units) if factor in point.levels.crossed]
+    exact = [k for k in point.levels.crossed if np.linalg.cond(point.roots[k]) < _MOST_CONDITION]
+    crossed = [number for number, (factor, _) in enumerate(units) if factor in exact]
     for number in np.setdiff1d(range(len(units)), crossed):  # in turn, since a point may take gigabytes
         hessian[number], changes[number] = _differences(point, number)
         on_step()
