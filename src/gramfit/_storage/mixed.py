@@ -16,7 +16,7 @@ from .groups import keys_record, read_keys
 from .ols import fit_record, read_ols
 
 KIND = "MixedFit"
-_ARRAYS = "columns", "whitening", "effects", "covariances", "pulls"
+_ARRAYS = "columns", "whitening", "effects", "covariances", "responses"
 
 
 def _factor_record(factor: LevelPosterior) -> dict[str, Any]:

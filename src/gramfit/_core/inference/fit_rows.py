@@ -21,7 +21,7 @@ from ..passes.gram import FAST_ERROR, Gram
 from ..passes.pieces import each_piece
 from ..passes.streaming import design_blocks, predict
 from ..solve.solution import SPREAD_GOAL
-from .target_fit import Regressors, TargetFit
+from .target_fit import Regressors, TargetFit, term_sizes
 
 # The terms of a float64 sum may be this many times its size, and leave it the digits that a covariance needs.
 _MOST_CANCELLATION = SPREAD_GOAL / 2.0**-53
@@ -91,11 +91,6 @@ class SparseRowBatch(RowBatch):
         )
 
 
-def _cancellation(gram: Gram, columns: DoubleDouble) -> np.ndarray:
-    """The norm of the terms of each of some combinations of the design columns."""
-    return np.hypot.reduce(gram.norms[:, None] * columns.rounded, axis=0)
-
-
 class _RowValues(NamedTuple):
     """Some consecutive rows, unchecked."""
 
@@ -120,7 +115,7 @@ class FitRows:
         bands = None if self.effects is not None else bands_for_rows(self.gram.layout)
         if bands is None or reach * (bands.count + bands.dense.size) > self.gram.layout.size:
             return None
-        growth = max(np.sum(_cancellation(self.gram, each) ** 2) for each in {fit.regressors.whitened for fit in fits})
+        growth = max(np.sum(term_sizes(self.gram, each) ** 2) for each in {fit.regressors.whitened for fit in fits})
         return bands if FAST_ERROR * growth < _MOST_LATE_ERROR else None
 
     def visit(
@@ -167,7 +162,7 @@ class FitRows:
         """Whether the residuals and the whitened regressors, in that order, need double-double."""
         norms = np.ones(columns.shape[1])
         norms[: len(fits)] = [np.sqrt(fit.rss) or np.inf for fit in fits]  # an exact fit has no digits to keep
-        return self.effects is not None or bool((_cancellation(self.gram, columns) > _MOST_CANCELLATION * norms).any())
+        return self.effects is not None or bool((term_sizes(self.gram, columns) > _MOST_CANCELLATION * norms).any())
 
     @np.errstate(all="ignore")  # `visit` looks for the cause
     def _rounded(self, columns: DoubleDouble, piece: Block, rows: slice) -> _RowValues:

@@ -183,6 +183,11 @@ def fit_of(regressors: Regressors, name: str, target: DoubleDouble, gain: float)
     return TargetFit(regressors, name, target, residual, gain, rss, gram.n_samples)
 
 
+def term_sizes(gram: Gram, columns: DoubleDouble) -> np.ndarray:
+    """The norm of the terms of each of some combinations of the design columns."""
+    return np.hypot.reduce(gram.norms[:, None] * columns.rounded, axis=0)
+
+
 def rounding_of(gram: Gram, columns: DoubleDouble) -> np.ndarray:
     """For each combination, the root of the error that the sums' rounding gives its square norm."""
     return np.hypot.reduce(gram.rounding[:, None] * columns.rounded, axis=0)

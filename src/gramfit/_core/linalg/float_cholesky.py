@@ -35,6 +35,19 @@ class Float64Cholesky(Cholesky):
         result.rounded[independent] = pivoted
         return result
 
+    def inverse(self) -> np.ndarray:
+        """The whole inverse, if nothing was pivoted. It goes by panels from the last, so Ctrl-C gets through."""
+        upper, result = self.upper.rounded, np.empty(self.upper.shape)
+        for top in reversed(range(0, self.rank, _PANEL)):
+            rows, later = slice(top, top + _PANEL), slice(top + _PANEL, None)
+            root = np.eye(len(upper[rows]))
+            _substitute(upper[rows, rows].copy(), 0, len(root), False, root)
+            ratios = -root @ upper[rows, later]
+            result[later, rows] = np.matmul(ratios, result[later, later], out=result[rows, later]).T
+            corner = result[rows, later] @ ratios.T
+            result[rows, rows] = root @ root.T + (corner + corner.T) / 2
+        return result
+
 
 def _substitute(upper: np.ndarray, first: int, stop: int, is_forward: bool, values: np.ndarray, left: int = 0) -> None:
     """`substitute_block` at any size, by halves. SciPy's solver has BLAS threads that spin against NumPy's."""
@@ -49,7 +62,7 @@ def _substitute(upper: np.ndarray, first: int, stop: int, is_forward: bool, valu
     _substitute(upper, late.start, late.stop, is_forward, values, left)
 
 
-def float_cholesky(matrix: np.ndarray, diagonal: np.ndarray | None = None) -> Cholesky | None:
+def float_cholesky(matrix: np.ndarray, diagonal: np.ndarray | None = None) -> Float64Cholesky | None:
     """Cholesky by panels of rows, so that nearly all of it is matrix products. None unless it is positive definite.
 
     `diagonal` takes the place of the matrix's own.

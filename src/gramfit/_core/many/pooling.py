@@ -57,8 +57,8 @@ def _random_columns(model: DenseModel, method: Method) -> tuple[np.ndarray, list
 def _standard_errors(point: Evaluation, of_free: np.ndarray, of_effects: np.ndarray) -> np.ndarray:
     """For each key, the errors of some sums of fixed coefficients and its effects, `(sums, keys)`."""
     elimination, given_fixed = point.elimination, point.level_covariances()[0]
-    pulls = point.levels.by_level(0, elimination.completed(np.pad(point.dense_root.T, ((0, 0), (0, 1)))))
-    moves = pulls @ of_effects.T + (of_free @ point.dense_root).T[:, None]
+    responses = point.levels.by_level(0, elimination.completed(np.pad(point.dense_root.T, ((0, 0), (0, 1)))))
+    moves = responses @ of_effects.T + (of_free @ point.dense_root).T[:, None]
     units = np.hypot.reduce(of_free, axis=1)[:, None]  # squares in the caller's units could overflow
     own = of_effects / units
     variances = np.einsum("si,kij,sj->sk", own, given_fixed, own, optimize=True) + (

@@ -17,6 +17,7 @@ from ..solve.solver import Reread
 from .dense_model import DenseModel, Posterior
 from .likelihood import Evaluation, MarginalLikelihood
 
+_LEAST_DF = 1e-9  # it keeps the noise finite where the coefficients can fit every row
 _STRAIGHT = 60.0  # the logarithm of a weight that leaves nothing of what it penalises
 
 
@@ -38,7 +39,7 @@ class Optimum:
     def df_resid(self) -> float:
         """The observations less the effective number of coefficients that were integrated out."""
         of_columns, of_effects = self.point.effective_counts
-        return max(self.point.model.nu - float(of_columns.sum()) - sum(of_effects), 1e-9)
+        return max(self.point.model.nu - float(of_columns.sum()) - sum(of_effects), _LEAST_DF)
 
     def warn_unless_converged(self) -> None:
         if not self.has_converged:
@@ -60,7 +61,7 @@ def additive_optimum(
     model, count = DenseModel(gram, has_intercept, features), gram.count
     nu = count - model.free.shape[1] * is_restricted
     likelihood = MarginalLikelihood(
-        model.reduced, model.penalties, max(nu, 1e-9), target_square=float(gram.norms[-1] ** 2)
+        model.reduced, model.penalties, max(nu, _LEAST_DF), target_square=float(gram.norms[-1] ** 2)
     )
     if count > model.free.shape[1]:
         point, has_converged = likelihood.maximized(on_step=on_step)

@@ -20,6 +20,7 @@ from ..inference.target_fit import (
     quality_of,
     rounding_of,
     target_column,
+    term_sizes,
 )
 from ..linalg.factorization import Digits, factorize
 from ..passes.gram import Gram
@@ -38,11 +39,6 @@ def callers_columns(gram: Gram, columns: np.ndarray, combinations: np.ndarray) -
     raw = DoubleDouble.zeros(gram.layout.width, combinations.shape[1])
     raw[columns] = combinations
     return gram.scaling.scale_coefficients(gram.layout, raw)
-
-
-def term_sizes(gram: Gram, columns: DoubleDouble) -> np.ndarray:
-    """The norm of each combination's terms."""
-    return np.hypot.reduce(gram.norms[:, None] * columns.rounded, axis=0)
 
 
 @dataclass(frozen=True, eq=False)

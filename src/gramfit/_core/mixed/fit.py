@@ -14,7 +14,8 @@ from ..data.double_double import DoubleDouble
 from ..data.levels import Levels
 from ..fits.accuracy import Accumulator
 from ..inference.fit_rows import FitRows
-from ..inference.target_fit import products, rounding_of
+from ..inference.target_fit import products, rounding_of, term_sizes
+from ..linalg.elimination import unit_scales
 from ..linalg.factorization import factorize
 from ..ols.design import Design, RandomTerm
 from ..ols.panel import Observations, Panel
@@ -22,7 +23,7 @@ from ..passes.gram import Gram
 from ..solve.newton import Minimum
 from ..solve.solution import Quality
 from .additive import Optimum, additive_optimum
-from .dense_model import DenseModel, Posterior, callers_columns, term_sizes
+from .dense_model import DenseModel, Posterior, callers_columns
 from .level_gram import LevelGram
 from .level_sums import LevelCodes, LevelPass, RandomFactor
 from .likelihood import Evaluation, MarginalLikelihood
@@ -56,7 +57,7 @@ class MixedSolved:
 def _whitened(gram: Gram, term: RandomTerm, columns: list[int]) -> tuple[DoubleDouble, np.ndarray]:
     """Some design columns, made orthogonal with a mean square of 1 for a row of the mean weight, and that map."""
     raw = callers_columns(gram, np.array(columns), np.eye(len(columns)))
-    units = np.ldexp(1.0, -np.frexp(term_sizes(gram, raw))[1])
+    units = unit_scales(term_sizes(gram, raw))
     raw = raw * units
     floor = np.array([gram.input_rounding @ np.abs(raw.rounded), np.zeros(len(columns))])
     factor = factorize(products(gram, raw, raw), floor)

@@ -15,6 +15,7 @@ from ..data.levels import Encoder, Levels
 from ..inference.cluster_sums import ClusterProducts
 from ..inference.fit_rows import FitRows, RowBatch
 from ..inference.target_fit import TargetFit, products
+from ..linalg.elimination import unit_scales
 from .level_gram import LevelSums, PairSums, require_few_crossed
 
 
@@ -131,7 +132,7 @@ class LevelPass:
             DoubleDouble.join([self._dense, *(own.columns for own in self._factors)], axis=1),
         )
         # FitRows judges the digits that columns need by a norm of 1.
-        scales = np.ldexp(1.0, -np.frexp(np.sqrt(np.abs(products(gram, columns, columns).rounded.diagonal())))[1])
+        scales = unit_scales(np.sqrt(np.abs(products(gram, columns, columns).rounded.diagonal())))
         regressors = dataclasses.replace(fit.regressors, basis=columns * scales, whitened=columns * scales)
         rows = dataclasses.replace(self._rows, blocks=self._blocks)
         rows.visit([dataclasses.replace(fit, regressors=regressors)], self._take)

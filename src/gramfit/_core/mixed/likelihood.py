@@ -29,8 +29,10 @@ _LEAST_ROOT = 1e-9  # it keeps a root invertible, and its square is lost beside 
 SINGULAR_ROOT = 1e-4  # of the noise's standard deviation, as lme4 has it
 _LEAST_PIVOT = 1e-9  # of a diagonal entry: with less left, a float64 factor has too few digits
 _LEAST_SHARE = 2.0**-90  # of the target's square: an exact fit has no finite optimum
+_LEAST_MISFIT = 1e-200  # it keeps the logarithm finite for a target of zeros
+_LEAST_TRACE = 1e-12  # of the effects' degrees of freedom, which a step by moments divides by
+_BETTER = 1e-7  # by which another start's criterion must be lower, to be another peak
 _VALUE_ROUNDING = 1e-13  # for each observation
-_PANEL = 96
 _MOMENT_STEPS = 2
 _NEAR = 0.25  # of a root: where a step by moments would move it less, Newton's steps do better
 _FEW_LEVELS = 15  # with so few, the likelihood may have several peaks, and other starts cost little
@@ -45,17 +47,13 @@ def _power(matrix: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> np
     return vectors * change(sizes) @ vectors.T
 
 
-def _inverse(upper: np.ndarray) -> np.ndarray:
-    """The inverse of `upper.T @ upper`, by panels from the last, so that Ctrl-C gets through."""
-    result = np.empty(upper.shape)
-    for top in reversed(range(0, len(upper), _PANEL)):
-        rows, later = slice(top, top + _PANEL), slice(top + _PANEL, None)
-        root = np.linalg.inv(upper[rows, rows])
-        ratios = -root @ upper[rows, later]
-        result[later, rows] = np.matmul(ratios, result[later, later], out=result[rows, later]).T
-        corner = result[rows, later] @ ratios.T
-        result[rows, rows] = root @ root.T + (corner + corner.T) / 2
-    return result
+def _symmetric_quotient(product: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """The symmetric T with `root @ T` nearest the product. A solve would divide rounding by a tiny eigenvalue."""
+    if len(root) == 1:
+        return product / root
+    sizes, vectors = np.linalg.eigh(root)
+    half = sizes[:, None] * (vectors.T @ product @ vectors)
+    return vectors @ ((half + half.T) / np.add.outer(sizes**2, sizes**2)) @ vectors.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +142,7 @@ class MarginalLikelihood:
             for root in _OTHER_ROOTS if is_doubtful else ():
                 if math.isfinite((other := self._start(root)).value):
                     found = minimize(self, other, on_step)
-                    best = found if found.point.value < best.point.value - 1e-7 else best
+                    best = found if found.point.value < best.point.value - _BETTER else best
         return best
 
 
@@ -199,7 +197,7 @@ class Evaluation:
         elif rounded is None or not (pivots > 0).all():
             return None
         else:
-            self.inverse, logdet = _inverse(rounded.upper.rounded), rounded.logdet()
+            self.inverse, logdet = rounded.inverse(), rounded.logdet()
             self.unknowns = self.inverse @ matrix[-1, :-1]
         if isinstance(gram, DoubleDouble):  # as a sum of two squares, D keeps its digits in a close fit
             residual = DoubleDouble.of(np.append(-self.unknowns, 1.0)[None])
@@ -208,7 +206,9 @@ class Evaluation:
             )
         else:
             misfit = float(matrix[-1, -1] - matrix[:-1, -1] @ self.unknowns)
-        self.misfit = max(misfit, 0.0) + max(_LEAST_SHARE * max(matrix[-1, -1], self.model.target_square), 1e-200)
+        self.misfit = max(misfit, 0.0) + max(
+            _LEAST_SHARE * max(matrix[-1, -1], self.model.target_square), _LEAST_MISFIT
+        )
         if not self.model.is_restricted:
             logdet += np.linalg.slogdet(self.inverse[self.penalized.stop :, self.penalized.stop :])[1]
         return logdet
@@ -258,7 +258,7 @@ class Evaluation:
                 "lin,ljn->ij", half[rows].reshape(shape), self.elimination.rest[rows].reshape(shape)
             )
         traces = self.elimination.inverted(self.times_roots(half.T).T)[0]
-        traces |= {k: np.linalg.solve(self.roots[k], own) for k, own in products.items()}
+        traces |= {k: _symmetric_quotient(own, self.roots[k]) for k, own in products.items()}
         return [(traces[k] + traces[k].T) / 2 for k in range(len(self.roots))]
 
     @cached_property
@@ -284,15 +284,15 @@ class Evaluation:
     def hessian(self) -> np.ndarray:
         """It is exact among the weights. Among the covariances it is the average information."""
         own, count, ratio = self.penalized, len(self.weighted), self.model.nu / self.misfit
-        hessian, pulls, shares = (
+        hessian, gradients, shares = (
             np.zeros((len(self.parameters),) * 2),
             self.weighted * self.unknowns[own],
             self.weighted / self.penalty,
         )
-        squares = pulls @ self.unknowns[own]
+        squares = gradients @ self.unknowns[own]
         hessian[:count, :count] = (
             np.diag(self.gradient[:count])
-            - ratio * (2 * pulls @ self.inverse[own, own] @ pulls.T + np.outer(squares, squares) / self.misfit)
+            - ratio * (2 * gradients @ self.inverse[own, own] @ gradients.T + np.outer(squares, squares) / self.misfit)
             - self.weighted @ self.integrated_inverse[own, own] ** 2 @ self.weighted.T
             + shares @ shares.T
         )
@@ -357,7 +357,7 @@ class Evaluation:
         result = [root.copy() for root in self.roots]
         for k, block in self._block_pairs():
             root = self.roots[k][block]
-            half = _power(root @ self.traces[k][block] @ root, lambda sizes: np.maximum(sizes, 1e-12) ** -0.5)
+            half = _power(root @ self.traces[k][block] @ root, lambda sizes: np.maximum(sizes, _LEAST_TRACE) ** -0.5)
             growth = _power(
                 half @ root @ self._squares[k][block] @ root @ half, lambda sizes: np.clip(sizes, 1e-2, 1e6)
             )

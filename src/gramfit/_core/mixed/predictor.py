@@ -28,7 +28,7 @@ class LevelPosterior:
     whitening: np.ndarray  # takes effects on those columns to effects on the caller's
     effects: np.ndarray  # (1 + levels, width)
     covariances: np.ndarray  # (1 + levels, width, width), given the other coefficients
-    pulls: np.ndarray  # (1 + levels, width, rank): how the effects move with the whitened coefficients
+    responses: np.ndarray  # (1 + levels, width, rank): how the effects move with the whitened coefficients
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class MixedPredictor(Predictor):
         errors = self._combined(block, self.whitening.T, n_threads)
         columns = [self._combined(block, own.columns, n_threads) for own in self.random]
         for own, values, entries in zip(self.random, columns, places, strict=False):
-            errors += np.einsum("kr,rkj->jr", values, own.pulls[entries])
+            errors += np.einsum("kr,rkj->jr", values, own.responses[entries])
         return errors, columns
 
     def deviations(

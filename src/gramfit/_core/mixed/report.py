@@ -13,6 +13,7 @@ from ..data.double_double import DoubleDouble
 from ..inference.covariance.base import CovarianceOptions
 from ..inference.estimate import Estimate, Likelihood, Variance
 from ..inference.target_fit import TargetFit, about_mean, products
+from ..linalg.elimination import unit_scales
 from ..linalg.rounding import EPSILON
 from ..ols.design import Design
 from ..ols.fit import Fitted
@@ -43,8 +44,8 @@ def _logdet(matrix: DoubleDouble) -> float:
 
     Each round divides the matrix by a float64 triangle, which takes up to 16 digits off its condition number.
     """
-    exponents = np.frexp(np.abs(matrix.rounded).max(axis=1, initial=0.0))[1]
-    matrix, total = matrix * np.ldexp(1.0, -exponents)[:, None], math.log(2) * float(exponents.sum())
+    scales = unit_scales(np.abs(matrix.rounded).max(axis=1, initial=0.0))
+    matrix, total = matrix * scales[:, None], -float(np.log(scales).sum())
     for _ in range(3):
         upper = np.linalg.qr(matrix.rounded).R
         np.fill_diagonal(
@@ -108,17 +109,17 @@ def _level_posteriors(solved: MixedSolved) -> list[LevelPosterior]:
     noise, n_crossed = math.sqrt(optimum.noise_variance) / gain, point.n_crossed
     covariances = point.level_covariances()
     moves = np.linalg.solve(point.dense_root, point.inverse[n_crossed:])  # of all the unknowns, for each whitened one
-    pulls = elimination.completed(point.times_roots(np.pad(moves, ((0, 0), (0, 1))))) * noise
+    responses = elimination.completed(point.times_roots(np.pad(moves, ((0, 0), (0, 1))))) * noise
     result = []
     for k, (factor, root) in enumerate(zip(solved.factors, point.roots, strict=True)):
         sizes, vectors = np.linalg.eigh(root)
         prior = vectors * np.where(sizes < _ZERO_ROOT, 0.0, sizes**2) @ vectors.T
         effects = np.pad(-levels.by_level(k, point.residual) / gain, ((1, 0), (0, 0)))
-        own_pulls = np.pad(levels.by_level(k, pulls).transpose(1, 2, 0), ((1, 0), (0, 0), (0, 0)))
+        own_responses = np.pad(levels.by_level(k, responses).transpose(1, 2, 0), ((1, 0), (0, 0), (0, 0)))
         columns = factor.columns.rounded[: optimum.model.gram.layout.size].T.copy()
         spreads = np.concatenate([prior[None], covariances[k]]) * noise * noise
         result.append(
-            LevelPosterior(solved.levels[k], factor.names, columns, factor.whitening, effects, spreads, own_pulls)
+            LevelPosterior(solved.levels[k], factor.names, columns, factor.whitening, effects, spreads, own_responses)
         )
     return result
 

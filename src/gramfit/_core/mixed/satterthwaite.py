@@ -9,6 +9,7 @@ from ..solve.newton import neighbours
 from .likelihood import Evaluation
 
 _NULL_CURVATURE = 1e-9  # of the greatest, or of 1: a direction in which the likelihood is flat adds no uncertainty
+_SADDLE = 1e-3, 1e-5  # a negative curvature beyond the first, plus the second times the greatest, is not rounding
 _MOST_CONDITION = 1e3  # of a crossed factor's root: the exact Hessian's rounding grows with its square
 
 
@@ -40,4 +41,4 @@ def sensitivities_at(point: Evaluation, on_step: Callable[[], None]) -> tuple[np
     whitening, nu = np.linalg.inv(point.dense_root), point.model.nu
     moves = np.tensordot(errors, whitening @ changes @ whitening.T, 1)
     of_noise = np.eye(len(whitening)) * (point.misfit / nu * math.sqrt(2 / nu))
-    return np.concatenate([moves, of_noise[None]]), bool(curvatures[0] > -1e-3 - 1e-5 * curvatures[-1])
+    return np.concatenate([moves, of_noise[None]]), bool(-curvatures[0] < np.dot(_SADDLE, [1, curvatures[-1]]))

@@ -18,6 +18,7 @@ from ..inference.target_fit import (
     rounding_of,
     target_column,
 )
+from ..linalg.elimination import unit_scales
 from ..linalg.factorization import factorize
 from ..passes.gram import Gram
 from ..solve.solution import Quality
@@ -55,7 +56,7 @@ def feature_columns(gram: Gram, features: list[int]) -> tuple[DoubleDouble, np.n
     units = DoubleDouble.zeros(gram.layout.width, len(features))
     units[gram.expansion.design_columns[1:][features], np.arange(len(features))] = 1.0
     columns = gram.scaling.scale_coefficients(gram.layout, units)
-    gains = np.ldexp(1.0, -np.frexp(np.abs(columns.rounded).max(axis=0))[1])
+    gains = unit_scales(np.abs(columns.rounded).max(axis=0))
     return columns * gains, gains
 
 
