@@ -46,7 +46,7 @@ def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf, op
 
 def number(name: str, value: Any, *, positive: bool = False, most: float = math.inf, optional: bool = False) -> None:
     """Require a finite number that is at least 0, or above it if `positive`."""
-    if value is None and optional:
+    if (type(value) is float and 0 < value < most) or (value is None and optional):
         return
     is_number = isinstance(value, _REALS) and not isinstance(value, bool)
     if not is_number or not (math.isfinite(value) and 0 <= value <= most) or (positive and value == 0):

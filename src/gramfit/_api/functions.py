@@ -37,7 +37,7 @@ def _mean_residuals(
     expansion, count = expansion_of(basis, rows), rows.targets.count
     coef, intercept = numbers(coef, "coef"), numbers(intercept, "intercept")
     shape = (count, expansion.n_features)
-    if (1,) * (2 - coef.ndim) + coef.shape != shape or intercept.shape not in ((), (count,)):
+    if (1,) * (2 - coef.ndim) + coef.shape != shape or (intercept.ndim and intercept.shape != (count,)):
         raise ValueError(
             f"coef must have {expansion.n_features} values, and intercept one, for each of the {count} target(s); "
             f"got shapes {coef.shape} and {intercept.shape}."

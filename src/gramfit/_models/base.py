@@ -45,6 +45,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
     _results: ClassVar[tuple[str, ...]] = ()  # of its `Fit`. Each is an attribute too, with a final underscore
     _private_results: ClassVar[tuple[str, ...]] = ()
     _optional_results: ClassVar[tuple[str, ...]] = ()  # as `_results`, but a fit or an older file may lack them
+    _result_attributes: ClassVar[tuple[tuple[str, str], ...]]  # the key and the name of each of those attributes
 
     basis: Basis | None
     fit_intercept: bool
@@ -55,6 +56,10 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
 
     coef_ = ReadOnly()
     intercept_ = ReadOnly()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._result_attributes = tuple((key, f"{key}_") for key in cls._results + cls._optional_results)
 
     def _problem(self, expansion: Expansion, targets: Targets) -> GramProblem:
         """What the options ask to be fitted, for these features and targets."""
@@ -382,9 +387,9 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         state.pop("feature_names_in_", None)
         if expansion.input_names is not None:
             state["feature_names_in_"] = np.array(expansion.input_names, dtype=object)
-        for key in self._results + self._optional_results:
+        for key, name in self._result_attributes:
             if (value := fit.results.get(key)) is None:
-                state.pop(key + "_", None)
+                state.pop(name, None)
             else:
-                setattr(self, key + "_", value)
+                setattr(self, name, value)
         return self

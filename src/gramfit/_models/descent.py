@@ -165,6 +165,8 @@ class GradientDescentRegressor(MomentsRegressor):
 
     def _start(self, expansion: Expansion, coef: Any, intercept: Any) -> np.ndarray:
         start = np.zeros(1 + expansion.n_features)
+        if coef is None and type(intercept) is float and not intercept:
+            return start
         coef = start[1:] if coef is None else np.atleast_1d(checks.finite_array("coef_init", coef))
         intercept = checks.finite_array("intercept_init", 0.0 if intercept is None else intercept)
         if coef.shape != (expansion.n_features,) or intercept.size != 1:

@@ -116,9 +116,9 @@ def object_column(values: np.ndarray, name: str, column: object) -> np.ndarray |
 
 def are_plain(X: Any, y: Any) -> bool:
     """Whether these are a matrix and a vector of as many rows that kernels can read as they are."""
-    if not type(X) is type(y) is np.ndarray or X.dtype not in TYPE_CODES or y.dtype not in TYPE_CODES:
-        return False
-    return X.ndim == 2 and y.ndim == 1 and len(X) == len(y) and X.size > 0
+    if type(X) is type(y) is np.ndarray and X.ndim == 2 and X.size:
+        return X.shape[:1] == y.shape and X.dtype in TYPE_CODES and y.dtype in TYPE_CODES
+    return False
 
 
 def matrix_columns(X: Any) -> Columns:

@@ -111,7 +111,7 @@ class Layout:
         self._piece_rows = max(512, cells, min(4096, 8 * cells))
         self._precisions: dict[np.dtype, np.ndarray] = {}
         self._readings: dict[tuple[Any, ...], _Reading] = {}
-        self._last_columns: tuple[Any, ...] = (None,) * 4  # loops and later passes read the same arrays again
+        self._last_plan: tuple[Any, Any, Any] = None, None, None  # loops and later passes read the same arrays again
 
     @functools.cached_property
     def closure(self) -> Closure:
@@ -170,7 +170,7 @@ class Layout:
             return block
         located = LocatedBlock(block.inputs, block.targets, block.weights, block.first_row, block.order)
         located.derived = self._derive(block) if self.derived else None
-        located.plan = self._plan(block, located.derived, self._raw)
+        located.plan = self._plan(block, located.derived)
         return located
 
     def _derive(self, block: Block) -> Columns:
@@ -182,36 +182,37 @@ class Layout:
 
     def plans(self, block: Block, scaling: Scaling) -> Iterator[tuple[Plan, Block]]:
         """The kernels' plan for each piece of a block. A plan holds raw addresses: use it before taking the next."""
-        tile_scaling = self._raw if scaling is self.unscaled else self._tile_scaling(scaling)
         if type(block) is LocatedBlock:
-            yield Plan(block.plan.columns, block.plan.slots, tile_scaling, *block.plan[3:]), block
-            return
-        if not self.derived:
-            yield self._plan(block, None, tile_scaling), block
-            return
-        step = self._piece_rows
-        for start in range(0, block.n_rows, step):
-            piece = (block[start : start + step] if block.n_rows > step else block).gathered()
-            derived = self._derive(piece)
-            yield self._plan(piece, derived, tile_scaling), piece
+            yield self._in_scaling(block.plan, scaling), block
+        elif not self.derived:
+            yield self._in_scaling(self._plan(block, None), scaling), block
+        else:
+            step = self._piece_rows
+            for start in range(0, block.n_rows, step):
+                piece = (block[start : start + step] if block.n_rows > step else block).gathered()
+                derived = self._derive(piece)
+                yield self._in_scaling(self._plan(piece, derived), scaling), piece
 
-    def _tile_scaling(self, scaling: Scaling) -> np.ndarray:
-        table = self._raw.copy()
+    def _in_scaling(self, plan: Plan, scaling: Scaling) -> Plan:
+        if scaling is self.unscaled:
+            return plan
         if scaling.table.shape[1] != self.width:
             raise ValueError(f"A scaling of {len(scaling)} columns does not fit a layout of {self.width}.")
+        table = self._raw.copy()
         spread_scaling(scaling.table, table)
-        return table
+        return Plan._make((plan.columns, plan.slots, table, *plan[3:]))
 
-    def _plan(self, block: Block, derived: Columns | None, scaling: np.ndarray) -> Plan:
-        addresses, targets, weights = [0], block.targets if self.width > self.size else None, block.weights
+    def _plan(self, block: Block, derived: Columns | None) -> Plan:
+        """The plan in the caller's units."""
+        addresses, targets, weights = [0], block.targets, block.weights
         forms = (
             block.inputs.locate(self.inputs, addresses),
             () if derived is None else derived.locate(range(self.n_derived), addresses),
-            () if targets is None else targets.locate(self._targets, addresses),
+            targets.locate(self._targets, addresses) if targets is not None and self._targets else (),
             () if weights is None else weights.locate((0,), addresses),
         )
         key = forms, block.n_rows > _CACHED_ROWS
-        last_addresses, last_key, columns, reading = self._last_columns
+        last_addresses, last_key, plan = self._last_plan
         if addresses != last_addresses or key != last_key:
             if (reading := self._readings.get(key)) is None:
                 if len(self._readings) >= _MOST_READINGS:
@@ -219,12 +220,12 @@ class Layout:
                 reading = self._readings[key] = self._reading(*key)
             columns = np.array(addresses, np.int64)[reading.arrays]  # `take` would hand the GIL to another thread
             columns += reading.columns
-            self._last_columns = addresses, key, columns, reading
-        return Plan(
-            columns, reading.slots, scaling, self.products, self._bumps, self._centers, self._indicators,
-            _ALL_ROWS if block.order is None else block.order, self.width,
-            0 if weights is None else self.weight_slot, reading.lead, IS_ZEN,
-        )  # fmt: skip
+            plan = Plan(
+                columns, reading.slots, self._raw, self.products, self._bumps, self._centers, self._indicators,
+                _ALL_ROWS, self.width, 0 if weights is None else self.weight_slot, reading.lead, IS_ZEN,
+            )  # fmt: skip
+            self._last_plan = addresses, key, plan
+        return plan if block.order is None else plan._replace(order=block.order)
 
     def _reading(self, forms: tuple[Form, ...], is_long: bool) -> _Reading:
         tables, numbers, first = [], [], 1

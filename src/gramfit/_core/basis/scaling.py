@@ -88,10 +88,9 @@ class Scaling:
         return self.changed(is_changed, shift=shift, gain=gain)
 
     def _mapped(self, layout: Products, new: "Scaling", transposed: bool, matrix: DoubleDouble) -> DoubleDouble:
-        out, scratch = np.zeros(matrix.parts.shape), np.empty((3, matrix.shape[0]))
-        change_scaling(
-            layout.scaling_entries, layout.products, self.table, new.table, transposed, scratch, matrix.packed(), out
-        )
+        parts = matrix.packed()
+        out, scratch = np.zeros(parts.shape), np.empty((3, parts.shape[1]))
+        change_scaling(layout.scaling_entries, layout.products, self.table, new.table, transposed, scratch, parts, out)
         return DoubleDouble(out)
 
     def move_features(self, layout: Products, new: "Scaling", values: DoubleDouble) -> DoubleDouble:
@@ -114,16 +113,16 @@ class Scaling:
         return start.move_features(layout, end, DoubleDouble.of(bound[:, None])).rounded[:, 0]
 
     def scale_features(self, layout: Products, values: DoubleDouble) -> DoubleDouble:
-        return layout.unscaled.move_features(layout, self, values)
+        return layout.unscaled._mapped(layout, self, False, values)
 
     def unscale_features(self, layout: Products, values: DoubleDouble) -> DoubleDouble:
-        return self.move_features(layout, layout.unscaled, values)
+        return self._mapped(layout, layout.unscaled, False, values)
 
     def scale_coefficients(self, layout: Products, coefficients: DoubleDouble) -> DoubleDouble:
-        return layout.unscaled.move_coefficients(layout, self, coefficients)
+        return self._mapped(layout, layout.unscaled, True, coefficients)
 
     def unscale_coefficients(self, layout: Products, coefficients: DoubleDouble) -> DoubleDouble:
-        return self.move_coefficients(layout, layout.unscaled, coefficients)
+        return layout.unscaled._mapped(layout, self, True, coefficients)
 
     def unscale_coefficient_bound(self, layout: Products, bounds: np.ndarray) -> np.ndarray:
         """Bounds on the errors of scaled coefficients, as bounds on those of the caller's."""

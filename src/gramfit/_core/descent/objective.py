@@ -72,6 +72,7 @@ class DescentObjective:
         self, expansion: Expansion, profile: Profile, scale: str | None, fit_intercept: bool, source: Gram | Reread
     ) -> None:
         self.expansion, self.profile, self._source = expansion, profile, source
+        self.has_gram = isinstance(source, Gram)
         self.layout, design_columns = expansion.layout(1), expansion.design_columns
         mean, std = profile.mean[design_columns], profile.std[design_columns]
         is_centered = scale is not None and fit_intercept
@@ -86,10 +87,6 @@ class DescentObjective:
         self.multiplier[0] = fit_intercept
         self._means = (mean - self.offset) * self.multiplier
         self._stds = std * self.multiplier
-
-    @property
-    def has_gram(self) -> bool:
-        return isinstance(self._source, Gram)
 
     @cached
     def trace(self) -> float:

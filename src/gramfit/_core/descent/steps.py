@@ -1,4 +1,4 @@
-"""Gradient descent on an `DescentObjective`: the loops, the automatic rate and the tests for stopping."""
+"""Gradient descent on a `DescentObjective`: the loops, the automatic rate and the tests for stopping."""
 
 import dataclasses
 import math
@@ -64,13 +64,16 @@ def descend(
     paths, losses, has_converged = [start[None]], [np.array([loss])], False
     per_call = max(1, min(4096, _CALL_WORK // len(start) ** 2)) if objective.has_gram and not divergence else 1
     while steps and not has_converged and not (divergence and loss > _BLOWN_UP * losses[0][0]):
-        path, values = np.empty((1 + min(steps, per_call), len(start))), np.empty(1 + min(steps, per_call))
-        path[0], values[0], taken = paths[-1][-1], loss, 1
-        thresholds = objective.flatness(path[0], _FULL_BATCH_FLAT) if tol is None else np.full((2, len(start)), -1.0)
+        values = np.empty(1 + min(steps, per_call))
+        path = np.empty((len(values), len(start)))
+        path[0] = paths[-1][-1]
+        values[0] = loss
+        thresholds = objective.flatness(path[0], _FULL_BATCH_FLAT) if tol is None else np.zeros((0, 0))
         if objective.has_gram:
             taken = step_full_batch(objective.curvature, rate, slope, thresholds, tol or 0.0, path, values)
         else:
             path[1] = path[0] - rate * slope
+            taken = 1
         loss, slope = objective.evaluate(path[taken])
         if not loss <= values[0]:  # from the rows the curvature costs many passes, so it waits for this sign
             divergence = _instability(objective, rate, goes_on)

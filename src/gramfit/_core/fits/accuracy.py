@@ -1,5 +1,7 @@
 """What `accuracy="auto"` means: sum once in float64, and pay for more only where digits were lost."""
 
+from __future__ import annotations  # or those of inner functions would be evaluated at every call
+
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -107,7 +109,7 @@ class _ForMerging:
     quality: Quality
 
     @staticmethod
-    def of(fold_grams: FoldGrams, may_improve: bool) -> "_ForMerging":
+    def of(fold_grams: FoldGrams, may_improve: bool) -> _ForMerging:
         if not may_improve or not fold_grams.total.n_samples:
             return _ForMerging(fold_grams, Quality())
         if _is_small(fold_grams.n_rows, fold_grams.total.expansion):  # rows that could not be counted beforehand

@@ -69,7 +69,7 @@ def factorize(
     """
     size = floor.shape[1]
     if size >= FLOAT64_SIZE and digits is Digits.FLOAT64:
-        entries = matrix.rounded.diagonal() if diagonal is None else diagonal.rounded
+        entries = None if diagonal is None else diagonal.rounded
         if rounded := checked_float_cholesky(matrix.rounded, entries, floor):
             return rounded
     if diagonal is not None:

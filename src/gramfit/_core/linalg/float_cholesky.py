@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from ..._kernels.solve.triangles import factor_block, substitute_block
+from ..._immutable import immutable
+from ..._kernels.solve.triangles import bound_inverse, factor_block, substitute_block
 from ..data.double_double import DoubleDouble
 from .cholesky import Cholesky
 
@@ -21,19 +22,21 @@ _LEAF = 32  # rows of a triangle that is never halved
 _LEAF_WORK = 2**18  # its rows² × right-hand sides, below which the kernel is quicker than calls of BLAS
 
 
+@immutable
 class Float64Cholesky(Cholesky):
     """A `Factorization` in float64, for matrices that have no more digits than that."""
 
+    is_pivoted: bool = False
+
     def _substitute(self, values: DoubleDouble, *, forward: bool, backward: bool) -> DoubleDouble:
-        independent = self.order[: self.rank]
-        pivoted = values.rounded.take(independent, axis=0)
+        size, upper = len(self.order), self.upper.parts[0]
+        result = np.zeros((2, size, values.parts.shape[2]))
+        values.parts[0].take(self.order[: self.rank], 0, result[0, : self.rank], "clip")
         if forward:
-            _substitute(self.upper.rounded, 0, self.rank, True, pivoted)
+            _substitute(upper, 0, self.rank, True, result[0])
         if backward:
-            _substitute(self.upper.rounded, 0, self.rank, False, pivoted)
-        result = DoubleDouble.zeros(len(self.order), pivoted.shape[1])
-        result.rounded[independent] = pivoted
-        return result
+            _substitute(upper, 0, self.rank, False, result[0])
+        return DoubleDouble(result.take(self.order.argsort(), 1) if self.is_pivoted else result)
 
     def inverse(self) -> np.ndarray:
         """The whole inverse, if nothing was pivoted. It goes by panels from the last, so Ctrl-C gets through."""
@@ -76,12 +79,13 @@ def float_cholesky(matrix: np.ndarray, diagonal: np.ndarray | None = None) -> Fl
         panel[:] = matrix[top:stop, top:]
         if diagonal is not None:
             upper.reshape(-1)[:: size + 1][top:stop] = diagonal[top:stop]
-        with np.errstate(all="ignore"):
-            if top:
+        if top:
+            with np.errstate(all="ignore"):
                 panel -= upper[:top, top:stop].T @ upper[:top, top:]
-            if not factor_block(upper, top, stop):
-                return None
-            if stop < size:
+        if not factor_block(upper, top, stop):
+            return None
+        if stop < size:
+            with np.errstate(all="ignore"):
                 _substitute(upper, top, stop, True, upper, stop)
     return Float64Cholesky(pair, np.arange(size), size)
 
@@ -102,7 +106,7 @@ def pivoted_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.n
     upper[rank:] = 0.0
     for row in range(rank):
         upper[row, :row] = 0.0
-    factor = Float64Cholesky(pair, order, rank)
+    factor = Float64Cholesky(pair, order, rank, is_pivoted=True)
     vectors, rest = factor.null_space().rounded, diagonal[order[rank:]] - (upper[:, rank:] ** 2).sum(axis=0)
     return factor if are_null(vectors, rest, floor) else None
 
@@ -128,16 +132,17 @@ def sensitivity(solve: Callable[[DoubleDouble], DoubleDouble], noise: np.ndarray
     return math.sqrt(moves.dot(moves))
 
 
-def checked_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.ndarray) -> Cholesky | None:
-    """A float64 factor of the matrix with this diagonal, or None if float64 cannot be sure of its rank."""
+def checked_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray | None, floor: np.ndarray) -> Cholesky | None:
+    """A float64 factor of the matrix, with any other diagonal, or None if float64 cannot be sure of its rank."""
     size = floor.shape[1]
-    matrix, diagonal = matrix[:size, :size], diagonal[:size]
-
-    def if_sure(factor: Cholesky | None) -> Cholesky | None:
-        # Success does not prove the rank: the floor must also be far below the smallest eigenvalue.
-        return (
-            factor if factor and sensitivity(factor.solve, floor[0] * math.sqrt(size) + floor[1]) < _SURE_RANK else None
-        )
-
-    factor = if_sure(float_cholesky(matrix, diagonal))
-    return factor or (if_sure(pivoted_float_cholesky(matrix, diagonal, floor)) if size >= PIVOTED_SIZE else None)
+    matrix = matrix[:size, :size]
+    # Success does not prove the rank: the floor must also be far below the smallest eigenvalue.
+    noise = floor[0] * math.sqrt(size) + floor[1]
+    if factor := float_cholesky(matrix, diagonal):
+        is_plainly_sure = bound_inverse(factor.upper.rounded, noise.copy()) < _SURE_RANK
+        if is_plainly_sure or sensitivity(factor.solve, noise) < _SURE_RANK:
+            return factor
+    if size < PIVOTED_SIZE:
+        return None
+    factor = pivoted_float_cholesky(matrix, matrix.diagonal() if diagonal is None else diagonal[:size], floor)
+    return factor if factor and sensitivity(factor.solve, noise) < _SURE_RANK else None

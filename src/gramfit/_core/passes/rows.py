@@ -1,5 +1,7 @@
 """`Rows`: what every pass reads. A source yields blocks, and may say where the work on them is done."""
 
+from __future__ import annotations  # or those of inner functions would be evaluated at every call
+
 import functools
 import operator
 from abc import ABC, abstractmethod
@@ -76,7 +78,7 @@ class Rows(ABC):
             return shortcut(self.compressed)
         return functools.reduce(merge, map(work, self.blocks()))
 
-    def reduce_parts(self, work: Callable[["Rows"], Result], merge: Callable[[Result, Result], Result]) -> Result:
+    def reduce_parts(self, work: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]) -> Result:
         """The merged results of `work` on all the rows that lie in each place, such as a partition."""
         return work(self)
 

@@ -63,7 +63,7 @@ class Solution:
         layout = expansion.layout(0)
         scaling = scaling.take(slice(layout.size))
         raw = DoubleDouble.zeros(layout.size, targets.count)
-        raw[expansion.design_columns] = coefficients
+        raw.parts[:, expansion.design_columns] = coefficients.parts
         factors = scaling.scale_coefficients(layout, raw).rounded.T.copy()
         return Solution(expansion, targets, scaling, factors, coefficients.rounded.T.copy())
 

@@ -105,15 +105,17 @@ class NormalEquations:
         self._residuals = DoubleDouble(design.parts[:, :, :count].copy())
         self._rss = products_with(gram, self._residuals)[1]
 
-        shown, spread = design, gram.scaled_spread
+        shown, spread, norms = design, gram.scaled_spread, gram.norms
+        self._raw: DoubleDouble | None = None  # the solution in the caller's units, if that is at hand
         if len(gram.layout.products):
-            shown, spread = self.in_callers_units(design), gram.std * gram.norms[0]
+            shown = self._raw = self.in_callers_units(design)
+            spread = gram.std * norms[0]
         bounds = np.empty((5, count))
         self._sensitivity = bound_errors(
             system.noise, solved, gram.rounding, design.parts, spread, shown.packed(), bounds
         )
         self._rss_error = bounds[RSS_ERROR]
-        is_strong = is_signal_strong(bounds[LARGEST], gram.norms, _WEAK_SIGNAL)
+        is_strong = is_signal_strong(bounds[LARGEST], norms, _WEAK_SIGNAL)
         self._error = bounds[ERROR] if is_strong else self._weak_signal_errors(bounds, spread)
 
     @property
@@ -197,16 +199,15 @@ class NormalEquations:
         if not self.fit_intercept or self._zero is not None:
             is_zero = np.zeros(len(self.gram.expansion.design_columns), bool)
             is_zero[0], is_zero[1:] = not self.fit_intercept, False if self._zero is None else self._zero
-        return Solution.from_residuals(self.gram, residuals, is_zero, self.in_callers_units(residuals))
+        raw = self._raw if self._raw is not None and self._nulls is None else self.in_callers_units(residuals)
+        return Solution.from_residuals(self.gram, residuals, is_zero, raw)
 
     def residuals(self) -> DoubleDouble:
         """The solution as a column per target over the scaling's design columns, with -1 at the target."""
         return self._least_norm(self._residuals)
 
     def null_directions(self) -> DoubleDouble | None:
-        """Columns over the scaling's design columns that change neither a prediction nor the
-        penalty, if there are any.
-        """
+        """Columns over the scaling's design columns that change neither a prediction nor the penalty, if any do."""
         return self._clean_nulls()
 
     def inverse_root(self) -> DoubleDouble:
@@ -217,9 +218,7 @@ class NormalEquations:
         return self._least_norm(self.system.variables.to_design(self._with_targets(self.factor.inverse_root())))
 
     def covariance_roots(self) -> tuple[np.ndarray, np.ndarray]:
-        """R with `R Rᵀ` the coefficients' covariance at unit noise: over the scaling's design
-        columns, and the caller's.
-        """
+        """R with `R Rᵀ` the coefficients' covariance at unit noise: in the scaling, and in the caller's units."""
         gram = self.gram
         root = self.inverse_root()
         raw = self.in_callers_units(root).rounded[gram.expansion.design_columns]
@@ -276,6 +275,7 @@ class NormalEquations:
 
         self._solved[:, :count] = vectors[:, :count]
         self._rss = squares[:count]
+        self._raw = None
         self._residuals, self._error, self._rss_error = system.variables.to_design(self._unknowns), error, rss_error
         if nulls is not None:
             self._nulls = vectors[:, count:]
@@ -381,8 +381,8 @@ def _norms(scales: np.ndarray, vectors: DoubleDouble) -> np.ndarray:
 
 def products_with(gram: Gram, vectors: DoubleDouble) -> tuple[np.ndarray, np.ndarray]:
     """The Gram times each column, and the column times that. No column may involve more than one target."""
-    size, count = gram.layout.size, vectors.shape[1]
-    if not gram.is_extended and size >= LAPACK_SIZE and count > 8:  # such sums have no more digits than BLAS
+    size = gram.layout.size
+    if size >= LAPACK_SIZE and not gram.is_extended and vectors.shape[1] > 8:  # such sums have no more digits than BLAS
         features, targets = vectors.rounded[:size], vectors.rounded[size:]
         products = gram.table.rounded[:size].T @ features
         products[:size] += gram.xy.rounded @ targets

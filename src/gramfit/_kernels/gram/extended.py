@@ -11,7 +11,7 @@ import numpy as np
 from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.exact import accumulate_product, add, multiply, two_sum
 from ..codegen.jit import inner, kernel, subroutine
-from ..codegen.simd import choose, load, next_task, reduce_lanes, splat, store
+from ..codegen.simd import choose, load, next_task, opaque, reduce_lanes, splat, store
 from ..codegen.trace import LANES, traced
 from ..rows.read import INT64, UINT64, gather, looked_up, row_numbers
 from ..rows.tile import ADDRESS, CODE, GAIN, OFFSET, SHIFT, STRIDE, Plan, clear_from, fill_tile, padded
@@ -20,6 +20,7 @@ from ..rows.weights import tally_tile
 PLANES = 4
 BLOCK = 2
 PITCH = LANES
+_LEFTS = BLOCK if LANES == 8 else 1  # rows of a block that are summed at once. Both do not fit in 16 registers
 _NO_PRODUCTS = np.zeros((0, 3), np.int64)
 
 
@@ -93,19 +94,28 @@ def weight_extended_tile(plan: Plan, rows: int, tile: np.ndarray) -> None:
 
 
 @traced
-def _zero_block() -> Any:
-    return [(splat(0.0), splat(0.0))] * BLOCK**2
+def _zero_sums() -> Any:
+    return [(splat(0.0), splat(0.0))] * (_LEFTS * BLOCK)
 
 
 @traced
-def _add_block(sums: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
-    lefts, rights = ([load_pair(tile, plane, first + k, row) for k in range(BLOCK)] for first in (left, right))
+def _add_products(sums: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
+    lefts = [load_pair(tile, plane, left + k, row) for k in range(_LEFTS)]
+    rights = [load_pair(tile, plane, right + k, row) for k in range(BLOCK)]
     return [accumulate_product(total, lefts[k // BLOCK], rights[k % BLOCK]) for k, total in enumerate(sums)]
 
 
+@inner
+def _sum_rows(tile: np.ndarray, plane: int, left: int, right: int, rows: int) -> Any:
+    sums = _zero_sums()
+    for row in range(0, rows, LANES):
+        sums = _add_products(sums, tile, plane, left, right, opaque(row))
+    return sums
+
+
 @traced
-def _flush(sums: Any, partial: Any, chunk: Any, offset: Any) -> None:
-    [packed] = reduce_lanes(sums, add)
+def _flush(first: Any, last: Any, partial: Any, chunk: Any, offset: Any) -> None:
+    [packed] = reduce_lanes([*first[:BLOCK], *last[-BLOCK:]], add)
     total = add(packed, [load(partial, chunk, part, offset) for part in range(2)])
     for part in range(2):
         store(total[part], partial, chunk, part, offset)
@@ -133,7 +143,8 @@ def sum_extended_gram(
                 tally_tile(plan, count, tile, partial, chunk)
             for j in range(bands[band], bands[band + 1]):
                 for i in range(j + 1):
-                    sums = _zero_block()
-                    for row in range(0, rows, LANES):
-                        sums = _add_block(sums, tile, plane, i * BLOCK, weighted_slots + j * BLOCK, row)
-                    _flush(sums, partial, chunk, (j * (j + 1) // 2 + i) * PITCH)
+                    left, right = i * BLOCK, weighted_slots + j * BLOCK
+                    first = last = _sum_rows(tile, plane, left, right, rows)
+                    if _LEFTS < BLOCK:
+                        last = _sum_rows(tile, plane, left + 1, right, rows)
+                    _flush(first, last, partial, chunk, (j * (j + 1) // 2 + i) * PITCH)

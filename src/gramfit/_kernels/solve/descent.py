@@ -54,8 +54,8 @@ def step_full_batch(
     """Fill `path` and `losses` from their first entries on, updating `slope`. Returns the number of steps.
 
     The loss is quadratic, so a step changes it and its slope by exact formulas that touch no row. Stops early when the
-    loss changes by less than `tolerance`, when every `|slope - limits[0] × slope[0]|` is within `limits[1]`, or when
-    the loss has fallen so far that its rounding calls for a fresh evaluation.
+    loss changes by less than `tolerance`, when every `|slope - limits[0] × slope[0]|` is within `limits[1]` if there
+    are limits, or when the loss has fallen so far that its rounding calls for a fresh evaluation.
     """
     size = len(slope)
     for step in range(1, len(path)):
@@ -68,10 +68,10 @@ def step_full_batch(
             move = after[j] - before[j]
             for k in range(size):
                 slope[k] += move * curvature[j, k]
-        is_flat = True
+        is_flat = len(limits) > 0
         for j in range(size):
             change += (after[j] - before[j]) * slope[j]
-            is_flat &= abs(slope[j] - limits[0, j] * slope[0]) <= limits[1, j]
+            is_flat = is_flat and abs(slope[j] - limits[0, j] * slope[0]) <= limits[1, j]
         losses[step] = max(losses[step - 1] + change / 2, 0.0)
         if is_flat or abs(change / 2) < tolerance or losses[step] < 1e-3 * losses[0]:
             return step

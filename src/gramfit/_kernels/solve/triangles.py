@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.arrays import Floats2
+from ..codegen.arrays import Floats1, Floats2
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import item, lane_numbers, load, multiply_add, opaque, splat, store, where_less
 from ..codegen.trace import LANES, traced
@@ -84,3 +84,19 @@ def substitute_block(upper: Floats2, first: int, stop: int, is_forward: bool, va
         else:
             _eliminate(upper, values, row, (row + 1, stop), columns, 0)
         _divide(values, row, left, values.shape[1], upper[row, row])
+
+
+@kernel
+def bound_inverse(upper: Floats2, scales: Floats1) -> float:
+    """An upper bound on the squared Frobenius norm of the triangle's inverse, with each row times its scale.
+
+    It solves with every term made positive, so it may be far too large. The scales are used up.
+    """
+    total = 0.0
+    for row in range(len(scales)):
+        value = scales[row] / upper[row, row]
+        total += value * value
+        later, line = scales[row + 1 :], upper[row, row + 1 :]
+        for k in range(len(later)):
+            later[k] += value * abs(line[k])
+    return total

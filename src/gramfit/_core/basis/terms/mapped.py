@@ -61,7 +61,8 @@ class Mapped(Term):
         return result if is_whole else np.where(finite, result, np.nan)  # tanh(inf) must not hide the inf
 
     def _apply(self, column: np.ndarray) -> np.ndarray:
-        values = np.array(column, np.float64)  # always a copy: the function may write to its argument
+        may_write = not isinstance(self.function, np.ufunc)  # to its argument, which must then be a copy
+        values = column.astype(np.float64, copy=may_write)
         with np.errstate(all="ignore"):  # a NaN is reported later, with its row
             result = np.asarray(self.function(values))
         if result.shape != values.shape or result.dtype.kind not in "fiub":
