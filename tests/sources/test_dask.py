@@ -110,7 +110,6 @@ def test_a_worker_killed_in_the_middle_of_a_fit_changes_no_bit(client, on_the_cl
     assert model.moments_.n_samples == 20_000
     assert_array_equal(theta(model), theta(gf.LinearRegression().fit(chunks, y)))
     assert_allclose(theta(model), least_squares(X, y), rtol=1e-10)
-    client.wait_for_workers(2)  # a cluster that is closed while it replaces a worker may never finish closing
 
 
 @pytest.fixture
