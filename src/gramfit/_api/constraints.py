@@ -36,10 +36,8 @@ def constraints_of(bounds: Any, constraints: Any, positive: bool, expansion: Exp
         name = expansion.feature_names[k]
         raise ValueError(f"The bounds cannot be met: {name!r} must be at least {lower[k]:g} and at most {upper[k]:g}.")
     given = (np.zeros((0, count)), 0.0) if constraints is None else _pair("constraints", constraints, "(A, b)")
-    matrix, values = (
-        np.atleast_2d(checks.finite_array("constraints' A", given[0])),
-        checks.finite_array("constraints' b", given[1]),
-    )
+    matrix = np.atleast_2d(checks.finite_array("constraints' A", given[0]))
+    values = checks.finite_array("constraints' b", given[1])
     if matrix.shape[1:] != (count,) or values.shape not in ((), (len(matrix),)):
         raise ValueError(
             f"constraints must have an A with {count} columns, one per feature, and a b with a value for each row of "

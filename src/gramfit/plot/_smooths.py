@@ -103,10 +103,8 @@ def smooths(fit: Any, *, level: float = 0.95, ax: Any = None) -> Any:
         title, marks = text(f"{block.name}, edf {figures[block.name].edf:.1f}"), _marks(block, sample)
         if len(block.margins) == 1:
             x, design = _grid(block.margins[0], _GRID)
-            curve, half = (
-                coefficients[block.columns] @ design,
-                multiple * np.linalg.norm(root[block.columns].T @ design, axis=0),
-            )
+            curve = coefficients[block.columns] @ design
+            half = multiple * np.linalg.norm(root[block.columns].T @ design, axis=0)
             panel.plot(x, curve, color="C0")
             panel.fill_between(x, curve - half, curve + half, color="C0", alpha=0.2, linewidth=0)
             panel.plot(
@@ -156,11 +154,9 @@ def random_effects(fit: Any, factor: str | None = None, *, level: float = 0.95, 
         raise TypeError("This plot needs a fit with random effects.")
     name, multiple = next(iter(fit.random)) if factor is None else factor, -ndtri(checks.tail_probability(level))
     own = fit.random[name]
-    keys, effects, errors = (
-        list(own.effects),
-        np.array(list(own.effects.values())),
-        np.array(list(own.std_err.values())),
-    )
+    keys = list(own.effects)
+    effects = np.array(list(own.effects.values()))
+    errors = np.array(list(own.std_err.values()))
     order = np.argsort(effects[:, 0])[np.linspace(0, len(keys) - 1, min(len(keys), _MOST_LEVELS)).round().astype(int)]
     panels, is_labelled = _panels(len(own.names), ax), len(order) <= _MOST_LABELS
     for k, panel in enumerate(panels):

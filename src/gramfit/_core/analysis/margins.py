@@ -116,10 +116,8 @@ def _settings(analysis: Analysis, name: str | None, at: Mapping[str, Any]) -> tu
     order = sorted(grids, key=lambda key: key != name)
     if not 0 < math.prod(map(len, grids.values())) <= MOST_COMBINATIONS:
         raise ValueError(f"The values to average at must make 1 to {MOST_COMBINATIONS:,} combinations.")
-    columns, varying = (
-        [_column_of(analysis, key) for key in order],
-        [k for k in order if k == name or len(grids[k]) > 1],
-    )
+    columns = [_column_of(analysis, key) for key in order]
+    varying = [k for k in order if k == name or len(grids[k]) > 1]
     settings, names = list[Setting](), list[str]()
     for values in itertools.product(*(grids[key] for key in order)):
         settings.append(dict(zip(columns, values, strict=True)))

@@ -25,7 +25,10 @@ def _disturbance(dual: Dual, alphas: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def _bounded(errors: np.ndarray, noises: np.ndarray, change: np.ndarray | float = 0.0) -> HeldOutErrors:
-    """From mean squares (penalties, targets) of residuals and of their errors, and a relative error of the former."""
+    """Mean squared `errors`, given as (penalties, targets), with their bounds.
+
+    Rounding has added terms of mean square `noises` to the residuals, and has scaled them by up to `1 + change`.
+    """
     return HeldOutErrors(errors.T, (2 * (np.sqrt(errors) * np.sqrt(noises) + change * errors) + noises).T)
 
 
@@ -76,10 +79,13 @@ def fold_errors(
 
 
 def _noises(dual: Dual, whole: Dual, fit_intercept: bool, alphas: np.ndarray) -> np.ndarray:
-    """The sum of squares, over all the rows, of the errors in a fold's predictions: (penalties, targets)."""
-    (disturbance, smallest), spectrum, outcomes = _disturbance(dual, alphas), dual.spectrum, dual.row_space[2]
-    gains, shares = 1 / (spectrum.values**2 + alphas[:, None]) ** 2, spectrum.shares**2
-    slopes, multipliers = gains * spectrum.values**2 @ shares, gains @ shares + spectrum.rest / smallest**2
+    """The most that rounding adds to a fold's predictions, squared and summed over all rows: (penalties, targets)."""
+    spectrum, outcomes = dual.spectrum, dual.row_space[2]
+    disturbance, smallest = _disturbance(dual, alphas)
+    gains = 1 / (spectrum.values**2 + alphas[:, None]) ** 2
+    # The squared norms of the coefficients, of the rows' dual weights, and of the error in the coefficients.
+    slopes = gains * spectrum.values**2 @ spectrum.shares**2
+    multipliers = gains @ spectrum.shares**2 + spectrum.rest / smallest**2
     moves = disturbance**2 * (multipliers + slopes / smallest) + ROUNDING**2 * (outcomes**2).sum(axis=0) / smallest
     is_shifted = fit_intercept and not len(dual.expansion.layout(0).products)
     spread = (((whole.std if is_shifted else whole.sizes) * dual.inverse_roots) ** 2).sum()

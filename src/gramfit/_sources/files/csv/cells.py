@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...._core.linalg.rounding import WHOLE_INTEGERS
 from ...._errors import Advice, Message, Option, warn
 from ...buffers import arrow_coding, bytes_of, from_numbers, from_words, nulls_of, values_of
 from ..advice import AS_CATEGORIES, LEAVE_OUT
@@ -16,7 +17,6 @@ from .options import THOUSANDS, USUAL_MARKS, CsvOptions
 
 _WHOLE = r"(0|-?[1-9][0-9]{0,18})(\.0+)?"
 _FRACTION = r"-?[0-9]+\.[0-9]+"
-_MOST_EXACT = 2.0**53
 _CURRENCY = "[$¢£¥₠-₿]"
 _TRUTHS = ("false", "true", "0", "1")
 _SIGNS = {  # of what a column's marks mean
@@ -71,7 +71,7 @@ def _with_points(text: pa.Array) -> pa.Array:
 def may_be_rounded(values: pa.Array) -> bool:
     """Whether these floats are large enough to have been integers with more digits, and small enough for 64 bits."""
     found = values_of(values)[~nulls_of(values)] if values.null_count else values_of(values)
-    return len(found) > 0 and _MOST_EXACT <= max(np.fmax.reduce(found), -np.fmin.reduce(found)) <= 2.0**64
+    return len(found) > 0 and WHOLE_INTEGERS <= max(np.fmax.reduce(found), -np.fmin.reduce(found)) <= 2.0**64
 
 
 @functools.lru_cache(4096)
@@ -117,7 +117,7 @@ class NumberColumn:
 
     def unmarked(self, values: pa.Array) -> pa.Array:
         """The values with null for each number that marks a missing value, so that the mark -999 finds -999.0."""
-        if not any(map(np.isfinite, self._numeric_marks)) and not any(map(np.isinf, self._numeric_marks)):
+        if all(map(np.isnan, self._numeric_marks)):
             return values
         found = values_of(values)
         return from_numbers(found, nulls_of(values) | np.isin(found, self._numeric_marks))

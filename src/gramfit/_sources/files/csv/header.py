@@ -107,8 +107,8 @@ def _pass_title(path: Path, title: list[str], separator: str, width: int, header
     warn(Message(done, " Pass ", option, " to confirm it."), UserWarning)
 
 
-def _parted_by_blanks(path: Path, line: str) -> ValueError:
-    fault = f"The columns of {path} seem to be parted by blanks, as in {shown(line.encode())}."
+def _separated_by_whitespace(path: Path, line: str) -> ValueError:
+    fault = f"The columns of {path} seem to be separated by whitespace, as in {shown(line.encode())}."
     return ValueError(Message(fault, " Pass ", Option("separator", BLANKS), "."))
 
 
@@ -125,7 +125,7 @@ def _given_header(path: Path, skipped: int, lines: list[str], names: list[str], 
         if len(cells) >= len(names) and not any(cells[len(names) :]):
             return Header(skipped, skipped, names, _grammar(lines, separator, len(names)), [])
     if len(_row(lines, BLANKS)[0]) == len(names):
-        raise _parted_by_blanks(path, lines[0])
+        raise _separated_by_whitespace(path, lines[0])
     line = f"line {skipped + 1} of {path}, {shown(lines[0].encode())}, has {max(map(len, rows.values()))} field(s)"
     advice = Message(" Name every column, and pass over any title with ", Option("skip_rows"), ".")
     raise ValueError(Message(Option("names"), f" has {len(names)} name(s), but {line}.", advice))
@@ -145,7 +145,7 @@ def find_header(path: Path, wanted: Sequence[str], options: CsvOptions) -> Heade
     if n_found < len(sought) and options.separator is None:
         n_words, line, _ = _best_line(lines, n_candidates, sought, BLANKS)
         if n_words > n_found and not any(mark in lines[line] for mark in ",;|"):
-            raise _parted_by_blanks(path, lines[line])
+            raise _separated_by_whitespace(path, lines[line])
     names, n_lines = _row(lines[first:], separator)
     if not n_found and not any(map(str.isalpha, "".join(names))):
         fault = f"Line {skipped + first + 1} of {path} should name the columns, not be {shown(lines[first].encode())}."
@@ -166,6 +166,6 @@ def find_header(path: Path, wanted: Sequence[str], options: CsvOptions) -> Heade
     unnamed = [k for k, name in enumerate(names) if not name and any(any(row[k : k + 1]) for row in sample)]
     hint = _NAME_THEM if not n_found and any(map(_NUMBER.fullmatch, names)) else ""
     if not (n_found or hint) and len(names) == 1:
-        hint = Message(" If another character parts the columns, name it with ", Option("separator"), ".")
+        hint = Message(" If another character separates the columns, name it with ", Option("separator"), ".")
     grammar = _grammar(lines[first:], separator, len(names))
     return Header(skipped + first, skipped + first + n_lines, names, grammar, unnamed, hint)
