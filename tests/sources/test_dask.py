@@ -37,7 +37,8 @@ def client():
 
 @pytest.fixture
 def on_the_cluster(client, in_this_thread):
-    with dask.config.set(scheduler=client):
+    # By name, since a worker that is replaced inherits the configuration, and a client cannot be pickled.
+    with client.as_current(), dask.config.set(scheduler="distributed"):
         yield
 
 
