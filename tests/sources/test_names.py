@@ -177,3 +177,9 @@ def test_arrow_views_runs_and_narrow_dictionaries_are_read():
     codes = pa.array(range(100), pa.int8())
     chunks = [pa.DictionaryArray.from_arrays(codes, [f"{letter}{k}" for k in range(100)]) for letter in "ab"]
     assert gf.Categorical("x").fit_transform(pa.table({"x": pa.chunked_array(chunks)})).shape == (200, 199)
+
+
+def test_a_target_that_is_named_in_an_arrow_table_keeps_its_name():
+    table = pa.table({"x": [1.0, 2.0, 3.0, 4.0], "fare": [2.0, 4.5, 5.5, 8.0]})
+    for rows in table, table.to_batches()[0]:
+        assert repr(gf.LinearRegression().fit(rows, "fare").summary()).startswith("Least squares for fare")

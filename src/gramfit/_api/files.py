@@ -64,7 +64,7 @@ class CsvKeywords(TypedDict, total=False):
 
 
 def given_keywords(csv: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a call's further keywords that are not at their defaults. Any but the `CsvKeywords` is refused."""
+    """The CSV keywords of a call that are not at their defaults. Any other keyword is refused."""
     for name in csv.keys() - CsvKeywords.__annotations__.keys():
         raise TypeError(f"Got an unexpected keyword argument {name!r}.")
     return {

@@ -1,5 +1,6 @@
 """Turn users' data into `Rows`."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from .._core.passes.gram import FLAT_TARGET, Targets
 from .._core.passes.rows import NO_TARGETS, BlockRows, Rows
 from .arrays import are_plain, matrix_columns, target_columns, weight_column
 from .chunks import ChunkedRows, has_chunks
-from .frames import frame_columns, is_frame, is_series
+from .frames import frame_columns, is_frame, is_lazy, is_series
 from .naming import column_of, in_fitted_places, labels_of, needed_labels
 from .pairing import index_of, shared_index
 
@@ -64,7 +65,7 @@ def query_rows(X: Any, *, like: Expansion | None = None) -> Rows:
         return BlockRows(Block(matrix_columns(X)), None)
     if type(X) is BlockRows:  # a piece of a file
         return X
-    if hasattr(X, "__dask_graph__"):
+    if is_lazy(X):
         return _dask_rows(query_rows, like, X)
     if hasattr(type(X), "tocsr"):  # of the type, since a frame has an attribute for each column
         from .sparse import SparseRows
@@ -98,13 +99,15 @@ def training_rows(
     if like is not None and target_names:
         like = like.beside(*target_names)
     rows = _training_rows(X, y, column_of(X, "sample_weight", sample_weight), like)
+    if target_names and rows.targets.names is None:  # a column of an Arrow table does not know its name
+        rows.targets = dataclasses.replace(rows.targets, names=tuple(target_names))
     if rows.names and (taken := {each for each in (*target_names, sample_weight, *beside) if isinstance(each, str)}):
         rows.reserved = frozenset(position for position, name in enumerate(rows.names) if name in taken)
     return rows
 
 
 def _training_rows(X: Any, y: Any, sample_weight: Any = None, like: Expansion | None = None) -> Rows:
-    if hasattr(X, "__dask_graph__"):
+    if is_lazy(X):
         return _dask_rows(_training_rows, like, X, y, sample_weight)
     index = shared_index(index_of(X), y=y, sample_weight=sample_weight)
     if hasattr(type(X), "tocsr"):

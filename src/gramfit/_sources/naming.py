@@ -50,7 +50,7 @@ def column_of(X: Any, argument: str, value: Any) -> Any:
 
 
 def needed_labels(X: Any, like: Expansion | None) -> list[Any] | None:
-    """Those of the columns of a frame that an expansion finds by name, or None if it does not."""
+    """The labels of the columns that an expansion needs of a frame, or None if it finds its columns by position."""
     needed = like and like.needed_names
     if not needed or not (labels := labels_of(X)):
         return None

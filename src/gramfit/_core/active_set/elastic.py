@@ -166,7 +166,7 @@ class ElasticNetGram:
 
 @np.errstate(over="ignore")
 def strengths(multiples: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """Each multiple of the standardised penalties, kept finite."""
+    """The features' standardised penalties times each multiple, as (multiples, features), and kept finite."""
     return np.minimum(np.outer(multiples, np.minimum(penalties, _OVERWHELMING)), _OVERWHELMING)
 
 

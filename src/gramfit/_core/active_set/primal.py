@@ -117,7 +117,7 @@ class WorkingSet(Protocol):
         """Take the step, or as much as is feasible and hold the coefficient that stops it. True if it was all taken."""
 
     def kkt_violations(self) -> np.ndarray:
-        """For each held coefficient, by how many times its rounding the gradient says that it should move; or 0."""
+        """Each held coefficient's KKT violation, in units of its gradient's rounding. It is 0 where there is none."""
 
     def release(self, violations: np.ndarray) -> int:
         """Stop holding one of the coefficients that have a violation, and return its position."""

@@ -68,9 +68,7 @@ def _pieces(analysis: Analysis) -> Iterator[tuple[slice, list[Column], np.ndarra
     for block in analysis.rows.blocks():
         for start in range(0, block.n_rows, _ROWS):
             piece = block[start : start + _ROWS].gathered()
-            weights = np.ones(piece.n_rows) if piece.weights is None else piece.weights.column(0).astype(np.float64)
-            inputs = [piece.inputs.column(k) for k in range(piece.inputs.n_columns)]
-            yield slice(first, first + piece.n_rows), inputs, weights
+            yield slice(first, first + piece.n_rows), piece.inputs.listed(), piece.row_weights()
             first += piece.n_rows
 
 

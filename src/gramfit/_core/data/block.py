@@ -68,6 +68,9 @@ class Columns:
     def column(self, position: int) -> Any:
         return self.data[:, position] if isinstance(self.data, np.ndarray) else self.data[position]
 
+    def listed(self) -> list[Any]:
+        return list(self.data.T if isinstance(self.data, np.ndarray) else self.data)
+
     def __getitem__(self, rows: slice | np.ndarray) -> "Columns":
         return Columns(self.data[rows] if isinstance(self.data, np.ndarray) else [part[rows] for part in self.data])
 
@@ -139,6 +142,12 @@ class Block:
         return dataclasses.replace(
             self, targets=NamedColumns(data[own], self.targets.names and self.targets.names[own])
         )
+
+    def row_weights(self) -> np.ndarray:
+        """Each row's weight in float64, which is 1 if the block has no weights."""
+        if self.weights is None:
+            return np.ones(self.n_rows)
+        return np.asarray(self.weights.column(0)[slice(None) if self.order is None else self.order], np.float64)
 
     def gathered(self) -> "Block":
         """The same rows without an `order`: a copy, if there was one."""

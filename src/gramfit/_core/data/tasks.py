@@ -11,7 +11,7 @@ from ..._threads import share
 
 
 def share_steps(work: Callable[[Iterator[int]], Iterable[object]], n_tasks: int, workers: int) -> None:
-    """Each thread runs through `work(tasks)`, and all draw from the same tasks. Ctrl-C stops each at its next step."""
+    """Run the generator `work(tasks)` on several threads, which share the tasks. Ctrl-C stops each when it yields."""
     numbers, is_stopped = itertools.count(), threading.Event()
 
     def run(counter: np.ndarray) -> None:

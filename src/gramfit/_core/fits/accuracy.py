@@ -68,9 +68,9 @@ class Accumulator:
         return Reread(self.rows, self.expansion, scaling, self.n_threads)
 
     def escalate(self, request: Request, solve: Callable[[FoldGrams, bool], Outcome]) -> Outcome:
-        """Sum and solve; and while the result misses the goal, again at the next grade, centred on the rows.
+        """Sum and solve; and while the result misses the goal, again at the next precision, centred on the rows.
 
-        `solve` is told whether there is a better grade. It may then read the rows again itself, if that is cheaper.
+        `solve` is told whether there is a higher precision. It may then read the rows again, if that is cheaper.
         """
         fold_grams = self.rows.fold_grams(request)
         outcome = solve(fold_grams, self.accuracy != "fast" and request.precision is not Precision.EXTENDED)

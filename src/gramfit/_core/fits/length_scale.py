@@ -18,7 +18,10 @@ _ROUNDS = 3  # over several scales in turn
 
 
 def fit_with_best_scales(expansion: Expansion, fit: Callable[[Expansion], Fit]) -> Fit:
-    """Each trial is a pass over the rows: a grid of a few dozen, and then Brent's method about the best."""
+    """The fit at the length scales of greatest evidence.
+
+    Each trial is a pass over the rows: a grid of a few dozen, and then Brent's method about the best.
+    """
     from scipy.optimize import minimize_scalar
 
     open_ = list(dict.fromkeys(leaf for leaf in expansion.leaves if isinstance(leaf, Bumps) and leaf.is_tentative))

@@ -14,7 +14,7 @@ from ..solve.solution import Solution
 def residuals_of(solution: Solution, block: Block, predicted: np.ndarray) -> np.ndarray:
     """`y - predicted`, a row per target. Raises if any is not finite."""
     assert block.targets is not None
-    residuals = np.array([block.targets.column(k) for k in range(block.targets.n_columns)], np.float64) - predicted
+    residuals = np.array(block.targets.listed(), np.float64) - predicted
     if not np.isfinite(residuals).all():
         raise_on_bad_value(block, solution.expansion)
         raise overflow("A residual")
@@ -33,7 +33,7 @@ class Score:
     @staticmethod
     def of(solution: Solution, n_threads: int | None, block: Block) -> "Score":
         raise_on_bad_value(block, solution.expansion)
-        weights = np.ones(block.n_rows) if block.weights is None else block.weights.column(0).astype(np.float64)
+        weights = block.row_weights()
         if not weights.any():
             return Score(0.0, *np.zeros((3, solution.targets.count)))
         if not weights.all():

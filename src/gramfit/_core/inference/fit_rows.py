@@ -137,7 +137,7 @@ class FitRows:
         def checked(piece: Block, rows: slice) -> tuple[slice | np.ndarray, np.ndarray, Any, np.ndarray | float]:
             values, matrix = read(piece, rows)
             positions: slice | np.ndarray = rows
-            weights = None if piece.weights is None else _weights_of(piece)
+            weights = None if piece.weights is None else piece.row_weights()
             if weights is not None and not weights.all():
                 kept = np.flatnonzero(weights)
                 positions, values, weights = rows.start + kept, values[:, kept], weights[kept]
@@ -191,11 +191,6 @@ class FitRows:
         matrices = [part.matrix(self.gram.layout.size) for part in parts]
         values = np.hstack([part.times(columns.rounded.T) for part in parts])
         return _RowValues(values, matrices[0] if len(parts) == 1 else vstack(matrices, format="csr"))
-
-
-def _weights_of(block: Block) -> np.ndarray:
-    assert block.weights is not None
-    return np.asarray(block.weights.column(0)[slice(None) if block.order is None else block.order], np.float64)
 
 
 def _inverse_gram(regressors: Regressors) -> np.ndarray:

@@ -49,11 +49,8 @@ class SparsePiece(NamedTuple):
 
 
 def _as_matrix(columns: Columns | None, n_rows: int) -> np.ndarray:
-    result = np.empty((n_rows, 0 if columns is None else columns.n_columns))
-    for position in range(result.shape[1]):
-        assert columns is not None
-        result[:, position] = columns.column(position)
-    return result
+    """The columns side by side in float64, of which there may be none."""
+    return np.empty((n_rows, 0)) if columns is None else np.array(columns.listed(), np.float64).T.copy()
 
 
 class Compressed:
@@ -91,8 +88,7 @@ class Compressed:
     @property
     def has_long_targets(self) -> bool:
         """Whether a target has integers that `pieces` would round."""
-        columns = [] if self.outcomes is None else map(self.outcomes.column, range(self.outcomes.n_columns))
-        return any(map(has_long_integers, columns))
+        return self.outcomes is not None and any(map(has_long_integers, self.outcomes.listed()))
 
     def has_weight(self) -> np.ndarray | None:
         return None if self.weights is None else self.weights.column(0) != 0

@@ -35,7 +35,7 @@ class Folds:
 
     @staticmethod
     def of_partition(parts: Sequence[Gram], n_threads: int | None) -> "Folds":
-        """Each part against the others. Nothing is subtracted, so a wild row spoils only the sums that hold it."""
+        """The folds that test on each part in turn. Nothing is subtracted, so an outlier spoils only its own Grams."""
         workers = thread_count(n_threads) if parts[0].layout.size >= _SLOTS_FOR_THREADS else 1
         before, after = mapped(lambda run: list(itertools.accumulate(run, Gram.merged)), [parts, parts[:0:-1]], workers)
         between = mapped(lambda pair: pair[0].merged(pair[1]), list(zip(before, after[-2::-1], strict=False)), workers)
@@ -43,7 +43,7 @@ class Folds:
 
     @staticmethod
     def of_pairs(whole: Gram, pairs: Iterable[tuple[Gram, Gram]]) -> "Folds":
-        """Without the pairs that have nothing to train or test on."""
+        """The folds of these training and test Grams, without the pairs in which one side has no rows."""
         return Folds(whole, [(train, test) for train, test in pairs if train.n_samples and test.n_samples])
 
 

@@ -23,7 +23,7 @@ _REFITTED_CELLS = 2**22  # in the sums of the rows that are left out together; t
 
 
 def _in_panels(matrix: np.ndarray) -> np.ndarray:
-    """With rows of zeros added to fill the kernel's last panel."""
+    """The matrix with rows of zeros added, to fill the kernel's last panel."""
     return np.pad(np.ascontiguousarray(matrix), ((0, -len(matrix) % PANEL), (0, 0)))
 
 

@@ -61,7 +61,7 @@ class RidgeBand:
         return (left[:, :rank] * scales).T, values[:rank, None] * right[:rank]
 
     def _moves(self, gradients: np.ndarray, matrix: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """For some targets at a time, their moves along the span as (targets, span, root), and those times a matrix."""
+        """Yield a slice of the targets, their moves as (targets, span, root), and those moves times the matrix."""
         span = self._span[0]
         step = 1 + _MOVE_CELLS // (span.size + 1)
         for own in (slice(first, first + step) for first in range(0, len(gradients), step)):
@@ -69,7 +69,7 @@ class RidgeBand:
             yield own, moves, (moves.reshape(-1, len(matrix)) @ matrix).reshape(*moves.shape[:2], matrix.shape[1])
 
     def coefficients(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """For some targets at a time, (penalties, targets, features)."""
+        """Yield a slice of the targets, and their coefficients as (penalties, targets, features)."""
         for own, _, moved in self._moves(self.gradients, self.raw_root().T):
             yield own, self.central[own] - (self._span[1].T @ moved).swapaxes(0, 1)
 
@@ -80,7 +80,7 @@ class RidgeBand:
         return np.subtract(central[:, None], moves := moves.reshape(len(gradients), -1, len(self.root)), out=moves)
 
     def held_out_errors(self, test: Gram, pooled: bool) -> HeldOutErrors:
-        """As `folds.held_out_errors`. If `pooled`, the errors may be one row, their mean over the targets."""
+        """The fits' errors on the rows of a test Gram. If `pooled`, they may be one row: the mean over the targets."""
         size, count, test = len(self.root), len(self.gradients), test.rescaled(self.gram.scaling)
         if test.is_extended:
             parts = [test.of_targets(own) for own in np.arange(count)[:, None]]

@@ -16,7 +16,10 @@ _STRONGEST = 1e2  # of the penalty that halves a feature: the default grid ends 
 
 
 def default_penalties(squares: np.ndarray, roots: np.ndarray, count: int) -> np.ndarray:
-    """From next to no shrinkage of any feature to next to all, given each one's sum of squares and penalty's root."""
+    """A geometric grid of penalties, from one that hardly shrinks any feature to one that nearly removes them all.
+
+    `squares` has each feature's sum of squares, and `roots` the root of its weight in the penalty.
+    """
     is_used = (roots > 0) & (squares > 0)
     halving = squares[is_used] / roots[is_used] ** 2 if is_used.any() else np.ones(1)
     with np.errstate(all="ignore"):

@@ -81,7 +81,7 @@ class ColumnDescent:
     def solve(
         self, l1: np.ndarray, l2: np.ndarray, betas: np.ndarray, tol: float, max_iter: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `GramDescent.solve`. A penalty whose row is all zeros starts from the one before."""
+        """Improve `betas` in place, as `GramDescent.solve` does. A row of zeros starts from the row before it."""
         residuals = np.empty((len(betas), len(self._target)))
         gaps, sweeps = np.empty(len(betas)), np.empty(len(betas), np.int64)
         for k, beta in enumerate(betas):

@@ -68,7 +68,7 @@ class Sample:
         return np.where(squares > _CONSTANT * self.squares, squares, 0.0)
 
     def spreads(self) -> np.ndarray:
-        """Each column's norm about its mean, by which coefficients are standardised; but never next to nothing."""
+        """Each column's norm about its mean, which standardises its coefficient. It is kept above the rounding."""
         return np.sqrt(np.maximum(self.squares - self.total * self.centers**2, _LEAST_SPREAD * self.squares))
 
     def of_columns(self, picked: np.ndarray, shifts: np.ndarray) -> "Sample":

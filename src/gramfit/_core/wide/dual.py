@@ -31,7 +31,7 @@ _RANK_MARGIN = 8  # times the input's rounding: a singular value of unit columns
 
 
 class Dual:
-    """The same answers as `NormalEquations` and `spectrum_of`, to the accuracy of a float64 SVD."""
+    """Ridge regression at any penalty from a float64 SVD of the rows, which pays where the rows are few."""
 
     def __init__(
         self,
@@ -45,10 +45,11 @@ class Dual:
         is_exact: bool = False,
         may_decline: bool = False,
     ) -> None:
-        """If `is_exact`, rows that differ only by the rounding of their dtype still count as different.
+        """Read and decompose the rows.
 
-        That is right under a penalty, which makes the fit unique however alike the rows are. If it `may_decline`, it
-        does so for values at which its error bounds would not hold.
+        If `is_exact`, rows that differ only by the rounding of their dtype still count as different. That is right
+        under a penalty, which makes the fit unique however alike the rows are. With `may_decline`, values at which the
+        error bounds would not hold raise `Declined`.
         """
         expansion.require_at_most(memory_bytes() // (32 * n_rows), f"for {n_rows:,} rows in this machine's memory")
         self.expansion, self.targets, self._penalty = expansion, targets, penalty

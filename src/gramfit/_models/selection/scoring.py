@@ -36,9 +36,9 @@ class LeftOutScoring:
         targets, weights = [], []
         for block in self.rows.blocks():
             assert block.targets is not None
-            targets.append(np.array([block.targets.column(k) for k in range(block.targets.n_columns)], np.float64).T)
+            targets.append(np.array(block.targets.listed(), np.float64).T)
             if block.weights is not None:
-                weights.append(block.weights.column(0).astype(np.float64))
+                weights.append(block.row_weights())
         return np.concatenate(targets), np.concatenate(weights) if weights else None
 
     def __call__(self, found: Validation) -> tuple[np.ndarray | None, dict[str, Any]]:

@@ -113,14 +113,12 @@ class Term(ABC):
         return ()
 
     def scaling_entries(self) -> Iterator[Entry]:
-        """How a change of scaling mixes those of its slots that are products, counting them from 1
-        after the constant.
-        """
+        """How a change of scaling mixes those of its slots that are products. The slots are counted from 1."""
         return iter(())
 
     def faults(self, inputs: Columns, has_names: bool) -> Iterator[Fault]:
         """The columns, rows and messages for inputs or features that are not finite numbers."""
-        for position in self.columns:
+        for position in self.number_columns:
             column = numbers_of(inputs, position)
             yield position, ~np.isfinite(column), functools.partial(not_finite, "X", column, has_names)
 
@@ -175,13 +173,6 @@ def numbers_of(inputs: Columns, position: int) -> np.ndarray:
     if isinstance(column, Labels):
         raise column.refusal()
     return column
-
-
-def precision_of(inputs: Columns, position: int) -> float:
-    """The relative rounding of a column, which must hold numbers."""
-    if not isinstance(inputs.data, np.ndarray):
-        numbers_of(inputs, position)
-    return inputs.input_precision(position)
 
 
 def word_for(value: float) -> str:

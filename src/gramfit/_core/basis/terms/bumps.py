@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
+from ...linalg.rounding import EPSILON
 from .base import Reader, Tables, Term
 
 
@@ -42,7 +43,7 @@ class Bumps(Term):
         tables.centers += [(0.5 / self.length_scale**2, *np.subtract(center, origin)) for center in self.centers]
 
     def input_precision(self, inputs: Columns) -> Any:
-        return 2.0**-51
+        return 2 * EPSILON  # the exponent and the exponential are each rounded
 
     def difference(self, other: Term) -> str | None:
         return (

@@ -1,7 +1,6 @@
 """The factors of a formula that are expressions: a number for each row, or a truth."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,33 +9,39 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Fault, Reader, Tables, Term, not_finite, numbers_of, precision_of, word_for
+from ...linalg.rounding import EPSILON
+from .base import Fault, Reader, Tables, Term, word_for
 from .expression import Expression, evaluate, nodes, read_expression
 from .indicators import level_names
 
 
 @dataclass(frozen=True)
 class OfExpression(Term):
-    """A term whose features come from one number for each row."""
+    """A term whose features come from one number for each row. By default that number is its only feature."""
 
     columns: tuple[int, ...]
     expression: Expression
     label: str | None = None
 
+    @property
+    def size(self) -> int:
+        return 1
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        return [str(self.label)]
+
     def values(self, inputs: Columns) -> np.ndarray:
         return evaluate(self.expression, self.columns, inputs)
 
     def input_precision(self, inputs: Columns) -> Any:
-        return max([2.0**-52, *(precision_of(inputs, k) for k in self.number_columns)])
+        return max([EPSILON, *(inputs.input_precision(k) for k in self.number_columns)])
 
     @property
     def number_columns(self) -> tuple[int, ...]:
         return tuple(self.columns[node[1]] for node in nodes(self.expression) if node[0] == "column")
 
     def faults(self, inputs: Columns, has_names: bool) -> Iterator[Fault]:
-        for position in self.number_columns:
-            column = numbers_of(inputs, position)
-            yield position, ~np.isfinite(column), functools.partial(not_finite, "X", column, has_names)
+        yield from super().faults(inputs, has_names)
         values = self.values(inputs)
 
         def message(row: int, place: str) -> str:
@@ -59,24 +64,17 @@ class OfExpression(Term):
     def record(self) -> dict[str, Any]:
         return {"expression": self.expression, "label": self.label}
 
+    @classmethod
+    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: Reader) -> Term:
+        return cls(columns, read_expression(fields, len(columns)), fields.get("label", str))
+
 
 @dataclass(frozen=True)
 class Computed(OfExpression):
     kind = "expression"
 
-    @property
-    def size(self) -> int:
-        return 1
-
-    def names(self, inputs: Sequence[str]) -> list[str]:
-        return [str(self.label)]
-
     def place(self, tables: Tables, slots: range) -> None:
         tables.derived.append((self.values, slots))
-
-    @classmethod
-    def read(cls, fields: Fields, columns: tuple[int, ...], read_part: Reader) -> Term:
-        return cls(columns, read_expression(fields, len(columns)), fields.get("label", str))
 
 
 @dataclass(frozen=True)

@@ -173,4 +173,4 @@ class Indicators(Term):
 
 def level_names(label: str, levels: Sequence[Level], is_contrast: bool) -> list[str]:
     """The indicators' names, as statsmodels has them: `g[T.b]` is b against the reference."""
-    return [f"{label}[{'T.' * is_contrast}{level}]" for level in levels]
+    return [f"{label}[T.{level}]" if is_contrast else f"{label}[{level}]" for level in levels]

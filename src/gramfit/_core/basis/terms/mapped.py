@@ -9,10 +9,13 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Fault, Reader, Tables, Term, numbers_of, precision_of, word_for
+from ...linalg.rounding import EPSILON
+from .base import Fault, Reader, Tables, Term, numbers_of, word_for
 from .expression import UFUNCS
 from .likeness import are_alike
 
+_SAME_VALUE = 1e-12  # relative: a vectorised function may round a row differently by its place in the vector
+_SAME_IN_RANGE = 1e-6  # of the range of a function's values: the same for a function that works in float32
 _UFUNCS = {name: each for name, each in UFUNCS.items() if each.nin == 1}
 
 
@@ -78,7 +81,7 @@ class Mapped(Term):
         alone = np.array([self._apply(column[[row, row]]) for row in rows])
         among = result[rows, None]
         scale = np.ptp(among[np.isfinite(among)]) if np.isfinite(among).any() else 0.0
-        is_same = np.isclose(alone, among, 1e-12, 1e-6 * scale, equal_nan=True).all(axis=1)
+        is_same = np.isclose(alone, among, _SAME_VALUE, _SAME_IN_RANGE * scale, equal_nan=True).all(axis=1)
         if not is_same.all():
             k = is_same.argmin()
             raise ValueError(
@@ -93,7 +96,7 @@ class Mapped(Term):
         ]
 
     def input_precision(self, inputs: Columns) -> Any:
-        return [max(precision_of(inputs, column), 2.0**-52) for column in self.columns]
+        return [max(inputs.input_precision(column), EPSILON) for column in self.columns]
 
     def faults(self, inputs: Columns, has_names: bool) -> Iterator[Fault]:
         def message(column: np.ndarray, values: np.ndarray, row: int, place: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Atoms, Entry, Reader, Tables, Term, precision_of
+from .base import Atoms, Entry, Reader, Tables, Term
 
 MOST_DEGREE = 50  # binomial coefficients stay exact in float64
 _MOST_LISTED = 1000  # of the leading columns. More are held as a range, since millions of integers take gigabytes
@@ -78,7 +78,7 @@ class Monomials(Term):
     def input_precision(self, inputs: Columns) -> Any:
         if self.degree == 1 and isinstance(inputs.data, np.ndarray):
             return inputs.input_precision(0)
-        return [precision_of(inputs, k) for k in self.columns] + [0.0] * (self.size - len(self.columns))
+        return [inputs.input_precision(k) for k in self.columns] + [0.0] * (self.size - len(self.columns))
 
     def scaling_entries(self) -> Iterator[Entry]:
         if self.degree == 1:

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,15 +49,8 @@ class PowerProduct(OfExpression):
     is_product = True
 
     @property
-    def size(self) -> int:
-        return 1
-
-    @property
     def n_divisors(self) -> int:
         return _n_divisors(_exponents(self.expression))
-
-    def names(self, inputs: Sequence[str]) -> list[str]:
-        return [str(self.label)]
 
     def atoms(self, number: Callable[[Term], int]) -> list[Atoms]:
         variables = _exponents(self.expression).elements()

@@ -50,11 +50,9 @@ class Product(Term):
 
     @property
     def factor_labels(self) -> list[str | None]:
-        return (
-            [self.label]
-            if self.label
-            else [own for terms in self.factors for term in terms for own in term.factor_labels]
-        )
+        if self.label:
+            return [self.label]
+        return [own for terms in self.factors for term in terms for own in term.factor_labels]
 
     def with_leaves(self, change: Callable[[Any], Term]) -> Term:
         factors = tuple(tuple(term.with_leaves(change) for term in terms) for terms in self.factors)

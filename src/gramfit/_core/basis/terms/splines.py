@@ -12,6 +12,7 @@ from ...._kernels.rows.read import QUAD
 from ...._kernels.rows.splines import SPARE_LINES, spline_bands
 from ...data.block import Columns
 from ...data.fields import Fields
+from ...linalg.rounding import EPSILON
 from .base import Reader, Tables, Term
 from .computed import OfExpression
 from .expression import read_expression
@@ -64,7 +65,7 @@ class Splines(OfExpression):
         tables.never_scaled += slots
 
     def input_precision(self, inputs: Columns) -> Any:
-        return 2.0**-50
+        return 4 * EPSILON  # de Boor's recurrence rounds a few times
 
     @property
     def dropped(self) -> tuple[int, ...]:

@@ -121,7 +121,7 @@ class Grammar:
 
     @functools.cached_property
     def _plain(self) -> "Grammar":
-        """That of the chunks."""
+        """The grammar of the chunks, in which no quote is escaped by a backslash."""
         return Grammar(self.separator, self.width, False)
 
 
