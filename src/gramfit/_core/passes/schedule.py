@@ -60,7 +60,11 @@ def chunk_bounds(n_rows: int, height: int, row_work: float, least_tiles: int = 1
     tiles = min(_MOST_TILES_PER_CHUNK, max(least_tiles, int(SIZES.chunk_work / (row_work * height)), ample))
     if n_rows <= tiles * height:
         return _whole(n_rows)
-    n_chunks = -(-n_rows // (tiles * height))
+    return _even_bounds(n_rows, height, -(-n_rows // (tiles * height)))
+
+
+@functools.lru_cache(maxsize=16)
+def _even_bounds(n_rows: int, height: int, n_chunks: int) -> np.ndarray:
     n_chunks += n_chunks % 2 if n_chunks < 16 else 0  # few, long chunks should come out even
     bounds = np.arange(n_chunks + 1, dtype=np.int64) * -(-n_rows // height) // n_chunks * height
     bounds[-1] = n_rows
@@ -68,7 +72,7 @@ def chunk_bounds(n_rows: int, height: int, row_work: float, least_tiles: int = 1
 
 
 def _worker_count(n_threads: int | None, n_tasks: int, work: float) -> int:
-    return 1 if n_tasks == 1 or work < 2 * SIZES.chunk_work else min(thread_count(n_threads), n_tasks)
+    return 1 if n_tasks == 1 or work < SIZES.chunk_work else min(thread_count(n_threads), n_tasks)
 
 
 def _rounds(bounds: np.ndarray, per_round: int) -> list[np.ndarray]:
@@ -114,7 +118,7 @@ class Job:
     parts: int = 1  # 2 if those are pairs
     panels: int = 0  # of a triangle of sums, which may be cut into bands
     least_tiles: int = 1  # in a chunk
-    spare: list[Any] | None = None  # if given, short passes take their scratch from it and leave it there
+    spare: list[Any] | None = None  # if given, passes take their scratch from it and leave it there
 
 
 def _run_on_threads(
@@ -133,7 +137,7 @@ def _run_on_threads(
     workers = _worker_count(n_threads, (len(bounds) - 1) * (len(bands) - 1), job.row_work * n_rows)
     chunk_bytes = 8 * job.parts * job.size + 1
     per_round = 1 if len(bands) > 2 else _chunks_per_round(bounds, job.row_work, workers, chunk_bytes)
-    scratches = [job.scratch(n_rows) for _ in range(workers)]
+    scratches = [job.scratch(n_rows) if job.spare is None else _spare_scratch(job, job.spare) for _ in range(workers)]
     partial = np.zeros((per_round, job.parts, job.size))
 
     def work(free: Iterator[Any], chunks: np.ndarray, some_bands: np.ndarray, counter: np.ndarray) -> None:
@@ -144,6 +148,8 @@ def _run_on_threads(
             share(functools.partial(work, iter(scratches), chunks, some_bands), workers)
         if job.size:
             fold(partial[: len(chunks) - 1], total)
+    if job.spare is not None:
+        job.spare += scratches
 
 
 def _spare_scratch(job: Job, spare: list[Any]) -> Any:
