@@ -71,6 +71,14 @@ def test_a_variance_that_is_zero_by_construction_is_not_shown(rng):
     assert np.isnan(found.p_value).all() and "zero by construction" in repr(found)
 
 
+@pytest.mark.parametrize("own", range(6))
+def test_the_mean_of_one_among_many_clusters_has_no_variance_either(rng, own):
+    rows = pd.DataFrame({"g": np.arange(600) % 30, "y": rng.normal(size=600)}).eval(f"rest = 1.0 * (g != {own})")
+    found = gf.ols("y ~ rest", rows, cluster="g").summary()
+    peer = smf.ols("y ~ rest", rows).fit(cov_type="cluster", cov_kwds={"groups": rows.g})
+    assert np.isnan(found.std_err[0]) and found.std_err[1] == pytest.approx(peer.bse["rest"])
+
+
 @pytest.mark.parametrize("factors", [[], ["worker", "firm"]])
 def test_two_stages(rng, factors):
     rows, absorbed = panel(rng, 100), f"| {' + '.join(factors)}" if factors else ""

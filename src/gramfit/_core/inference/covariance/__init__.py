@@ -1,5 +1,6 @@
 """The covariance estimators, by the names that `cov=` takes, and the one pass that serves them all."""
 
+import functools
 from collections.abc import Sequence
 
 from ..estimate import Variance
@@ -20,6 +21,10 @@ ESTIMATORS: dict[str, type[CovarianceEstimator]] = {
     "HAC": newey_west.NeweyWest,
     "DK": by_period.DriscollKraay,
 }
+
+
+def _give(estimator: CovarianceEstimator, batches: list[RowBatch]) -> None:
+    estimator.add(batches[0])
 
 
 def variances(
@@ -46,4 +51,7 @@ def variances(
     rows.visit(fits, take, bands)
     if are_checked:
         check.require_fitted_rows()
+    for estimator in estimators:
+        if estimator.needs_rows_again():
+            rows.visit([estimator.fit], functools.partial(_give, estimator), bands)
     return [estimator.variance() for estimator in estimators]

@@ -58,6 +58,10 @@ class CovarianceEstimator(ABC):
         """Take in some rows."""
         raise NotImplementedError
 
+    def needs_rows_again(self) -> bool:
+        """Whether it must be given all the rows once more. It is asked after the first pass."""
+        return False
+
     @abstractmethod
     def variance(self) -> Variance:
         """The variance, once all the rows are in."""

@@ -12,6 +12,7 @@ from ..target_fit import TargetFit
 from .base import CovarianceEstimator, CovarianceOptions
 
 CANCELLED = 1e-12  # of the meat of the rows alone: what rounding may leave where their scores cancel in a cluster
+_CLEAR = 100.0  # times the most that this can be: a meat above it has no direction that is only rounding
 
 
 class Clustered(CovarianceEstimator):
@@ -32,19 +33,37 @@ class Clustered(CovarianceEstimator):
             count = self._fewest if options.follows_fixest else crossing.n_clusters
             self._terms.append((crossing, crossing.sign * count / (count - 1), ClusterSums(crossing.size + 1)))
         self._unclustered: Any = 0
+        # The rows' own meat only tells rounding from variance, which few fits need. Those are given the rows again.
+        self._sums_rows = is_sparse or len(self._terms) > 1 or self._fewest <= fit.regressors.rank
+        self._sums_clusters = True
 
     @staticmethod
     def sparse_reach(options: CovarianceOptions) -> float:
         return 1
 
     def add(self, batch: RowBatch) -> None:
-        self._unclustered += batch.meat()
+        if self._sums_rows:
+            self._unclustered += batch.meat()
+        if not self._sums_clusters:
+            return
         scores = (batch.scores(),) if self.is_sparse else (batch.design.T, batch.multiples())
         for crossing, factor, gram in self._terms:
             codes = crossing.codes[batch.positions]
             gram.add(codes, *scores)
             if crossing.has_singletons:
                 self.meat += factor * batch.meat((codes == crossing.size).astype(np.float64))
+
+    def needs_rows_again(self) -> bool:
+        if self._sums_rows:
+            return False
+        totals = self._terms[0][2].totals[:-1]
+        meat = totals.T @ totals
+        is_used = meat.diagonal() > 0  # absorbed effects leave nothing of the constant
+        # The meat of the rows is at most the residual sum of squares in any direction.
+        if np.linalg.eigvalsh(meat[np.ix_(is_used, is_used)]).min(initial=np.inf) > _CLEAR * CANCELLED * self.fit.rss:
+            return False
+        self._sums_rows, self._sums_clusters = True, False
+        return True
 
     def _meat_of(self, totals: Any) -> np.ndarray:
         if self.is_sparse and totals.shape[0] <= totals.shape[1]:
