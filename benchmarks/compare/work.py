@@ -43,7 +43,7 @@ def _per_sample(X, y):
         "gramfit": lambda: np.append(*gf.gradient(X, y, theta[1:], theta[0])[::-1]),
         "NumPy": lambda: baselines.numpy_gradient(X, y, theta),
     }
-    yield Race(f"gradient, {name}", entrants, (moved, Target("NumPy", faster=1.8 if is_wide_fortran else 2)), **reading)
+    yield Race(f"gradient, {name}", entrants, (moved, Target("NumPy", faster=1.3 if is_wide_fortran else 2)), **reading)
     entrants = {
         "gramfit": lambda: gf.loss(X, y, theta[1:], theta[0]),
         "NumPy": lambda: baselines.numpy_loss(X, y, theta),

@@ -1,7 +1,6 @@
 """Apply coefficients to rows: predictions and their spread, and the fused per-sample loss and gradient."""
 
 import functools
-import operator
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..codegen.simd import (
     STRIP_PITCH,
     UNROLL,
     assume_equal,
+    choose,
     item,
     lane_sum,
     load,
@@ -24,18 +24,15 @@ from ..codegen.simd import (
     store,
 )
 from ..codegen.trace import LANES, traced
-from .in_place import SPAN, combine_span, scaled_strip
+from .in_place import SPAN, combine_row_major, combine_span, ones_strip, row_major_columns, zero_strip
 from .partials import flush, take
+from .read import contiguous64
 from .tile import GAIN, OFFSET, Plan, fill_strip, strip_of
 from .weights import weight_tile
 
 _LONG_SPAN = 2**13  # rows of predictions, which stay in the second-level cache while columns are added to them
+_DOTS = 3  # slots that share the loads of the residuals: with their scalings and sums they fill AVX2's registers
 ROOTS = 4 if LANES == 8 else 2  # rows of a covariance root that are applied together
-
-
-@traced
-def zero_strip() -> Any:
-    return [splat(0.0)] * UNROLL
 
 
 @traced
@@ -92,7 +89,9 @@ def store_strip(vectors: Any, array: Any, line: Any, row: Any) -> None:
 @traced
 def _store_checked(vectors: Any, array: Any, line: Any, row: Any, checks: Any) -> Any:
     store_strip(vectors, array, line, row)
-    return checks + functools.reduce(operator.add, [vector * 0.0 for vector in vectors])
+    return checks + functools.reduce(
+        lambda total, vector: multiply_add(vector, 0.0, total), vectors[1:], vectors[0] * 0.0
+    )
 
 
 @inner
@@ -127,6 +126,7 @@ def predict_rows(
     assume_equal(tile.shape[1], STRIP_PITCH)
     checks = splat(0.0)
     is_in_place = len(sources) > 0 and not len(root)
+    n_row_major = row_major_columns(plan) if len(factors) == 1 and not len(root) else 0
     while True:
         chunk = next_task(counter)
         if chunk >= len(bounds) - 1:
@@ -137,6 +137,9 @@ def predict_rows(
             for k in range(len(factors)):
                 checks = checks + combine_span(sources, plan.scaling, factors, k, (low, count), out, k, offset + low)
             low += count
+        while n_row_major and low + ROW_STEP <= bounds[chunk + 1]:
+            checks = _store_checked(combine_row_major(plan, n_row_major, factors, 0, low), out, 0, offset + low, checks)
+            low = opaque(low + ROW_STEP)
         for start in range(low, bounds[chunk + 1], ROW_STEP):
             count = min(ROW_STEP, bounds[chunk + 1] - start)
             fill_strip(plan, start, count, tile, 0, 0)
@@ -183,23 +186,53 @@ def _strip_at(line: Any, row: Any) -> Any:
 
 
 @traced
-def _ones() -> Any:
-    return [splat(1.0)] * UNROLL
+def _slots_from(first: Any, sources: Any, scaling: Any, start: Any) -> Any:
+    """The address, gain and offset of `_DOTS` slots. The last slot stands in for any beyond it."""
+    last = sources.shape[0] - 1
+    slots = [choose(first + k, "<", last, first + k, last) for k in range(_DOTS)]
+    return [(sources[slot] + 8 * start, scaling[GAIN, slot], scaling[OFFSET, slot]) for slot in slots]
+
+
+@traced
+def _zero_dots() -> Any:
+    return [splat(0.0)] * _DOTS
+
+
+@traced
+def _add_dots(totals: Any, slots: Any, line: Any, row: Any) -> Any:
+    dots: list[Any] = []
+    for lane in range(0, ROW_STEP, LANES):
+        residual = load(line, 0, row + lane)
+        values = [multiply_add(contiguous64(address + 8 * (row + lane)), *scale) for address, *scale in slots]
+        dots = [multiply_add(value, residual, dots[k]) if dots else value * residual for k, value in enumerate(values)]
+    return [total + own for total, own in zip(totals, dots, strict=True)]
 
 
 @inner
-def _span_dot(plan: Plan, sources: np.ndarray, slot: int, start: int, line: np.ndarray) -> Any:
-    """The products of a span of residuals with a slot that is read in place, or for slot -1 with themselves."""
-    total = splat(0.0)
-    if slot <= 0:
-        for row in range(0, SPAN, ROW_STEP):
-            residuals = _strip_at(line, opaque(row))
-            total = total + dot(residuals, residuals if slot else _ones())
-        return total
-    address, gain, offset = sources[slot] + 8 * start, plan.scaling[GAIN, slot], plan.scaling[OFFSET, slot]
-    for row in range(0, SPAN, ROW_STEP):
-        total = total + dot(_strip_at(line, opaque(row)), scaled_strip(address + 8 * row, gain, offset))
-    return total
+def _keep_sum(total: Any, entry: int, sums: np.ndarray, partial: np.ndarray, chunk: int) -> None:
+    if len(sums):
+        store(total, sums, entry, 0)
+    else:
+        partial[chunk, 0, entry] += lane_sum(total)
+
+
+@inner
+def _sum_span(plan: Plan, sources: np.ndarray, slots: int, rows: Any, line: np.ndarray, first: int, out: Any) -> None:
+    """Sum a span of residuals times themselves and times the first `slots`, from entry `first` on."""
+    (start, count), (sums, partial, chunk) = rows, out
+    squares = plain = splat(0.0)
+    for row in range(0, count, ROW_STEP):
+        residuals = _strip_at(line, opaque(row))
+        squares, plain = squares + dot(residuals, residuals), plain + dot(residuals, ones_strip())
+    _keep_sum(squares, first, sums, partial, chunk)
+    if slots:
+        _keep_sum(plain, first + 1, sums, partial, chunk)
+    for slot in range(1, slots, _DOTS):
+        own, totals = _slots_from(slot, sources, plan.scaling, start), _zero_dots()
+        for row in range(0, count, ROW_STEP):
+            totals = _add_dots(totals, own, line, opaque(row))
+        for k in range(min(_DOTS, slots - slot)):
+            _keep_sum(totals[k], first + 1 + slot + k, sums, partial, chunk)
 
 
 @kernel
@@ -224,22 +257,23 @@ def sum_residuals(
     assume_equal(tile.shape[1], STRIP_PITCH)
     assume_equal(sums.shape[1], LANES)
     share = partial.shape[2] // len(factors)
+    n_row_major = row_major_columns(plan) if len(factors) == 1 and len(sums) and not slots else 0
     while True:
         chunk = next_task(counter)
         if chunk >= len(bounds) - 1:
             break
         for low in range(bounds[chunk], bounds[chunk + 1], SPAN):
             stop = min(low + SPAN, bounds[chunk + 1])
-            is_in_place = len(sources) > 0 and stop - low == SPAN
-            for k in range(len(factors) if is_in_place else 0):
-                combine_span(sources, plan.scaling, factors, k, (low, SPAN), line, 0, 0)
-                for slot in range(-1, slots):
-                    total = _span_dot(plan, sources, slot, low, line)
-                    if len(sums):
-                        store(total, sums, k * share + 1 + slot, 0)
-                    else:
-                        partial[chunk, 0, k * share + 1 + slot] += lane_sum(total)
-            for start in range(stop if is_in_place else low, stop, ROW_STEP):
+            count = (stop - low) & -ROW_STEP if len(sources) else 0
+            for k in range(len(factors) if count else 0):
+                combine_span(sources, plan.scaling, factors, k, (low, count), line, 0, 0)
+                _sum_span(plan, sources, slots, (low, count), line, k * share, (sums, partial, chunk))
+            done = low + count
+            while n_row_major and done + ROW_STEP <= stop:
+                residuals = combine_row_major(plan, n_row_major, factors, 0, done)
+                _add_dot(residuals, residuals, sums, 0)
+                done = opaque(done + ROW_STEP)
+            for start in range(done, stop, ROW_STEP):
                 fill_strip(plan, start, min(ROW_STEP, stop - start), tile, 0, 0)
                 if plan.weight_slot:
                     weight_tile(plan, ROW_STEP, tile)

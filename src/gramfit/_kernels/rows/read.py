@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.simd import alternate, choose, shuffle
+from ..codegen.simd import alternate, choose, multiply_add, shuffle
 from ..codegen.trace import LANES, Value, builder, ir, pointer_at, spread, traced
 
 _DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1")]
@@ -82,11 +82,14 @@ def _contiguous(address: Any, dtype: np.dtype) -> Any:
     return Value(_as_float64(_read(address, dtype, LANES), dtype))
 
 
-def _transposed(addresses: list[Any], dtype: np.dtype) -> list[Any]:
+def _transposed(addresses: list[Any], dtype: np.dtype, scale: tuple[Any, Any] | None = None) -> list[Any]:
     """QUAD columns of LANES rows. Rows r and r + 4 share a vector, so the loads do one level of the transpose."""
     rows = [Value(_read(address, dtype, QUAD)) for address in addresses]
     if LANES > QUAD:
         rows = [shuffle(rows[row], rows[row + QUAD], range(LANES)) for row in range(QUAD)]
+    if scale is not None:
+        gains, offsets = (shuffle(quad, quad, [lane % QUAD for lane in range(LANES)]) for quad in scale)
+        rows = [multiply_add(row, gains, offsets) for row in rows]
     (a, b), (c, d) = alternate(rows[0], rows[1], 1), alternate(rows[2], rows[3], 1)
     (a, c), (b, d) = alternate(a, c, 2), alternate(b, d, 2)
     return [Value(_as_float64(column.raw, dtype)) for column in (a, b, c, d)]
@@ -102,8 +105,9 @@ def contiguous32(address: Any) -> Any:
     return _contiguous(address, _DTYPES[FLOAT32])
 
 
-def transposed64_rows(addresses: list[Any]) -> list[Any]:
-    return _transposed(addresses, _DTYPES[FLOAT64])
+def transposed64_rows(addresses: list[Any], scale: tuple[Any, Any] | None = None) -> list[Any]:
+    """The same for float64, times a quad of gains and plus one of offsets if they are given."""
+    return _transposed(addresses, _DTYPES[FLOAT64], scale)
 
 
 @traced

@@ -33,7 +33,7 @@ from ..codegen.simd import (
     where_less,
 )
 from ..codegen.trace import LANES, traced
-from .read import contiguous32, contiguous64, gather, looked_up, row_numbers, transposed32, transposed64
+from .read import QUAD, contiguous32, contiguous64, gather, looked_up, row_numbers, transposed32, transposed64
 
 # A run is columns that are neighbours in memory. STEP is a column's share of the bytes of LANES rows of its run.
 FIELDS = 8
@@ -88,10 +88,13 @@ def _put_pair(pair: Any, tile: Any, scaling: Any, slot: Any, row: Any) -> None:
     store(multiply_add(pair[1], gain, multiply_add(pair[0], gain, scaling[OFFSET, slot])), tile, slot, row)
 
 
-@traced
-def _put_quad(quads: Any, tile: Any, scaling: Any, slots: Any, first: Any, row: Any) -> None:
-    for k, vectors in enumerate(zip(*quads, strict=True)):
-        _put(vectors, tile, scaling, slots[first + k], row)
+def _put_quad(read: Any, source: Any, stride: Any, tile: Any, scaling: Any, slots: Any, first: Any, row: Any) -> None:
+    """Store a strip of four neighbouring columns, a vector of each at a time, since more would spill."""
+    own = [slots[first + k] for k in range(QUAD)]
+    scales = [(scaling[GAIN, slot], scaling[OFFSET, slot]) for slot in own]
+    for lane in range(0, ROW_STEP, LANES):
+        for slot, vector, scale in zip(own, read(source + stride * lane, stride), scales, strict=True):
+            store(multiply_add(vector, *scale), tile, slot, row + lane)
 
 
 @traced
@@ -105,13 +108,13 @@ def _strip32(source: Any) -> Any:
 
 
 @traced
-def _quads64(source: Any, stride: Any) -> Any:
-    return [transposed64(source + stride * (LANES * k), stride) for k in range(UNROLL)]
+def _put_quad64(source: Any, stride: Any, tile: Any, scaling: Any, slots: Any, first: Any, row: Any) -> None:
+    _put_quad(transposed64, source, stride, tile, scaling, slots, first, row)
 
 
 @traced
-def _quads32(source: Any, stride: Any) -> Any:
-    return [transposed32(source + stride * (LANES * k), stride) for k in range(UNROLL)]
+def _put_quad32(source: Any, stride: Any, tile: Any, scaling: Any, slots: Any, first: Any, row: Any) -> None:
+    _put_quad(transposed32, source, stride, tile, scaling, slots, first, row)
 
 
 @traced
@@ -161,11 +164,11 @@ def _load_strip(plan: Plan, start: int, tile: np.ndarray, row: int, unfetched: i
         if reader == CONTIGUOUS64:
             _put(_strip64(source), tile, scaling, item(slots, j), row)
         elif reader == QUAD64:
-            _put_quad(_quads64(source, stride), tile, scaling, slots, j, row)
+            _put_quad64(source, stride, tile, scaling, slots, j, row)
         elif reader == CONTIGUOUS32:
             _put(_strip32(source), tile, scaling, item(slots, j), row)
         elif reader == QUAD32:
-            _put_quad(_quads32(source, stride), tile, scaling, slots, j, row)
+            _put_quad32(source, stride, tile, scaling, slots, j, row)
         elif reader == GATHERED:
             for at in range(0, ROW_STEP, LANES):
                 pair = gather(source + at * stride, stride, columns[j, CODE], _LANE_ROWS)
