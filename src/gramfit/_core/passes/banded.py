@@ -109,12 +109,12 @@ def sum_float64_gram(
     bands: Bands, block: Block, scaling: Scaling, n_threads: int | None
 ) -> tuple[DoubleDouble, float, float]:
     """The block's Gram from short runs in float64, its count of rows and its sum of log weights."""
-    records, n_keys, n_quads, _ = record_layout(bands)
+    records, n_quads, _ = record_layout(bands)
     width, dense = bands.dense.width, bands.dense_columns
     n_vectors = entry_count(width)
     chunks = [
         RecordSums(
-            np.zeros(n_keys, np.int64),
+            np.zeros(n_quads, np.uint8),
             aligned_zeros(n_quads * QUAD).reshape(-1, QUAD),
             aligned_zeros(n_quads * 2 * QUAD).reshape(-1, 2 * QUAD),
             np.zeros((2, n_vectors + TALLIES)),

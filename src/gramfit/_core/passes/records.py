@@ -15,7 +15,6 @@ class RecordLayout(NamedTuple):
     """The kernel's tables, and the room that its sums take."""
 
     records: Records
-    n_keys: int
     n_quads: int
     row_quads: int  # that one row adds to
 
@@ -44,7 +43,7 @@ def record_layout(bands: Bands) -> RecordLayout:
     pairs: list[tuple[int, ...]] = []
     steps: list[tuple[int, int, int, int]] = []
     lines: dict[int, int] = {}
-    n_keys = n_quads = row_quads = 0
+    n_quads = row_quads = 0
     for both in itertools.combinations_with_replacement(range(len(slots)), 2):
         left, right = min(both, both[::-1], key=lambda order: _n_quads(slots[order[0]], slots[order[1]]))
         own = _steps(slots[left], slots[right], lines)
@@ -55,10 +54,9 @@ def record_layout(bands: Bands) -> RecordLayout:
         else:
             keys *= stride
         size = sum(count for _, count, _, _ in own)
-        pairs.append((left, right, stride, keys, n_keys, n_quads, size, len(steps), len(own)))
+        pairs.append((left, right, stride, keys, n_quads, size, len(steps), len(own)))
         steps += own
-        n_keys += keys
         n_quads += keys * size
         row_quads += size
     records = Records(*(np.array(each, np.int64) for each in (pairs, steps, list(lines))))
-    return RecordLayout(records, n_keys, n_quads, row_quads)
+    return RecordLayout(records, n_quads, row_quads)

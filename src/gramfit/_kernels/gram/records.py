@@ -8,12 +8,25 @@ it is added to a total in double-double. So the rounding grows neither with the 
 
 from typing import Any, NamedTuple
 
-from ..codegen.arrays import Floats2, Floats3, Ints1, Ints2
+from numpy import int64, uint64
+
+from ..codegen.arrays import Bytes1, Floats2, Floats3, Ints1, Ints2
 from ..codegen.exact import add
 from ..codegen.jit import inner, kernel
 from ..codegen.quads import QUAD, get_quad, put_quad, transposed_quads, zero_quad
-from ..codegen.simd import ROW_STEP, STRIP_PITCH, assume_equal, item, multiply_add, opaque
-from ..codegen.trace import LANES, builder, traced
+from ..codegen.simd import (
+    ROW_STEP,
+    STRIP_PITCH,
+    assume_equal,
+    item,
+    load,
+    multiply_add,
+    opaque,
+    reinterpret,
+    settle,
+    store,
+)
+from ..codegen.trace import LANES, Array, Value, builder, ir, spread, traced
 from ..rows.entries import OFFSET, Entries, fill_entries
 from ..rows.partials import flush, fold, take
 from ..rows.tile import Plan, fill_strip
@@ -21,8 +34,9 @@ from ..rows.weights import add_weights, close_tally, no_tally, weight_tile
 from .narrow import SPAN, add_strip, share_lines
 
 _RUN = 128  # rows that a record takes in float64: a power of two, near the number in a lane of `narrow`
+_LOW_BITS = 2**32 - 1
 # A pair's key is `STRIDE × the key of LEFT + the key of RIGHT`. Its records have SIZE quads, which its steps fill.
-LEFT, RIGHT, STRIDE, N_KEYS, FIRST_KEY, FIRST_QUAD, SIZE, FIRST_STEP, N_STEPS = range(9)
+LEFT, RIGHT, STRIDE, N_KEYS, FIRST_QUAD, SIZE, FIRST_STEP, N_STEPS = range(8)
 # A step multiplies COUNT slots from SLOT on, each by the quad LINE, whose first FILLED numbers count.
 SLOT, COUNT, LINE, FILLED = range(4)
 COUNTS = 4, 2, 1
@@ -39,7 +53,7 @@ class Records(NamedTuple):
 class RecordSums(NamedTuple):
     """One chunk's sums. All start as zeros."""
 
-    counts: Ints1  # of the rows in each record's run
+    counts: Bytes1  # of the rows in each record's run, at its first quad
     runs: Floats2  # (quads, QUAD)
     totals: Floats2  # (quads, 2 × QUAD): the high parts, and then the low
     dense: Floats2  # a pair of the sums of `narrow`, with its tallies
@@ -63,40 +77,51 @@ def _close_run(runs: Any, totals: Any, place: Any) -> None:
 @traced
 def _add_products(offsets: Any, tile: Any, slot: Any, lines: Any, line: Any, runs: Any, places: Any, at: Any) -> None:
     """One step for a strip. It has as many slots as there are `offsets`."""
+    flat, zero = Array(runs.data, [Value(ir.I64(1)), *runs.flat.shape]), Value(ir.I64(0))
     for row in range(ROW_STEP):
-        place, quad = places[row] + at, get_quad(lines, line * ROW_STEP + row, 0)
-        totals = [get_quad(runs, place + k, 0) for k in range(len(offsets))]
+        place, quad = places[row] + at * QUAD, get_quad(lines, line * ROW_STEP + row, 0)
+        totals = [get_quad(flat, zero, place + k * QUAD) for k in range(len(offsets))]
         for k, total in enumerate(totals):
-            put_quad(multiply_add(quad, tile[slot + k, row], total), runs, place + k, 0)
+            put_quad(multiply_add(quad, tile[slot + k, row], total), flat, zero, place + k * QUAD)
 
 
 @traced
-def _count_rows(pair: Any, keys: Any, first: Any, counts: Any, places: Any) -> Any:
-    """Write the place of each row's record, and count the row there. Returns all the bits of the counts."""
-    left, right, stride, size, first_key, first_quad = (
-        pair[field] for field in (LEFT, RIGHT, STRIDE, SIZE, FIRST_KEY, FIRST_QUAD)
-    )
-    bits = 0
+def _place_rows(pair: Any, keys: Any, first: Any, places: Any) -> None:
+    """Write where each row's record starts, counted in numbers. Products of 32 bits are one instruction."""
+    size, start = pair[SIZE] * QUAD, pair[FIRST_QUAD] * QUAD
+    sides = (pair[LEFT], pair[STRIDE] * size), (pair[RIGHT], size)
+    for lane in range(0, ROW_STEP, LANES):
+        place = start
+        for group, step in sides:
+            steps = Value(spread(step, ir.INTEGER_VECTOR)) & _LOW_BITS
+            place = (reinterpret(load(keys, group, first + lane), ir.INTEGER_VECTOR) & _LOW_BITS) * steps + place
+        store(reinterpret(place, ir.VECTOR), places, lane)
+    settle([])
+
+
+@traced
+def _count_rows(counts: Any, places: Any) -> Any:
+    """Count each row in its record. Returns all the bits of the counts."""
+    bits = ir.IntType(8)(0)
     for row in range(ROW_STEP):
-        key = keys[left, first + row] * stride + keys[right, first + row]
-        count, place = counts[first_key + key] + 1, first_quad + key * size
-        builder().store(count.raw, counts.pointer(first_key + key))
-        builder().store(place.raw, places.pointer(row))
-        bits = count | bits
-    return bits
+        pointer = counts.pointer(places[row] >> 2)
+        count = builder().add(builder().load(pointer), bits.type(1))
+        builder().store(count, pointer)
+        bits = builder().or_(bits, count)
+    return Value(builder().zext(bits, ir.I64))
 
 
 @inner
 def _find_records(pair: Any, keys: Any, row: int, sums: RecordSums, places: Any) -> None:
     """Write the places of a strip's records, and close the runs that it would make too long."""
-    counts, runs = sums.counts, sums.runs
-    if _count_rows(pair, keys, row, counts, places) >= _RUN:
+    _place_rows(pair, keys, row, places)
+    if _count_rows(sums.counts, places) >= _RUN:
         for lane in range(ROW_STEP):
-            key = pair[FIRST_KEY] + keys[pair[LEFT], row + lane] * pair[STRIDE] + keys[pair[RIGHT], row + lane]
-            if counts[key] >= _RUN:
-                counts[key] = 0
+            first = uint64(places[lane] >> 2)
+            if sums.counts[first] >= _RUN:
+                sums.counts[first] = 0
                 for at in range(pair[SIZE]):
-                    _close_run(runs, sums.totals, opaque(places[lane] + at))
+                    _close_run(sums.runs, sums.totals, opaque(int64(first) + at))
 
 
 @inner

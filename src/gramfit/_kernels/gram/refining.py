@@ -7,7 +7,8 @@ from ..codegen.exact import add, lane_total, two_product, two_sum
 from ..codegen.jit import kernel
 from ..codegen.simd import ROW_STEP, fused, item, load, multiply_add, next_task, opaque, splat, store, where_equal
 from ..codegen.trace import LANES, traced
-from ..rows.apply import store_strip, zero_strip
+from ..rows.apply import store_strip
+from ..rows.in_place import zero_strip
 from ..rows.tile import Plan, padded
 from .extended import PLANES, fill_extended_tile, load_pair
 

@@ -16,16 +16,19 @@ from ..codegen.simd import (
     load,
     multiply_add,
     opaque,
+    prefetch_near,
     splat,
     store,
     where_equal,
 )
 from ..codegen.trace import LANES, Value, builder, ir, traced
-from .apply import add_multiple, dot, store_strip, write_strip, zero_strip
+from .apply import add_multiple, dot, store_strip, write_strip
+from .in_place import zero_strip
 from .tile import Plan, fill_strip, strip_of
 from .weights import weight_tile
 
 GROUP, OFFSET, SOURCE, MULTIPLIER = range(4)
+_AHEAD = 2 * ROW_STEP  # rows between a value's prefetch and its use
 
 
 class Entries(NamedTuple):
@@ -53,8 +56,15 @@ def indicator_bands(codes: Ints1 | Indices1, places: Ints1, marks: Floats1, firs
 
 
 @traced
+def _prefetch_ahead(array: Any, line: Any, row: Any) -> None:
+    for lane in range(0, ROW_STEP, 8):
+        prefetch_near(array.address(line, row + lane + _AHEAD))
+
+
+@traced
 def _store_entry(table: Any, number: Any, values: Any, row: Any, tile: Any, slot: Any) -> None:
     source, multiplier = table[number, SOURCE], table[number, MULTIPLIER]
+    _prefetch_ahead(values, source, row)
     for lane in range(0, ROW_STEP, LANES):
         value = load(values, source, row + lane) * load(tile, multiplier, lane)
         store(where_equal(load(tile, 0, lane), 0.0, 0.0, value), tile, slot, lane)
@@ -63,6 +73,8 @@ def _store_entry(table: Any, number: Any, values: Any, row: Any, tile: Any, slot
 @inner
 def fill_entries(entries: Entries, row: int, tile: np.ndarray) -> None:
     """Add the entries' values to a strip whose dense slots are filled and weighted. A row that is absent gets zeros."""
+    for group in range(len(entries.keys)):
+        _prefetch_ahead(entries.keys, opaque(group), row)
     number = 0
     while number < len(entries.table):
         _store_entry(entries.table, number, entries.values, row, tile, entries.first_slot + number)

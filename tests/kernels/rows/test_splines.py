@@ -1,0 +1,26 @@
+"""The search for each row's interval among the knots, against SciPy's B-splines."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.interpolate import BSpline
+
+import gramfit as gf
+
+KNOTS = {
+    "on the cells' edges": np.arange(0, 256.0, 15),
+    "crowded at the start": np.append(0, np.logspace(-12, 0, 40)),
+    "crowded at the end": 1 - np.append(np.logspace(0, -12, 40), 0),
+    "more than cells": np.linspace(-3, 5, 700),
+    "only the ends": np.array([1.7e9, 1.7e9 + 1]),
+}
+
+
+@pytest.mark.parametrize("degree", [1, 3, 4])
+@pytest.mark.parametrize("name", KNOTS)
+def test_values_at_and_beside_each_knot(name, degree):
+    knots = KNOTS[name]
+    x = np.concatenate([knots, np.nextafter(knots[1:], -np.inf), knots[:-1] + np.diff(knots) / 3])
+    expected = BSpline.design_matrix(x, np.pad(knots, degree, "edge"), degree).toarray()
+    found = gf.Spline(knots, degree=degree).fit_transform(x[:, None])
+    assert_allclose(found, expected[:, -found.shape[1] :], rtol=1e-13, atol=1e-15)
