@@ -86,3 +86,12 @@ def test_what_may_or_may_not_be_one_key_is_refused():
         sorted_levels([1 / 3, float(np.float32(1 / 3))])
     with pytest.raises(ValueError, match="Some keys are times, such as '2024-03-01', and others are numbers"):
         sorted_levels(["2024-03-01", 20240301])
+
+
+@pytest.mark.parametrize("rare", [[], [-7, 900], [2**62, -(2**63)], range(1000, 90_000)])
+def test_a_long_column_of_small_integers_keeps_the_keys_that_a_sample_misses(rare, rng):
+    column = rng.integers(0, 200, 600_000)
+    column[1 : 1 + 3 * len(rare) : 3] = rare
+    encoder = Encoder(1)
+    codes = encoder.encode([column])
+    assert len(encoder) == 200 + len(rare) and np.array_equal(encoder.levels().columns[0][codes], column)

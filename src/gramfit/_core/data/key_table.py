@@ -7,6 +7,8 @@ from ..._kernels.many.keys import add_integers, find_integers, hash_keys
 MOST_KEYS = 2**31 - 2  # codes are int32
 _CODE_BITS = 31
 _LEAST_ROOM = 2**10
+_SAMPLE = 2**16  # of a long column's keys. If those are added first, the rest need only be looked up
+_FEW = 8  # one in so many
 _SLOTS_PER_KEY = 4  # integers that are no sparser than this are looked up directly, without a hash
 
 
@@ -57,8 +59,16 @@ class KeyTable:
             return codes
         if self._is_integer:
             keys = np.require(keys, None, ["C", "A"])
-            if self._count and self._least is not None and find_integers(keys, self._least, self._table, codes):
-                return codes
+            if not (self._count or in_order) and len(keys) > _FEW * _SAMPLE:
+                sample = keys[:: len(keys) // _SAMPLE].copy()
+                if int(sample.max()) - int(sample.min()) < _SAMPLE // _FEW:  # then it holds nearly every key
+                    self.encode(sample)
+            if self._count and self._least is not None:
+                if find_integers(keys, self._least, self._table, codes):
+                    return codes
+                if not in_order and np.count_nonzero(is_new := codes < 0) < len(keys) // _FEW:
+                    codes[is_new] = self.encode(keys[is_new])
+                    return codes
             if self._add_directly(keys, in_order):
                 find_integers(keys, self._least, self._table, codes)  # type: ignore[arg-type]
                 return codes
@@ -89,12 +99,13 @@ class KeyTable:
         own = int(keys.min()), int(keys.max())
         low, high = self._range = min(own + self._range), max(own + self._range)
         span = high - low + 1
-        if span > min(_SLOTS_PER_KEY * (self._count + len(keys)) + _LEAST_ROOM, MOST_KEYS):
+        has_slots = self._least is not None and self._least <= low and high < self._least + len(self._table)
+        if not has_slots and span > min(_SLOTS_PER_KEY * (self._count + len(keys)) + _LEAST_ROOM, MOST_KEYS):
             return False
         if (needed := min(span, self._count + len(keys))) > len(self._distinct):
             self._make_room(max(needed, min(span, 2 * self._count)))
         distinct, first = self._distinct.view(np.int64)[:, 0], self._count
-        if self._least is None or low < self._least or high >= self._least + len(self._table):
+        if self._least is None or not has_slots:
             slack = span // 2 if first else 0  # so that keys which keep growing cost linear time in all
             self._least = max(low - slack, -(2**63))
             self._table = np.zeros(span + 2 * slack, np.int32)

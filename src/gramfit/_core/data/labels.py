@@ -13,6 +13,8 @@ import numpy as np
 from .key_table import numbered
 from .missing import missing_among
 
+_FEW_CODES = 2**8  # so few cost little to look up, even if most are unused
+
 Coding = tuple[np.ndarray, Sequence[Any] | np.ndarray]  # each row's position in the values, or -1 where it is missing
 
 
@@ -112,6 +114,10 @@ def coding_of(column: Column) -> Coding:
     """Each row's position in a list of values, some of which may be unused or missing."""
     if isinstance(column, Labels):
         return column.coding
+    if column.dtype == np.int64 and len(column) > _FEW_CODES and 0 <= column[0] < _FEW_CODES:
+        bits = int(np.bitwise_or.reduce(column))  # one pass bounds them from both sides
+        if 0 <= bits < _FEW_CODES:
+            return column, range(bits + 1)
     if column.dtype.kind in "iu" and len(column):
         low, high = int(column.min()), int(column.max())
         if high - low < min(len(column), 2**12) and high < 2**63:  # neighbouring codes need no hashing
