@@ -21,6 +21,7 @@ from benchmarks.suite.bench_mixed import SLOPES, SMOOTHS, curves, groups
 
 _SHOWN = 20  # fitted values that are compared
 _TENTH = "a tenth of the rows"
+_HALF = "half the rows"
 _NESTED = "y ~ x + (1 | firm / worker)"
 _PEAK = f"""
 import re, sys, gramfit
@@ -135,14 +136,12 @@ def _write_workers(path, n_rows):
 
 
 def _nested(n_rows):
+    """The sums of a tenth of the rows fit in cache, so growth is judged against a half."""
     name = f"{n_rows // 10:,} workers in {n_rows // 200:,} firms, from Parquet, {label(n_rows, 1)}"
     with tempfile.TemporaryDirectory() as folder:
-        whole, tenth = (_write_workers(Path(folder, f"{count}.parquet"), count) for count in (n_rows, n_rows // 10))
-        entrants, yardsticks = (
-            {"gramfit": lambda: gf.lmm(_NESTED, whole).coef},
-            {_TENTH: lambda: gf.lmm(_NESTED, tenth)},
-        )
-        yield Race(name, entrants, (Target(_TENTH, within=11),), yardsticks)
+        whole, half, tenth = (_write_workers(Path(folder, f"{k}.parquet"), n_rows // k) for k in (1, 2, 10))
+        yardsticks = {_HALF: lambda: gf.lmm(_NESTED, half), _TENTH: lambda: gf.lmm(_NESTED, tenth)}
+        yield Race(name, {"gramfit": lambda: gf.lmm(_NESTED, whole).coef}, (Target(_HALF, within=2.2),), yardsticks)
         if sys.platform == "linux":
             peak = float(subprocess.check_output([sys.executable, "-c", _PEAK, whole]))
             yield Figure("its peak memory, as a process", peak * 1024 / 1e6, "MB", 2000)

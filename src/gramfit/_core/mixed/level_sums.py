@@ -94,8 +94,7 @@ class LevelPass:
     def __init__(self, rows: FitRows, dense: DoubleDouble, factors: Sequence[RandomFactor], coder: LevelCodes) -> None:
         self._rows, self._dense, self._factors, self._coder = rows, dense, factors, coder
         widths = [len(factor.names) for factor in factors]
-        self._own = [ClusterProducts(width) for width in widths]
-        self._across = [ClusterProducts(width) for width in widths]
+        self._own = [ClusterProducts(width) for width in widths]  # times the dense columns, and then the factor's
         self._paired = {(a, b): ClusterProducts(widths[a]) for a, b in coder.tables}
         ends = itertools.accumulate(widths, initial=dense.shape[1])
         self._lines = list(itertools.starmap(slice, itertools.pairwise(ends)))
@@ -120,8 +119,7 @@ class LevelPass:
         ]
         for k, line in enumerate(self._lines):
             codes, size = self._codes[k][rows], len(self._coder.encoders[k])
-            self._own[k].add(codes, size, design[line], multiples[k])
-            self._across[k].add(codes, size, design[: self._dense.shape[1]], multiples[k])
+            self._own[k].add(codes, size, np.vstack([design[: self._dense.shape[1]], design[line]]), multiples[k])
         for (a, b), sums in self._paired.items():
             sums.add(self._pair_codes[a, b][rows], len(self._coder.tables[a, b]), design[self._lines[b]], multiples[a])
 
@@ -144,9 +142,9 @@ class LevelPass:
         orders = _nested_orders([len(encoder) for encoder in self._coder.encoders], pairs)
         levels, sums = [], []
         for k, (factor, units) in enumerate(zip(self._factors, of_own, strict=True)):
-            own, across = _in_units(self._own[k], units, units), _in_units(self._across[k], units, of_dense)
+            totals = _in_units(self._own[k], units, np.append(of_dense, units))[orders[k]]
             levels.append(self._coder.encoders[k].levels().taken(orders[k]))
-            sums.append(LevelSums(factor.name, own[orders[k]], across[orders[k]]))
+            sums.append(LevelSums(factor.name, totals[:, :, len(of_dense) :], totals[:, :, : len(of_dense)]))
         for (a, b), pair in pairs.items():
             pairs[a, b] = PairSums(_ranks(orders[a])[pair.first], _ranks(orders[b])[pair.second], pair.values)
         return levels, sums, pairs

@@ -22,20 +22,49 @@ def _prefetch_item(array: Any, place: Any) -> None:
 
 
 @inner
-def _hash_batch(keys: np.ndarray, first: int, table: np.ndarray, distinct: np.ndarray, hashes: np.ndarray) -> None:
-    """Write the hashes of a batch of keys. In a large table, prefetch their slots and the keys that those hold."""
-    stop, mask = min(first + _BATCH, len(keys)), len(table) - 1
-    for row in range(np.uint64(first), np.uint64(stop)):
+def _hash_batch(keys: np.ndarray, width: int, rows: Any, table: np.ndarray, distinct: np.ndarray, hashes: Any) -> None:
+    """Write the hashes of some keys. In a large table, prefetch their slots and the keys that those hold."""
+    for row in range(rows[0], rows[1]):
         mixed = np.uint64(0)
-        for k in range(keys.shape[1]):
+        for k in range(width):
             mixed = (mixed ^ keys[row, k]) * _MIXER
             mixed ^= mixed >> np.uint64(32)
         hashes[row] = mixed * _MIXER >> np.uint64(32)
     if len(table) > _CACHED_SLOTS:
-        for at in range(first, stop):
-            _prefetch_item(table, hashes[at] & mask)
-        for at in range(first, stop):
-            prefetch_near(address_of(distinct, table[hashes[at] & mask] - 1))
+        for row in range(rows[0], rows[1]):
+            _prefetch_item(table, hashes[row] & (len(table) - 1))
+        for row in range(rows[0], rows[1]):
+            prefetch_near(address_of(distinct, table[np.uint64(hashes[row] & (len(table) - 1))] - 1))
+
+
+@inner
+def _number_keys(keys: np.ndarray, width: int, table: Any, distinct: Any, count: int, adds: bool, codes: Any) -> int:
+    mask = np.uint64(len(table) - 1)
+    for first in range(0, len(keys), _BATCH):
+        rows = np.uint64(first), np.uint64(min(first + _BATCH, len(keys)))
+        _hash_batch(keys, width, rows, table, distinct, codes)
+        for row in range(rows[0], rows[1]):
+            place = np.uint64(codes[row]) & mask
+            while True:
+                code = table[place] - 1
+                if code < 0:
+                    if adds:
+                        if count == len(distinct):
+                            return -1
+                        for k in range(width):
+                            distinct[count, k] = keys[row, k]
+                        code = count
+                        count += 1
+                        table[place] = count
+                    break
+                is_same = True
+                for k in range(width):
+                    is_same &= distinct[np.uint64(code), k] == keys[row, k]
+                if is_same:
+                    break
+                place = place + np.uint64(1) & mask
+            codes[row] = code
+    return count
 
 
 @kernel
@@ -45,31 +74,9 @@ def hash_keys(keys: Words2, table: Indices1, distinct: Words2, count: int, adds:
     A new key gets the next number if `adds`, and otherwise -1. `table` is a power of two long, and longer than
     `distinct`, which holds the words of the `count` keys that are known already.
     """
-    mask = np.uint64(len(table) - 1)
-    for row in range(len(keys)):
-        if row % _BATCH == 0:
-            _hash_batch(keys, row, table, distinct, codes)
-        place = np.uint64(codes[row]) & mask
-        while True:
-            code = table[place] - 1
-            if code < 0:
-                if adds:
-                    if count == len(distinct):
-                        return -1
-                    for k in range(keys.shape[1]):
-                        distinct[count, k] = keys[row, k]
-                    code = count
-                    count += 1
-                    table[place] = count
-                break
-            is_same = True
-            for k in range(keys.shape[1]):
-                is_same &= distinct[np.uint64(code), k] == keys[row, k]
-            if is_same:
-                break
-            place = place + np.uint64(1) & mask
-        codes[row] = code
-    return count
+    if keys.shape[1] == 2:  # integers, floats, times and pairs: a loop of two turns costs more than its body
+        return _number_keys(keys, 2, table, distinct, count, adds, codes)
+    return _number_keys(keys, keys.shape[1], table, distinct, count, adds, codes)
 
 
 @kernel
