@@ -1,5 +1,6 @@
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -126,3 +127,15 @@ def test_batches_with_fewer_rows_than_features_keep_their_digits_without_a_solve
     assert Accumulator(first, plain_expansion(100, None)).request(alpha=0.0).is_extended  # so no solve need judge it
     batches = [gf.accumulate(rows, rows @ coef + 7) for rows in np.split(X, 4)]
     assert_allclose(gf.LinearRegression().fit_moments(sum(batches[1:], batches[0])).coef_, coef, rtol=1e-10)
+
+
+def test_moments_of_a_function_that_was_pickled_add_only_to_those_of_the_same_code(rng):
+    def basis(power):
+        return gf.Function(lambda x: x**power, columns=0, name="f") * gf.Linear(1)
+
+    X, y = rng.uniform(1, 2, (40, 2)), rng.normal(size=40)
+    here, there = gf.accumulate(X[:20], y[:20], basis=basis(3)), gf.accumulate(X[20:], y[20:], basis=basis(3))
+    model = gf.LinearRegression().fit_moments(here + pickle.loads(cloudpickle.dumps(there)))
+    assert_allclose([*model.coef_, model.intercept_], np.polyfit(X[:, 0] ** 3 * X[:, 1], y, 1), rtol=1e-10)
+    with pytest.raises(ValueError, match="cannot be"):
+        here + gf.accumulate(X[20:], y[20:], basis=basis(2))

@@ -219,3 +219,9 @@ def test_a_formula_that_would_explode_is_refused_before_it_is_expanded():
             gf.Formula(formula).fit(np.zeros((2, 100)))
     with pytest.raises(ValueError, match="reference level 'e' is not in column 'g'"):
         gf.Ridge(basis=gf.Formula("C(g, ref='e')")).fit(D, D.y)
+
+
+def test_a_difference_of_long_integers_and_fractions_keeps_the_low_digits():
+    times, starts = 2**60 + np.arange(1, 5), np.array([2.0**60, 2.0**60, 2.0**60, 0.5])
+    found = gf.Formula("I(t - start)").fit_transform(pd.DataFrame({"t": times, "start": starts}))
+    assert np.ravel(found).tolist() == [1.0, 2.0, 3.0, 2.0**60]

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import gramfit as gf
 from tests import exact
@@ -140,3 +141,11 @@ def test_names_stay_text_in_a_terminal_and_a_notebook(rng):
     assert "<script>" not in page and "<b>" not in page
     assert r"a\x1b[2J\nb" in text
     assert f"{summary.coef[3]:.6g}" in next(line for line in text.splitlines() if line.startswith("plain"))
+
+
+def test_an_additive_model_s_intervals_take_t_with_its_residual_degrees_of_freedom(rng):
+    x = rng.uniform(size=(25, 1))
+    model = gf.AdditiveRegression().fit(x, np.sin(6 * x[:, 0]) + rng.normal(0, 0.1, 25))
+    mean, std = model.predict(x, return_std=True)
+    expected = stats.t.interval(0.9, model.df_resid_, mean, std)
+    np.testing.assert_allclose(model.predict_interval(x, level=0.9), expected, rtol=1e-12)

@@ -229,3 +229,25 @@ def test_cross_validation_counts_its_grams_against_memory(rng):
     degree = int((most_moment_features() * 0.6 * 24) ** 0.25)  # four columns make about so many features
     with pytest.raises(ValueError, match="for moments in this machine's memory"):
         gf.LassoCV(basis=gf.Polynomial(degree - 2)).fit(np.hstack([X, X**2]), y)
+
+
+@pytest.mark.parametrize("model", [gf.Lasso(3e-4), gf.ElasticNet(1e-3, positive=True)], ids=["lasso", "positive"])
+def test_a_large_sparse_working_set_is_solved_on_its_columns(model, rng):
+    X = sparse.random_array((900, 2500), density=0.01, format="csr", rng=rng)
+    y, w = X[:, :300] @ rng.normal(size=300) + rng.normal(2, 0.1, 900), rng.uniform(0.5, 2, 900)
+    with forced("working_set"):
+        model.fit(X, y, w)
+    options = {"l1_ratio": model.l1_ratio, "positive": model.positive, "tol": 1e-14, "max_iter": 10**5}
+    expected = linear_model.ElasticNet(model.alpha, **options).fit(X, y, w)
+    assert np.count_nonzero(expected.coef_) > 150  # more than are made dense
+    assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("layout", ["C", "CSR"])
+def test_scales_keep_their_digits_for_columns_that_hardly_vary(layout, rng):
+    X, y, _ = rows_of(rng)
+    X[:, :3] = 1 + 0.01 * rng.normal(size=(45, 3))
+    X[0, :3] = 0.0  # a first row that is far from the rest, and has next to no weight
+    X, w = LAYOUTS[layout](X), np.r_[1e-9, np.ones(44)]
+    model = gf.Lasso(0.02, scale="standard")
+    assert_same(*both(model, "working_set", X, y + 300 * (X @ np.eye(203)[0]), w), X)

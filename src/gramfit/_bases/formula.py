@@ -35,7 +35,7 @@ class Formula(Basis):
         return True
 
     def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
-        return self._right_side()._columns_used(inputs)
+        return self._right_side().columns_used(inputs)
 
     def _learn(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
         return self._right_side().over(inputs, rows)

@@ -168,8 +168,5 @@ class RightSide:
             dataclasses.replace(expansion, is_named=True, formula=self.formula, allows_intercept=side.has_intercept)
         )
 
-    def _bound(self, rows: Rows) -> Expansion:
-        return self.over(Inputs(rows.names, rows.n_inputs, rows.reserved), rows)
-
-    def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
+    def columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
         return columns_in(self.side(inputs), names_of(inputs), inputs.text)

@@ -11,9 +11,7 @@ import numpy as np
 from ..basis.layout import Layout, layout_of
 from ..basis.scaling import Scaling
 from ..data.block import Block, Columns
-from ..linalg.rounding import has_long_integers
-
-_LOW_BITS = 0x7FF  # without these, any 64-bit integer is a float64
+from ..linalg.rounding import has_long_integers, rounded_off
 
 
 class SplitRows(NamedTuple):
@@ -23,11 +21,6 @@ class SplitRows(NamedTuple):
     block: Block
     scaling: Scaling
     remainders: np.ndarray  # for each slot before those, the slot of its remainder, or 0 if it has none
-
-
-def _remainder(column: np.ndarray) -> np.ndarray:
-    low = column & _LOW_BITS
-    return ((column - low).astype(np.float64) - column.astype(np.float64)) + low
 
 
 def split_long_integers(layout: Layout, block: Block, scaling: Scaling) -> SplitRows:
@@ -42,7 +35,7 @@ def split_long_integers(layout: Layout, block: Block, scaling: Scaling) -> Split
     remainders[slots] = layout.width + np.arange(len(slots))
     return SplitRows(
         layout_of(layout.terms, len(targets) + len(slots)),
-        dataclasses.replace(block, targets=Columns([*targets, *(_remainder(columns[slot]) for slot in slots)])),
+        dataclasses.replace(block, targets=Columns([*targets, *(rounded_off(columns[slot]) for slot in slots)])),
         Scaling.joined([scaling, scaling.take(slots)]),
         remainders,
     )

@@ -18,7 +18,7 @@ from ...data.dictionary import Dictionary
 from ...data.equality import as_level
 from ...data.fields import Fields, Malformed
 from ...data.labels import coding_of, objects_of
-from ...linalg.rounding import has_long_integers
+from ...linalg.rounding import has_long_integers, rounded_off
 from .base import numbers_of
 
 Expression = tuple[Any, ...]
@@ -134,18 +134,8 @@ def _applied(head: str, values: list[Any]) -> np.ndarray:
     if is_integral and all(np.all(_is_int64(value)) for value in [*values, result]):
         return UFUNCS[head](*map(_as_int64, values))
     if head == "subtract":
-        return result + (_rounded_off(values[0]) - _rounded_off(values[1]))
+        return result + (rounded_off(values[0]) - rounded_off(values[1]))
     return result
-
-
-def _rounded_off(value: Any) -> Any:
-    """What float64 loses of long integers, such as nanoseconds, which may be all that a difference leaves."""
-    if not has_long_integers(value):
-        return 0.0
-    if not isinstance(value, np.ndarray):
-        return float(value - int(float(value)))
-    low = value & 0x7FF
-    return ((value - low).astype(np.float64) - value.astype(np.float64)) + low
 
 
 def read_expression(fields: Fields, n_columns: int) -> Expression:
