@@ -1,6 +1,7 @@
 """The manual's code and the worked examples run, and the reference is complete."""
 
 import collections
+import importlib
 import inspect
 import json
 import os
@@ -82,6 +83,15 @@ def test_every_public_name_is_in_the_reference_with_its_parameters(name):
         parameters = set(inspect.signature(thing).parameters)
         keywords = set(CsvKeywords.__annotations__) if "csv" in parameters else set()
         assert parameters - {"csv"} | keywords <= documented
+
+
+def test_the_table_of_tolerances_has_the_source_s_names_and_values():
+    table = (ROOT / "docs" / "numerics.md").read_text("utf-8").partition("## Tolerances")[2]
+    rows = [[re.findall("`(.*?)`", cell) for cell in row.split("|")[1:4]] for row in re.findall(r"\n\| `.*", table)]
+    assert rows
+    for [path], names, values in rows:
+        module = importlib.import_module(f"gramfit.{path if path[0] == '_' else f'_core/{path}'}".replace("/", "."))
+        assert [getattr(module, name) for name in names] == [eval(value, vars(module)) for value in values], path
 
 
 def run_example(name, folder, *arguments):

@@ -15,7 +15,7 @@ from .design import inner, row_major_products
 
 _SWEEPS = 3  # between two looks at the duality gap
 _UNSETTLED_GAIN = 0.1  # of the residual of conjugate gradients, while signs still change
-_SETTLED_GAIN = 1e-4  # the same once none has
+_SETTLED_GAIN = 1e-4  # of the residual of conjugate gradients, once no sign has changed in a sweep
 _MOST_STEPS = 200  # of conjugate gradients between sweeps
 _LEAST_DAMPING = 1e-5  # added to the unit diagonal once a step has failed: more columns than rows leave it singular
 _HALVINGS = 3  # of a step that does not lower the objective, once it is cut off at zero
