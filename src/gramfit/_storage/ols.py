@@ -194,10 +194,8 @@ def _read_factors(fields: Fields, count: int, size: int) -> tuple[Scaling, Doubl
         scaling = Scaling.of(fields.array("shift", size), fields.array("gain", size))
         return scaling, DoubleDouble(fields.array("slot_coef", 2, count, size)), fields.get("exact", bool)
     design_columns = list(fields.positions("slots", size))  # version 2 has slopes about shifts, in the caller's units
-    slopes, factors = (
-        DoubleDouble(fields.array("slopes", 2, count, len(design_columns))),
-        DoubleDouble.zeros(count, size),
-    )
+    slopes = DoubleDouble(fields.array("slopes", 2, count, len(design_columns)))
+    factors = DoubleDouble.zeros(count, size)
     factors[:, design_columns] = slopes
     shifted = slopes @ fields.array("shifts", len(design_columns))[:, None]
     factors[:, 0] = factors[:, 0] + fields.array("constants", count) - shifted[:, 0]
@@ -226,10 +224,8 @@ def read_ols(stored: Stored) -> tuple[str, Fitted]:
     fields.require("estimates", len(estimates) == count, "one for each target")
     whitening = gains = None
     if fields.newer("whitening", None) is not None:
-        whitening, gains = (
-            fields.array("whitening", size, None if estimates[0].is_penalized else len(estimates[0].names)),
-            fields.array("target_gains", count),
-        )
+        whitening = fields.array("whitening", size, None if estimates[0].is_penalized else len(estimates[0].names))
+        gains = fields.array("target_gains", count)
     predictor = Predictor(stored.expansion, *_read_factors(fields, count, size), effects, base, whitening, gains)
     rest = fields.array("first_stage_f", len(first)), predictor, fields.names("dropped_features")
     return fields.get("formula", str), Fitted(estimates, first, *rest, fields.count("n_dropped"), _read_targets(stored))

@@ -95,10 +95,8 @@ def blocks_of(
     roles = Roles(wanted, frozenset(map(wanted.index, numbers)), frozenset(map(wanted.index, labels)))
     rows = ScannedRows(files.tables_of(data, wanted, files.csv_options(options)), roles, NO_TARGETS, False, None)
     for block in rows.blocks():
-        columns, unread = (
-            dict(zip(wanted, map(block.inputs.column, itertools.count()), strict=False)),
-            np.zeros(block.n_rows),
-        )
+        columns = dict(zip(wanted, map(block.inputs.column, itertools.count()), strict=False))
+        unread = np.zeros(block.n_rows)
         yield Block(
             NamedColumns([columns.get(name, unread) for name in names], tuple(names)), first_row=block.first_row
         )

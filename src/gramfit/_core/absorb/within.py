@@ -137,10 +137,8 @@ class _Absorber:
     def _start(self, scaling: Scaling) -> None:
         design_columns = _needed_slots(self._expansion, self._layout, scaling)
         layers = np.empty((0, self._starts[-1], in_quads(len(design_columns))))
-        self.scaling, self.effects = (
-            scaling,
-            LevelEffects(design_columns, self._codes, self._starts, layers, self._loadings),
-        )
+        self.scaling = scaling
+        self.effects = LevelEffects(design_columns, self._codes, self._starts, layers, self._loadings)
         self._clear_level_sums()
 
     def _read(self, piece: Block, rows: slice) -> tuple[slice, np.ndarray]:

@@ -97,10 +97,6 @@ class Scaling:
         """Anything that is linear in the design columns, such as their sums, as it is in the scaling `new`."""
         return self._mapped(layout, new, False, values)
 
-    def move_coefficients(self, layout: Products, new: "Scaling", coefficients: DoubleDouble) -> DoubleDouble:
-        """The coefficients that give the same function of the inputs in the scaling `new`."""
-        return new._mapped(layout, self, True, coefficients)
-
     def move_gram(self, layout: Products, new: "Scaling", gram: DoubleDouble) -> DoubleDouble:
         """The products of the design columns with each other, as they are in the scaling `new`."""
         moved = self.move_features(layout, new, self.move_features(layout, new, gram).T)

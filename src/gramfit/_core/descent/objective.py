@@ -20,6 +20,7 @@ from ..solve.solution import Solution
 from ..solve.solver import Reread, exact_products_with
 
 _NULL_CURVATURE = 1e-13  # of the largest eigenvalue: smaller ones are the rounding of dependent columns
+_EIGENVALUE_TOLERANCE = 1e-6  # relative, for the largest curvature, which only sets a learning rate
 
 
 @immutable
@@ -172,4 +173,4 @@ def _largest_eigenvalue(multiply: Callable[[np.ndarray], np.ndarray], size: int)
 
     operator = LinearOperator((size, size), matvec=lambda vector: multiply(vector.ravel()), dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(size)
-    return float(eigsh(operator, k=1, which="LA", v0=start, tol=1e-6, return_eigenvectors=False)[0])
+    return float(eigsh(operator, k=1, which="LA", v0=start, tol=_EIGENVALUE_TOLERANCE, return_eigenvectors=False)[0])

@@ -70,11 +70,9 @@ class Dummies:
 
     def squared_norms(self) -> np.ndarray:
         """Each row's square norm, once whitened. It needs a base."""
-        factor, inverse, entries = (
-            self._base[0].factor,
-            self.root @ self.root.T,
-            list(zip(self.codes, self.loadings, strict=True)),
-        )
+        factor = self._base[0].factor
+        inverse = self.root @ self.root.T
+        entries = list(zip(self.codes, self.loadings, strict=True))
         result = np.zeros(len(factor.codes))
         for (left, left_loading), (right, right_loading) in itertools.product(entries, entries):
             result += inverse[left, right] * left_loading * right_loading

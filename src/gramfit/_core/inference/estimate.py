@@ -14,6 +14,7 @@ from ..linalg.float_cholesky import LAPACK_SIZE, float_cholesky
 
 TWO_STAGE = "Two-stage least squares"
 _EIGENVALUE_ERROR = 1e-13  # of the largest: what the rounding of float64 sums and of LAPACK may move another by
+_SAME_DF = 1e-8  # degrees of freedom that differ by less are equal, and need no matching of the mean
 
 
 def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -55,7 +56,7 @@ class Variance:
         if self.sensitivities is None or not len(rows):
             return self.df
         each = self.df_of_each(np.linalg.svd(rows, full_matrices=False)[2])
-        if np.ptp(each) < 1e-8 or each.min() <= 2:
+        if np.ptp(each) < _SAME_DF or each.min() <= 2:
             return float(max(each.min(), min(each.max(), 2.0)))
         mean = float(np.sum(each / (each - 2)))
         return 2 * mean / (mean - len(each))

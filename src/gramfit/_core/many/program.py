@@ -114,12 +114,10 @@ class Regression(Assembler):
         layout = expansion.layout(len(scaling) - expansion.layout(0).size)
         width, size = layout.width, layout.size
         super().__init__(ANCHOR + 2 * width)
-        self.is_extended, self._method, self._layout, self._shown = (
-            is_extended,
-            method,
-            layout,
-            expansion.design_columns,
-        )
+        self.is_extended = is_extended
+        self._method = method
+        self._layout = layout
+        self._shown = expansion.design_columns
         self._first, self._gram = int(not method.fit_intercept), self.rows(size + 1, width)  # where the kernels put it
         first, gram, hidden = self._first, self._gram, hidden_columns(expansion)
         self.anchor, self._following = ANCHOR + np.arange(2 * width).reshape(2, width)
@@ -182,9 +180,8 @@ class Regression(Assembler):
     def _levels_used(self, leaf: Indicators, design_columns: Sequence[int]) -> list[int]:
         """For each level, 1 if the fit has a coefficient for it. Its first level stands in for a lost reference."""
         for design_column in set(design_columns) - self._present.keys():
-            square = self.dot(
-                self.anchor[design_column], self.anchor[design_column], self._gram[design_column, design_column]
-            )  # the anchor is one of its rows
+            anchor = self.anchor[design_column]  # which is one of the fit's own rows
+            square = self.dot(anchor, anchor, self._gram[design_column, design_column])
             self._present[design_column] = self.is_above(square, ZERO)
         used = [self._present[design_column] for design_column in design_columns]
         if leaf.dropped and (leaf.reference is None or self._method.fit_intercept):
@@ -294,10 +291,10 @@ class Regression(Assembler):
             rank = self.dot(kept, ONE, rank)
         if self._is_faded:  # as in `Gram.mean_decay`
             rank = self.dot(rank, self.dot(FADED_SQUARES, self.reciprocal(FADED)))
-        freedom = self.less(count, ONE, rank)
+        df_resid = self.less(count, ONE, rank)
         if self._is_faded:
-            freedom = self.dot(freedom, self._inverse_scale)
-        inverse = self.reciprocal(freedom)
+            df_resid = self.dot(df_resid, self._inverse_scale)
+        inverse = self.reciprocal(df_resid)
         return self.constant(math.nan) if self._method.alpha else self.spoiled(inverse, inverse)
 
     @functools.cached_property

@@ -104,10 +104,8 @@ class LevelGram:
         starts = np.cumsum(np.concatenate([[0], *lengths]))
         if self.size >= 2**31:
             raise ValueError(f"There are {self.n_random:,} random effects, and the limit is {2**31:,}.")
-        columns, self._values = (
-            np.empty(starts[-1], np.int32),
-            np.zeros((starts[-1], max(self.widths[k] for k in self.chain))),
-        )
+        columns = np.empty(starts[-1], np.int32)
+        self._values = np.zeros((starts[-1], max(self.widths[k] for k in self.chain)))
         bounds = itertools.pairwise(itertools.accumulate((self.counts[k] for k in self.chain), initial=0))
         self._spans = [Span(*span, self.widths[k]) for span, k in zip(bounds, self.chain, strict=True)]
 

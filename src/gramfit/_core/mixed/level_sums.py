@@ -125,10 +125,8 @@ class LevelPass:
 
     def run(self, fit: TargetFit) -> tuple[list[Levels], list[LevelSums], dict[tuple[int, int], PairSums]]:
         """Read the rows, of which `fit` is any fit. Returns each factor's levels and sums, and those of their pairs."""
-        gram, columns = (
-            self._rows.gram,
-            DoubleDouble.join([self._dense, *(own.columns for own in self._factors)], axis=1),
-        )
+        gram = self._rows.gram
+        columns = DoubleDouble.join([self._dense, *(own.columns for own in self._factors)], axis=1)
         # FitRows judges the digits that columns need by a norm of 1.
         scales = unit_scales(np.sqrt(np.abs(products(gram, columns, columns).rounded.diagonal())))
         regressors = dataclasses.replace(fit.regressors, basis=columns * scales, whitened=columns * scales)

@@ -284,11 +284,9 @@ class Evaluation:
     def hessian(self) -> np.ndarray:
         """It is exact among the weights. Among the covariances it is the average information."""
         own, count, ratio = self.penalized, len(self.weighted), self.model.nu / self.misfit
-        hessian, gradients, shares = (
-            np.zeros((len(self.parameters),) * 2),
-            self.weighted * self.unknowns[own],
-            self.weighted / self.penalty,
-        )
+        hessian = np.zeros((len(self.parameters),) * 2)
+        gradients = self.weighted * self.unknowns[own]
+        shares = self.weighted / self.penalty
         squares = gradients @ self.unknowns[own]
         hessian[:count, :count] = (
             np.diag(self.gradient[:count])

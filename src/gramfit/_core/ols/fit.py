@@ -198,10 +198,8 @@ def tables(solved: Solved, design: Design, options: CovarianceOptions, are_check
     """
     stages, fits = solved.stages, _with_effects_counted(solved, options)
     notes = _dropped_notes(solved, _dropped_by_cause(solved, design))
-    pairs, n_targets = (
-        list(zip(fits, variances(fits, options, solved.rows, are_checked), strict=True)),
-        len(stages.fits),
-    )
+    pairs = list(zip(fits, variances(fits, options, solved.rows, are_checked), strict=True))
+    n_targets = len(stages.fits)
     first_pairs = pairs[n_targets : n_targets + len(stages.first)]
     first, each_f = [_estimate(solved, *pair, "First stage") for pair in first_pairs], list[float]()
     if (directions := stages.instrument_directions) is not None:

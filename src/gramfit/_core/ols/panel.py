@@ -92,10 +92,8 @@ class Panel(Rows):
         self.weight_name = weight
         self.weight_scale = 1.0  # a power of two that the weights are divided by. It changes no coefficient
         self._rows, self._source, self._drops_missing = rows, _Source(rows), drops_missing
-        self._keys, self._keeps_weights = (
-            list(dict.fromkeys((*absorbed, *(slopes or ()), *clusters))),
-            bool(absorbed and weight),
-        )
+        self._keys = list(dict.fromkeys((*absorbed, *(slopes or ()), *clusters)))
+        self._keeps_weights = bool(absorbed and weight)
         self._may_skip = set(rows.names) - {weight, *itertools.chain(*self._keys)} if hopeful else set()
         self._skipped: list[np.ndarray] = []  # the columns that were taken to be complete
         self._masks: list[np.ndarray | None] | None = None  # each block's kept rows, or None for all, once known

@@ -134,11 +134,9 @@ def sum_float64_gram(
         return step
 
     _sweep(new_step, bands, block, scaling, len(chunks), n_threads)
-    gram, total, tables = (
-        DoubleDouble.zeros(len(scaling), len(scaling)),
-        np.zeros_like(chunks[0].dense),
-        bands.new_entries(0),
-    )
+    gram = DoubleDouble.zeros(len(scaling), len(scaling))
+    total = np.zeros_like(chunks[0].dense)
+    tables = bands.new_entries(0)
     for sums in chunks:
         spread_records(tables, records, sums, gram.parts)
         fold(sums.dense[None], total)

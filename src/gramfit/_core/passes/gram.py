@@ -284,10 +284,8 @@ class Gram:
         top = old.take(features).move_features(self.expansion.layout(0), scaling.take(features), half.T)
         square = top.parts[:, :, :size]
         np.copyto(square, square.swapaxes(1, 2), where=np.tri(size, k=-1, dtype=bool))  # symmetric to the bit
-        ratios, gaps = (
-            scaling.gain[own] / old.gain[own],
-            (DoubleDouble.of(old.shift[own]) - scaling.shift[own]) * scaling.gain[own],
-        )
+        ratios = scaling.gain[own] / old.gain[own]
+        gaps = (DoubleDouble.of(old.shift[own]) - scaling.shift[own]) * scaling.gain[own]
         squares = (self.yy * ratios + gaps * self.xy[0]) * ratios + gaps * half[own, 0]
         rounding = old.move_bound(layout, scaling, self.rounding)
         return dataclasses.replace(self, scaling=scaling, table=table_of(top, squares), rounding=rounding)

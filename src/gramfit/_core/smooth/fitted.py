@@ -11,6 +11,7 @@ from .blocks import smooth_blocks
 
 N_FIGURES = 5  # of a smooth, in a file
 _NEAR_ITS_LIMIT = 0.85  # of a smooth's functions: with more degrees of freedom, k restricts it more than its penalty
+_LEAST_DIRECTION = 1e-7  # of a covariance root's largest singular value: a smaller one is left out of the test
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def smooth_test(values: np.ndarray, root: np.ndarray, rank: float, df_resid: flo
     from scipy.special import fdtrc
 
     directions, sizes, _ = np.linalg.svd(root, full_matrices=False)
-    count = int(np.count_nonzero(sizes > 1e-7 * sizes.max(initial=0.0)))
+    count = int(np.count_nonzero(sizes > _LEAST_DIRECTION * sizes.max(initial=0.0)))
     if not count:
         return math.nan, 0.0, math.nan
     rank = min(max(rank, 1.0), count)

@@ -5,6 +5,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from ..linalg.rounding import TINY
+
 _MOST_STEPS = 200
 _ROUGH_STEPS = 7  # with an approximate Hessian, which is cheap but converges only linearly
 _GOAL = 1e-11  # of the decrement, which is the square of the distance to the optimum in standard errors
@@ -60,7 +62,7 @@ def _step(gradient: np.ndarray, hessian: np.ndarray, scales: np.ndarray) -> tupl
     """A step downhill, at most one scale long in each principal direction, and the gain that it promises."""
     curvatures, directions = np.linalg.eigh(hessian * scales * scales[:, None])
     slopes = gradient * scales @ directions
-    lengths = -slopes / np.maximum(np.maximum(np.abs(curvatures), np.abs(slopes)), 1e-300)
+    lengths = -slopes / np.maximum(np.maximum(np.abs(curvatures), np.abs(slopes)), TINY)
     gain = float(-slopes @ lengths)
     if curvatures[0] < -_SADDLE and gain < -curvatures[0] / 4:
         lengths[0], gain = (-0.5 if slopes[0] > 0 else 0.5), gain - curvatures[0] / 4

@@ -68,10 +68,8 @@ def _dependent(
     gram: Gram, norms: np.ndarray, chosen: np.ndarray, others: np.ndarray
 ) -> tuple[np.ndarray, DoubleDouble]:
     """The `chosen` design columns that the `others` and the rest of them add up to, and a null vector for each."""
-    floor, vectors = (
-        np.array([gram.input_rounding, _ROUNDING_MARGIN * gram.rounding]),
-        DoubleDouble.zeros(len(norms), len(chosen)),
-    )
+    floor = np.array([gram.input_rounding, _ROUNDING_MARGIN * gram.rounding])
+    vectors = DoubleDouble.zeros(len(norms), len(chosen))
     if not len(chosen):
         return chosen, vectors
     vectors[others] = -factorize(gram.cells(others), floor[:, others]).solve(gram.augmented[others][:, chosen])

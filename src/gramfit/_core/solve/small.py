@@ -61,11 +61,9 @@ def fit_small(X: Any, y: Any, fit_intercept: bool, alpha: float) -> SmallFit | N
     n_rows, width = X.shape[0], X.shape[1] + 2
     if y.shape != (n_rows,) or not 2 < width <= n_rows or n_rows * width > FREE_EXTENDED_WORK // width:
         return None
-    tile, scaling, gram = (
-        np.zeros((2, width, -(-n_rows // LANES) * LANES)),
-        np.empty((2, width)),
-        np.empty((2, width, width)),
-    )
+    tile = np.zeros((2, width, -(-n_rows // LANES) * LANES))
+    scaling = np.empty((2, width))
+    gram = np.empty((2, width, width))
     tile[0, 1:-1, :n_rows], tile[0, -1, :n_rows] = X.T, y
     sum_small(tile, n_rows, fit_intercept, scaling, gram)
     first, answer = 1 - fit_intercept, np.zeros((2, width - 1))

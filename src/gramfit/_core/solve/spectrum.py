@@ -66,10 +66,8 @@ def spectrum_of(gram: Gram, fit_intercept: bool, penalty: Penalty) -> Spectrum:
 
     penalized = np.flatnonzero(is_used & (roots > 0))
     first = int(fit_intercept and roots[0] == 0)  # nothing is left along the constant
-    design, left_over = (
-        vectors.rounded[penalized, first:].T / roots[penalized],
-        vectors.rounded[len(design_columns) :, first:].T,
-    )
+    design = vectors.rounded[penalized, first:].T / roots[penalized]
+    left_over = vectors.rounded[len(design_columns) :, first:].T
     left, values, directions = thin_svd(design)
     shares = left.T @ left_over
     rest = (np.sqrt(np.maximum(rest, 0.0)) / gram.scaling.gain[layout.size :]) ** 2

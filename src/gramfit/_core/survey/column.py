@@ -13,6 +13,7 @@ from ..basis.faults import raise_on_bad_value
 from ..basis.terms import Computed
 from ..basis.terms.expression import FIRST_COLUMN
 from ..data.block import Block
+from ..linalg.rounding import TINY
 from ..passes.rows import Rows
 
 _STEP, _BINS = 2**17, 2**15
@@ -81,7 +82,7 @@ class _Ranks:
 
     def at(self, ranks: np.ndarray) -> np.ndarray:
         """The values of these ranks. A histogram finds their bins, so that only what is in those is sorted."""
-        scale = min((_BINS - 1) / max(float(self.high / 2 - self.low / 2), 1e-300), 1e300)
+        scale = min((_BINS - 1) / max(float(self.high / 2 - self.low / 2), TINY), 1 / TINY)
         counts = np.zeros(_BINS, np.int64)
         for run in self.runs:
             count_bins(run, self.low, scale, counts)
