@@ -60,19 +60,11 @@ def chunk_bounds(n_rows: int, height: int, row_work: float, least_tiles: int = 1
     tiles = min(_MOST_TILES_PER_CHUNK, max(least_tiles, int(SIZES.chunk_work / (row_work * height)), ample))
     if n_rows <= tiles * height:
         return _whole(n_rows)
-    return _even_bounds(n_rows, height, -(-n_rows // (tiles * height)))
-
-
-@functools.lru_cache(maxsize=16)
-def _even_bounds(n_rows: int, height: int, n_chunks: int) -> np.ndarray:
+    n_chunks = -(-n_rows // (tiles * height))
     n_chunks += n_chunks % 2 if n_chunks < 16 else 0  # few, long chunks should come out even
     bounds = np.arange(n_chunks + 1, dtype=np.int64) * -(-n_rows // height) // n_chunks * height
     bounds[-1] = n_rows
     return bounds
-
-
-def _worker_count(n_threads: int | None, n_tasks: int, work: float) -> int:
-    return 1 if n_tasks == 1 or work < SIZES.chunk_work else min(thread_count(n_threads), n_tasks)
 
 
 def _rounds(bounds: np.ndarray, per_round: int) -> list[np.ndarray]:
@@ -86,14 +78,14 @@ def _chunks_per_round(bounds: np.ndarray, row_work: float, workers: int, chunk_b
     return min(len(bounds) - 1, workers * max(1, int(most)))
 
 
-def _triangle_bands(panels: int, work: float, n_chunks: int, n_threads: int | None) -> np.ndarray:
+def _triangle_bands(panels: int, work: float, n_chunks: int, threads: int) -> np.ndarray:
     """Cut a chunk's triangle of blocks into bands of equal area, if one task would take too long or be the only one.
 
     Each block is summed by itself, so the cuts change no bit.
     """
     if work <= (SIZES.task_work if n_chunks > 1 else 8 * SIZES.chunk_work):
         return _whole(panels)
-    threads = min(thread_count(n_threads), int(work / (4 * SIZES.chunk_work)))
+    threads = min(threads, int(work / (4 * SIZES.chunk_work)))
     shares = np.sqrt(np.linspace(0, 1, threads * math.ceil(work / SIZES.task_work / threads) + 1))
     return np.unique(np.rint(panels * shares).astype(np.int64))
 
@@ -121,6 +113,19 @@ class Job:
     spare: list[Any] | None = None  # if given, passes take their scratch from it and leave it there
 
 
+@functools.lru_cache(maxsize=64)
+def _tasks(
+    n_rows: int, threads: int, shape: tuple[Any, ...], sizes: tuple[float, ...]
+) -> tuple[int, list[np.ndarray], list[np.ndarray]]:
+    """The number of workers, and the bounds of the chunks and of the bands in each round."""
+    height, row_work, least_tiles, panels, chunk_bytes = shape
+    bounds = chunk_bounds(n_rows, tile_height(n_rows, height), row_work, least_tiles)
+    bands = _triangle_bands(panels, row_work * bounds[1], len(bounds) - 1, threads) if panels else _whole(1)
+    workers = 1 if row_work * n_rows < SIZES.chunk_work else min(threads, (len(bounds) - 1) * (len(bands) - 1))
+    per_round = 1 if len(bands) > 2 else _chunks_per_round(bounds, row_work, workers, chunk_bytes)
+    return workers, _rounds(bounds, per_round), _rounds(bands, workers)
+
+
 def _run_on_threads(
     job: Job,
     plan: Plan,
@@ -130,21 +135,17 @@ def _run_on_threads(
     n_threads: int | None,
     arguments: tuple[Any, ...],
 ) -> None:
-    bounds = chunk_bounds(n_rows, tile_height(n_rows, job.height), job.row_work, job.least_tiles)
-    bands = _whole(1)
-    if job.panels:
-        bands = _triangle_bands(job.panels, job.row_work * bounds[1], len(bounds) - 1, n_threads)
-    workers = _worker_count(n_threads, (len(bounds) - 1) * (len(bands) - 1), job.row_work * n_rows)
-    chunk_bytes = 8 * job.parts * job.size + 1
-    per_round = 1 if len(bands) > 2 else _chunks_per_round(bounds, job.row_work, workers, chunk_bytes)
+    shape = job.height, job.row_work, job.least_tiles, job.panels, 8 * job.parts * job.size + 1
+    sizes = SIZES.chunk_work, SIZES.task_work  # tests change them, so they are part of the cache's key
+    workers, chunk_rounds, band_rounds = _tasks(n_rows, thread_count(n_threads), shape, sizes)
     scratches = [job.scratch(n_rows) if job.spare is None else _spare_scratch(job, job.spare) for _ in range(workers)]
-    partial = np.zeros((per_round, job.parts, job.size))
+    partial = np.zeros((len(chunk_rounds[0]) - 1, job.parts, job.size))
 
     def work(free: Iterator[Any], chunks: np.ndarray, some_bands: np.ndarray, counter: np.ndarray) -> None:
         job.step(counter, next(free), plan, chunks, some_bands, partial, first_row, *arguments)
 
-    for chunks in _rounds(bounds, per_round):
-        for some_bands in _rounds(bands, workers):
+    for chunks in chunk_rounds:
+        for some_bands in band_rounds:
             share(functools.partial(work, iter(scratches), chunks, some_bands), workers)
         if job.size:
             fold(partial[: len(chunks) - 1], total)

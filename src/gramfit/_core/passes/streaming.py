@@ -12,7 +12,7 @@ from ..._kernels.gram import refining
 from ..._kernels.gram.extended import PLANES, with_bare
 from ..._kernels.native.checked import address_of
 from ..._kernels.rows import apply
-from ..._kernels.rows.in_place import SPAN, find_sources
+from ..._kernels.rows.in_place import SPAN
 from ..._kernels.rows.read import TYPE_CODES
 from ..._kernels.rows.survey import GROUPS, choose_scaling
 from ..._kernels.rows.tile import Plan, read_tile
@@ -45,12 +45,6 @@ def sample_scaling(layout: Layout, block: Block) -> Scaling:
     return layout.unscaled
 
 
-def _sources(plan: Plan) -> np.ndarray:
-    """Each slot's address if all are plain float64 columns, which kernels then read in place. Otherwise nothing."""
-    sources = np.zeros(plan.width, np.int64)
-    return sources if find_sources(plan, sources) else _NO_SOURCES
-
-
 def _may_read_in_place(block: Block, factors: np.ndarray) -> bool:
     return block.n_rows >= _LEAST_IN_PLACE and len(factors) <= _MOST_IN_PLACE
 
@@ -68,7 +62,7 @@ def _residual_job(layout: Layout, count: int, n_products: int, in_place: bool) -
     size = count * (n_products // LANES + 2) * LANES
 
     def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, row: int, factors: Any) -> None:
-        sources = _sources(plan) if in_place else _NO_SOURCES
+        sources = np.empty(layout.width, np.int64) if in_place else _NO_SOURCES
         apply.sum_residuals(counter, own, plan, sources, chunks, factors, n_products, partial)
 
     def scratch(n_rows: int) -> Any:
@@ -123,7 +117,7 @@ def triangular_root(root: np.ndarray) -> np.ndarray:
 def _prediction_job(layout: Layout, count: int, n_roots: int, in_place: bool) -> Job:
     def step(counter: Any, tile: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, row: int, *given: Any) -> None:
         factors, root, floor, out, checks = given
-        sources = _sources(plan) if in_place else _NO_SOURCES
+        sources = np.empty(layout.width, np.int64) if in_place else _NO_SOURCES
         checks.append(apply.predict_rows(counter, tile, plan, sources, chunks, factors, root, floor, out, row))
 
     row_work = layout.width * (READ + 2.0 * count + 0.5 * n_roots)

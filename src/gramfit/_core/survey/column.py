@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._kernels.rows.survey import count_bins, pick_bins
+from ..._kernels.rows.survey import count_bins, find_extremes, pick_bins
 from ..._sizes import SIZES
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
@@ -16,7 +16,9 @@ from ..data.block import Block
 from ..linalg.rounding import TINY
 from ..passes.rows import Rows
 
-_STEP, _BINS = 2**17, 2**15
+_STEP = 2**17
+_BINS = 2**13
+_BATCH = 64  # values whose bins are found together
 
 
 def finite_values(expansion: Expansion, term: Computed, block: Block) -> Iterator[np.ndarray]:
@@ -70,10 +72,9 @@ class _Ranks:
             else:
                 run = np.concatenate([np.zeros(0), *finite_values(expansion, term, piece)])
             if len(run):
-                low, high = run.min(), run.max()
-                if not (np.isfinite(low) and np.isfinite(high)):
+                if not find_extremes(run, ends := np.empty(2)):
                     raise_on_bad_value(block, expansion)
-                ranks = ranks.joined(_Ranks([run], 1, low, high))
+                ranks = ranks.joined(_Ranks([run], 1, *ends))
         return ranks
 
     def _thinned(self, step: int) -> list[np.ndarray]:
@@ -83,15 +84,15 @@ class _Ranks:
     def at(self, ranks: np.ndarray) -> np.ndarray:
         """The values of these ranks. A histogram finds their bins, so that only what is in those is sorted."""
         scale = min((_BINS - 1) / max(float(self.high / 2 - self.low / 2), TINY), 1 / TINY)
-        counts = np.zeros(_BINS, np.int64)
+        counts, scratch = np.zeros(_BINS, np.int64), np.empty(_BATCH, np.int32)
         for run in self.runs:
-            count_bins(run, self.low, scale, counts)
+            count_bins(run, self.low, scale, scratch, counts)
         own = np.searchsorted(counts.cumsum(), ranks, "right")
         is_wanted = np.zeros(_BINS, bool)
         is_wanted[own] = True
         values, count = np.empty(counts[is_wanted].sum()), 0
         for run in self.runs:
-            count = pick_bins(run, self.low, scale, is_wanted, values, count)
+            count = pick_bins(run, self.low, scale, scratch, is_wanted, values, count)
         values.sort()
         return values[ranks - (counts * ~is_wanted).cumsum()[own]]
 

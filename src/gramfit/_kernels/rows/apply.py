@@ -24,7 +24,7 @@ from ..codegen.simd import (
     store,
 )
 from ..codegen.trace import LANES, traced
-from .in_place import SPAN, combine_row_major, combine_span, ones_strip, row_major_columns, zero_strip
+from .in_place import SPAN, combine_row_major, combine_span, find_sources, ones_strip, row_major_columns, zero_strip
 from .partials import flush, take
 from .read import contiguous64
 from .tile import GAIN, OFFSET, Plan, fill_strip, strip_of
@@ -120,12 +120,12 @@ def predict_rows(
 ) -> float:
     """Write `factors @ features` to `out`, and `sqrt(floor + |root @ features|²)` after it if there is a root.
 
-    `root` is upper triangular, with a multiple of ROOTS rows. `sources` is from `find_sources` if all slots can be read
-    in place, and otherwise empty. Returns NaN if any result is not finite.
+    `root` is upper triangular, with a multiple of ROOTS rows. `sources` has room for each slot's address if they
+    may be read in place, and is otherwise empty. Returns NaN if any result is not finite.
     """
     assume_equal(tile.shape[1], STRIP_PITCH)
     checks = splat(0.0)
-    is_in_place = len(sources) > 0 and not len(root)
+    is_in_place = len(sources) > 0 and not len(root) and find_sources(plan, sources)
     n_row_major = row_major_columns(plan) if len(factors) == 1 and not len(root) else 0
     while True:
         chunk = next_task(counter)
@@ -143,8 +143,8 @@ def predict_rows(
         for start in range(low, bounds[chunk + 1], ROW_STEP):
             count = min(ROW_STEP, bounds[chunk + 1] - start)
             fill_strip(plan, start, count, tile, 0, 0)
-            n_alone = 1 + (len(factors) - 1) % ROOTS
-            for k in range(min(n_alone, len(factors))):
+            n_alone = len(factors) % ROOTS
+            for k in range(n_alone):
                 checks = write_strip(_combine(tile, factors, k), count, out, k, offset + start, tile, checks)
             for first in range(n_alone, len(factors), ROOTS):
                 for k, strip in enumerate(_combine_several(tile, factors, first)):
@@ -257,6 +257,7 @@ def sum_residuals(
     assume_equal(tile.shape[1], STRIP_PITCH)
     assume_equal(sums.shape[1], LANES)
     share = partial.shape[2] // len(factors)
+    is_in_place = len(sources) > 0 and find_sources(plan, sources)
     n_row_major = row_major_columns(plan) if len(factors) == 1 and len(sums) and not slots else 0
     while True:
         chunk = next_task(counter)
@@ -264,7 +265,7 @@ def sum_residuals(
             break
         for low in range(bounds[chunk], bounds[chunk + 1], SPAN):
             stop = min(low + SPAN, bounds[chunk + 1])
-            count = (stop - low) & -ROW_STEP if len(sources) else 0
+            count = (stop - low) & -ROW_STEP if is_in_place else 0
             for k in range(len(factors) if count else 0):
                 combine_span(sources, plan.scaling, factors, k, (low, count), line, 0, 0)
                 _sum_span(plan, sources, slots, (low, count), line, k * share, (sums, partial, chunk))

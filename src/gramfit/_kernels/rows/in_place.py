@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.arrays import Ints1
-from ..codegen.jit import inner, kernel
+from ..codegen.jit import inner
 from ..codegen.quads import QUAD, get_quad
 from ..codegen.simd import ROW_STEP, UNROLL, item, load, multiply_add, opaque, prefetch_each, splat, store
 from ..codegen.trace import LANES, Value, builder, ir, traced
@@ -162,8 +161,8 @@ def ones_strip() -> Any:
     return [splat(1.0)] * UNROLL
 
 
-@kernel
-def find_sources(plan: Plan, sources: Ints1) -> bool:
+@inner
+def find_sources(plan: Plan, sources: np.ndarray) -> bool:
     """Write each slot's address. Returns whether all are contiguous float64 inputs, without weights."""
     if len(plan.slots) != plan.width - 1 or len(plan.order) or plan.weight_slot:
         return False

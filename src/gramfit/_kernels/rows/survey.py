@@ -1,17 +1,30 @@
 """Choose a scaling from a sample of the rows."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from ..codegen.arrays import Bools1, Floats1, Floats2, Ints1
+from ..codegen.arrays import Bools1, Floats1, Floats2, Indices1, Ints1
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import absolute, lane_sum, load, splat, store
+from ..codegen.simd import (
+    ROW_STEP,
+    absolute,
+    lane_at,
+    lane_sum,
+    load,
+    multiply_add,
+    prefetch_near,
+    splat,
+    store,
+    where_less,
+)
 from ..codegen.trace import LANES, traced
 from .read import gather
 from .tile import ADDRESS, CODE, GAIN, OFFSET, SHIFT, STRIDE, Plan
 
+_AHEAD = 512  # values between a prefetch and its use
 GROUPS = 3  # the shift is the median of their means, so one wild row cannot move it
 _GOLDEN = 0.6180339887498949
 
@@ -90,23 +103,64 @@ def spread_scaling(scaling: Floats2, table: Floats2) -> None:
         table[OFFSET, slot] = -(scaling[SHIFT, slot] * scaling[GAIN, slot])
 
 
+@traced
+def _widened_extremes(extremes: Any, values: Any, row: Any) -> Any:
+    low, high, check = extremes
+    own = [load(values, row + lane) for lane in range(0, ROW_STEP, LANES)]
+    low = functools.reduce(lambda a, b: where_less(a, b, a, b), [*own, low])
+    high = functools.reduce(lambda a, b: where_less(b, a, a, b), [*own, high])
+    return low, high, check + functools.reduce(lambda total, each: multiply_add(each, 0.0, total), own, 0.0)
+
+
+@kernel
+def find_extremes(values: Floats1, ends: Floats1) -> bool:
+    """Write the least and the greatest of some values to `ends`, in one pass. Returns whether all are finite."""
+    extremes, whole = (splat(values[0]), splat(values[0]), splat(0.0)), len(values) & -ROW_STEP
+    for row in range(0, whole, ROW_STEP):
+        extremes = _widened_extremes(extremes, values, row)
+    low, high, check = values[0], values[0], lane_sum(extremes[2])
+    for lane in range(LANES):
+        low, high = min(low, lane_at(extremes[0], lane)), max(high, lane_at(extremes[1], lane))
+    for value in values[whole:]:
+        low, high, check = min(low, value), max(high, value), check + value * 0.0
+    ends[0], ends[1] = low, high
+    return check == 0
+
+
+@traced
+def _prefetch_ahead(values: Any, row: Any) -> None:
+    prefetch_near(values.address(row + _AHEAD))
+
+
 @inner
-def _bin_of(value: float, low: float, scale: float) -> Any:
-    return np.int64((value * 0.5 - low * 0.5) * scale)  # halves, since the range may overflow
-
-
-@kernel
-def count_bins(values: Floats1, low: float, scale: float, counts: Ints1) -> None:
-    """Add the values to a histogram that starts at `low`, and has `scale` bins for every 2 units."""
+def _write_bins(values: np.ndarray, low: float, scale: float, bins: np.ndarray) -> None:
+    """A loop of its own is done with vectors. Memory brings later values meanwhile."""
+    for row in range(0, len(values), 8):
+        _prefetch_ahead(values, row)
     for row in range(len(values)):
-        counts[np.uint64(_bin_of(values[row], low, scale))] += 1
+        bins[row] = np.int32((values[row] * 0.5 - low * 0.5) * scale)  # halves, since the range may overflow
 
 
 @kernel
-def pick_bins(values: Floats1, low: float, scale: float, is_wanted: Bools1, out: Floats1, count: int) -> int:
+def count_bins(values: Floats1, low: float, scale: float, bins: Indices1, counts: Ints1) -> None:
+    """Add the values to a histogram that starts at `low`, and has `scale` bins for every 2 units. `bins` is scratch."""
+    for first in range(0, len(values), len(bins)):
+        batch = values[first : first + len(bins)]
+        _write_bins(batch, low, scale, bins)
+        for row in range(len(batch)):
+            counts[np.uint32(bins[row])] += 1
+
+
+@kernel
+def pick_bins(
+    values: Floats1, low: float, scale: float, bins: Indices1, is_wanted: Bools1, out: Floats1, count: int
+) -> int:
     """Append the values in some bins of that histogram to the `count` in `out`. Returns how many that makes."""
-    for row in range(len(values)):
-        if is_wanted[np.uint64(_bin_of(values[row], low, scale))]:
-            out[count] = values[row]
-            count += 1
+    for first in range(0, len(values), len(bins)):
+        batch = values[first : first + len(bins)]
+        _write_bins(batch, low, scale, bins)
+        for row in range(len(batch)):
+            if is_wanted[np.uint32(bins[row])]:
+                out[count] = batch[row]
+                count += 1
     return count
