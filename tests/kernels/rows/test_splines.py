@@ -24,3 +24,18 @@ def test_values_at_and_beside_each_knot(name, degree):
     expected = BSpline.design_matrix(x, np.pad(knots, degree, "edge"), degree).toarray()
     found = gf.Spline(knots, degree=degree).fit_transform(x[:, None])
     assert_allclose(found, expected[:, -found.shape[1] :], rtol=1e-13, atol=1e-15)
+
+
+@pytest.mark.parametrize("row", [0, 5, 30, 511, 512, 514])
+def test_learned_knots_find_the_ends_and_a_gap_at_any_row(row, rng):
+    x = rng.uniform(size=515)
+    x[row], x[row - 1] = -2.0, 3.0
+    assert_allclose(
+        gf.Spline(5).fit_transform(x[:, None]),
+        gf.Spline(np.quantile(x, np.linspace(0, 1, 5))).fit_transform(x[:, None]),
+        atol=1e-14,
+    )
+    for bad in np.nan, -np.inf:
+        x[row] = bad
+        with pytest.raises(ValueError, match=f"row {row}"):
+            gf.Spline(5).fit(x[:, None])

@@ -75,14 +75,23 @@ def _close_run(runs: Any, totals: Any, place: Any) -> None:
 
 
 @traced
-def _add_products(offsets: Any, tile: Any, slot: Any, lines: Any, line: Any, runs: Any, places: Any, at: Any) -> None:
-    """One step for a strip. It has as many slots as there are `offsets`."""
+def _add_products(offsets: Any, slot: Any, line: Any, at: Any, arrays: Any, counted: Any) -> Any:
+    """One step for a strip. It has as many slots as there are `offsets`.
+
+    If `counted` holds the records' counts, each row is counted too, and all the bits of those counts come back.
+    """
+    (tile, lines, runs, places), bits = arrays, ir.IntType(8)(0)
     flat, zero = Array(runs.data, [Value(ir.I64(1)), *runs.flat.shape]), Value(ir.I64(0))
     for row in range(ROW_STEP):
-        place, quad = places[row] + at * QUAD, get_quad(lines, line * ROW_STEP + row, 0)
-        totals = [get_quad(flat, zero, place + k * QUAD) for k in range(len(offsets))]
+        start, quad = places[row], get_quad(lines, line * ROW_STEP + row, 0)
+        totals = [get_quad(flat, zero, start + (at + k) * QUAD) for k in range(len(offsets))]
         for k, total in enumerate(totals):
-            put_quad(multiply_add(quad, tile[slot + k, row], total), flat, zero, place + k * QUAD)
+            put_quad(multiply_add(quad, tile[slot + k, row], total), flat, zero, start + (at + k) * QUAD)
+        for counts in counted:
+            count = builder().add(builder().load(pointer := counts.pointer(start >> 2)), bits.type(1))
+            builder().store(count, pointer)
+            bits = builder().or_(bits, count)
+    return Value(builder().zext(bits, ir.I64))
 
 
 @traced
@@ -99,43 +108,31 @@ def _place_rows(pair: Any, keys: Any, first: Any, places: Any) -> None:
     settle([])
 
 
-@traced
-def _count_rows(counts: Any, places: Any) -> Any:
-    """Count each row in its record. Returns all the bits of the counts."""
-    bits = ir.IntType(8)(0)
-    for row in range(ROW_STEP):
-        pointer = counts.pointer(places[row] >> 2)
-        count = builder().add(builder().load(pointer), bits.type(1))
-        builder().store(count, pointer)
-        bits = builder().or_(bits, count)
-    return Value(builder().zext(bits, ir.I64))
+@inner
+def _add_step(steps: Any, step: int, at: int, arrays: Any, counted: Any) -> int:
+    slot, count, line = item(steps, step, SLOT), item(steps, step, COUNT), item(steps, step, LINE)
+    if count == 4:
+        return _add_products((0, 1, 2, 3), slot, line, at, arrays, counted)
+    if count == 2:
+        return _add_products((0, 1), slot, line, at, arrays, counted)
+    return _add_products((0,), slot, line, at, arrays, counted)
 
 
 @inner
-def _find_records(pair: Any, keys: Any, row: int, sums: RecordSums, places: Any) -> None:
-    """Write the places of a strip's records, and close the runs that it would make too long."""
-    _place_rows(pair, keys, row, places)
-    if _count_rows(sums.counts, places) >= _RUN:
+def _add_pair(pair: Any, steps: Any, tile: Any, lines: Any, sums: RecordSums, places: Any) -> None:
+    """Add a strip to its records, and close the runs that are then long enough."""
+    first, arrays, at = pair[FIRST_STEP], (tile, lines, sums.runs, places), 0
+    bits = _add_step(steps, first, 0, arrays, (sums.counts,))
+    for step in range(first + 1, first + pair[N_STEPS]):
+        at += item(steps, step - 1, COUNT)
+        _add_step(steps, step, at, arrays, ())
+    if bits >= _RUN:
         for lane in range(ROW_STEP):
-            first = uint64(places[lane] >> 2)
-            if sums.counts[first] >= _RUN:
-                sums.counts[first] = 0
-                for at in range(pair[SIZE]):
-                    _close_run(sums.runs, sums.totals, opaque(int64(first) + at))
-
-
-@inner
-def _add_pair(pair: Any, steps: Any, tile: Any, lines: Any, runs: Any, places: Any) -> None:
-    at = 0
-    for step in range(pair[FIRST_STEP], pair[FIRST_STEP] + pair[N_STEPS]):
-        slot, count, line = item(steps, step, SLOT), item(steps, step, COUNT), item(steps, step, LINE)
-        if count == 4:
-            _add_products((0, 1, 2, 3), tile, slot, lines, line, runs, places, at)
-        elif count == 2:
-            _add_products((0, 1), tile, slot, lines, line, runs, places, at)
-        else:
-            _add_products((0,), tile, slot, lines, line, runs, places, at)
-        at += count
+            start = uint64(places[lane] >> 2)
+            if sums.counts[start] >= _RUN:
+                sums.counts[start] = 0
+                for quad in range(pair[SIZE]):
+                    _close_run(sums.runs, sums.totals, opaque(int64(start) + quad))
 
 
 @kernel
@@ -172,8 +169,8 @@ def sum_records(
                 _transpose(tile, item(records.lines, line), lines, opaque(line * ROW_STEP))
             for number in range(len(records.pairs)):
                 pair = records.pairs[number]
-                _find_records(pair, entries.keys, first + start, sums, places)
-                _add_pair(pair, records.steps, tile, lines, sums.runs, places)
+                _place_rows(pair, entries.keys, first + start, places)
+                _add_pair(pair, records.steps, tile, lines, sums, places)
         for entry in range(0, len(vectors), LANES):
             flush(take(vectors, entry), partial, 0, entry)
         close_tally(tally, plan, stop - low, partial, 0)
