@@ -343,6 +343,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Rows:
         rows = training_rows(X, y, sample_weight, **options)
+        rows.survey_threads = self._threads
         if not self._has_many_targets and not rows.targets.is_flat:
             self._require_one_target(rows.targets.count)
             warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)

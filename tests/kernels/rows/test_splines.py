@@ -39,3 +39,11 @@ def test_learned_knots_find_the_ends_and_a_gap_at_any_row(row, rng):
         x[row] = bad
         with pytest.raises(ValueError, match=f"row {row}"):
             gf.Spline(5).fit(x[:, None])
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+def test_threads_learn_the_same_knots(n_threads, rng):
+    x, y = rng.lognormal(size=(400_001, 1)), rng.normal(size=400_001)
+    learned = gf.LinearRegression(gf.Spline(6), n_threads=n_threads).fit(x, y)
+    given = gf.LinearRegression(gf.Spline(np.quantile(x, np.linspace(0, 1, 6)))).fit(x, y)
+    assert_allclose(learned.coef_, given.coef_, rtol=1e-9)

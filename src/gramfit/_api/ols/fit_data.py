@@ -188,6 +188,7 @@ def _solved(request: FormulaCall, specification: Specification, rows: Rows, hope
     panel = Panel(
         rows, specification.absorbed, keys, request.weight, request.drops_missing, hopeful, specification.slopes
     )
+    panel.survey_threads = request.n_threads
     try:
         design = specification.design(panel)
         if rows.is_scanned:

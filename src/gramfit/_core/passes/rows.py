@@ -50,6 +50,7 @@ class Rows(ABC):
     has_fixed_order = True  # every pass finds the rows in the same order
     reserved: frozenset[int] = frozenset()  # inputs that are weights or keys, and features only if a basis names them
     notation = Notation()  # the CSV options that they were read with
+    survey_threads: int | None = 1  # the `n_threads` with which a basis may learn from them
     index: Any = None  # pandas' labels of the rows
     keys: Sequence[Column] = ()  # the columns of their groups, where a pass needs those
     compressed: Compressed | None = None  # all the rows, if they are one sparse matrix

@@ -8,11 +8,13 @@ import numpy as np
 
 from ..._kernels.rows.survey import count_bins, find_extremes, pick_bins
 from ..._sizes import SIZES
+from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..basis.terms import Computed
 from ..basis.terms.expression import FIRST_COLUMN
 from ..data.block import Block
+from ..data.tasks import mapped
 from ..linalg.rounding import TINY
 from ..passes.rows import Rows
 
@@ -51,6 +53,17 @@ class Spread:
         return Spread(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap**2)
 
 
+def _parts(runs: list[np.ndarray], threads: int) -> list[np.ndarray]:
+    """The runs, with the long ones cut for threads to share."""
+    return [part for run in runs for part in np.array_split(run, max(1, min(threads, len(run) // _STEP)))]
+
+
+def _extremes(values: np.ndarray) -> np.ndarray:
+    """The least and the greatest value, or NaN unless all are finite."""
+    ends = np.empty(2)
+    return ends if find_extremes(values, ends) else ends * np.nan
+
+
 @dataclass(frozen=True, eq=False)
 class _Ranks:
     """A sample for quantiles: all the values, or if they are too many, every `step`-th of each sorted run."""
@@ -61,7 +74,7 @@ class _Ranks:
     high: float = -np.inf
 
     @staticmethod
-    def of(expansion: Expansion, term: Computed, is_lasting: bool, block: Block) -> "_Ranks":
+    def of(expansion: Expansion, term: Computed, is_lasting: bool, threads: int, block: Block) -> "_Ranks":
         """The ranks of a block. A plain column is used in place if the block `is_lasting`, unlike a file's buffer."""
         ranks = _Ranks([])
         for start in range(0, block.n_rows, SIZES.ranked_values):
@@ -72,27 +85,40 @@ class _Ranks:
             else:
                 run = np.concatenate([np.zeros(0), *finite_values(expansion, term, piece)])
             if len(run):
-                if not find_extremes(run, ends := np.empty(2)):
+                ends = np.array(mapped(_extremes, _parts([run], threads), threads))
+                if not np.isfinite(ends).all():
                     raise_on_bad_value(block, expansion)
-                ranks = ranks.joined(_Ranks([run], 1, *ends))
+                ranks = ranks.joined(_Ranks([run], 1, ends.min(), ends.max()))
         return ranks
 
     def _thinned(self, step: int) -> list[np.ndarray]:
         ratio = step // self.step
         return self.runs if ratio == 1 else [np.sort(run)[ratio // 2 :: ratio].copy() for run in self.runs]
 
-    def at(self, ranks: np.ndarray) -> np.ndarray:
+    def at(self, ranks: np.ndarray, threads: int) -> np.ndarray:
         """The values of these ranks. A histogram finds their bins, so that only what is in those is sorted."""
         scale = min((_BINS - 1) / max(float(self.high / 2 - self.low / 2), TINY), 1 / TINY)
-        counts, scratch = np.zeros(_BINS, np.int64), np.empty(_BATCH, np.int32)
-        for run in self.runs:
-            count_bins(run, self.low, scale, scratch, counts)
+        parts = _parts(self.runs, threads)
+        groups = [parts[k::threads] for k in range(min(threads, len(parts)))]  # one for each thread
+
+        def counted(group: list[np.ndarray]) -> np.ndarray:
+            counts = np.zeros(_BINS, np.int64)
+            for part in group:
+                count_bins(part, self.low, scale, np.empty(_BATCH, np.int32), counts)
+            return counts
+
+        def picked(number: int) -> np.ndarray:
+            values, count = np.empty(histograms[number][is_wanted].sum()), 0
+            for part in groups[number]:
+                count = pick_bins(part, self.low, scale, np.empty(_BATCH, np.int32), is_wanted, values, count)
+            return values
+
+        histograms = mapped(counted, groups, threads)
+        counts = np.sum(histograms, axis=0)
         own = np.searchsorted(counts.cumsum(), ranks, "right")
         is_wanted = np.zeros(_BINS, bool)
         is_wanted[own] = True
-        values, count = np.empty(counts[is_wanted].sum()), 0
-        for run in self.runs:
-            count = pick_bins(run, self.low, scale, scratch, is_wanted, values, count)
+        values = np.concatenate(mapped(picked, range(len(groups)), threads))
         values.sort()
         return values[ranks - (counts * ~is_wanted).cumsum()[own]]
 
@@ -119,10 +145,11 @@ def spread_of(rows: Rows, term: Computed) -> Spread:
 def quantiles_of(rows: Rows, term: Computed, count: int) -> np.ndarray:
     """`count` quantiles of a term, at even steps from the minimum to the maximum, as NumPy interpolates them."""
     expansion = Expansion((term,), rows.n_inputs, rows.names)
-    ranks = rows.reduce(functools.partial(_Ranks.of, expansion, term, rows.is_lasting), _Ranks.joined)
+    threads = thread_count(rows.threads(rows.survey_threads))
+    ranks = rows.reduce(functools.partial(_Ranks.of, expansion, term, rows.is_lasting, threads), _Ranks.joined)
     if ranks.low > ranks.high:
         raise nothing_to_learn(term)
     below, rest = np.divmod(np.arange(1, count - 1) * (sum(map(len, ranks.runs)) - 1), count - 1)
-    lower, upper = ranks.at(np.array([below, below + (rest > 0)]))
+    lower, upper = ranks.at(np.array([below, below + (rest > 0)]), threads)
     inner = lower + (upper - lower) * (rest / (count - 1))
     return np.array([ranks.low, *inner, ranks.high])
