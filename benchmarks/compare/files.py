@@ -42,7 +42,13 @@ def _tiny_files(folder, count):
     paths = [write_rows(folder / f"{number}.csv", 20) for number in range(count)]
     entrants = {"gramfit": lambda: gf.LinearRegression().fit_moments(gf.scan(folder, target="y")).coef_}
     reading = {"pandas, only reading": lambda: [pd.read_csv(path) for path in paths]}
-    return Race(f"scan {count:,} CSV files of 20 rows", entrants, (Target("pandas, only reading", within=1),), reading)
+    return Race(
+        f"scan {count:,} CSV files of 20 rows",
+        entrants,
+        (Target("pandas, only reading", within=1),),
+        reading,
+        rivals=tuple(reading),
+    )
 
 
 def _keyed(path, n_rows, n_keys):

@@ -35,7 +35,13 @@ def _largest_step(order, scale):
             times[-1].append(time.perf_counter() - start)
     steps = np.exp(np.abs(np.median(np.diff(np.log(times)), axis=0)))  # neighbours in time share the machine's mood
     worst = widths[steps.argmax()]
-    return Figure(f"largest step between widths, {order} order ({worst} to {worst + 1})", steps.max(), "×", 1.5)
+    return Figure(
+        f"largest step between widths, {order} order ({worst} to {worst + 1})",
+        steps.max(),
+        "×",
+        1.5,
+        is_for_users=False,
+    )
 
 
 def races(scale):

@@ -32,7 +32,11 @@ def _largest_step(what, sizes, make):
     seconds = dict(zip(sizes, map(min, zip(*rounds, strict=True)), strict=True))
     a, b = max(itertools.pairwise(sizes), key=lambda pair: seconds[pair[1]] / seconds[pair[0]] * pair[0] / pair[1])
     return Figure(
-        f"largest step between {what}, beyond their growth ({a} to {b})", seconds[b] / seconds[a] * a / b, "×", 1.5
+        f"largest step between {what}, beyond their growth ({a} to {b})",
+        seconds[b] / seconds[a] * a / b,
+        "×",
+        1.5,
+        is_for_users=False,
     )
 
 
@@ -72,7 +76,7 @@ def _targets(scale):
     yield _largest_step("numbers of targets", counts, lambda count: hard.targets(count)["gramfit"])
     name, entrants = f"{label(*shape[:2])} float32, {shape[2]} targets", hard.folds(*shape)
     yield Race(f"RidgeCV, 5 folds × 100 penalties, {name}", entrants, (Target("NumPy", faster=1),), seconds=6)
-    yield _peak("that RidgeCV", entrants["gramfit"], 600)
+    yield _peak(f"RidgeCV, {name}", entrants["gramfit"], 600)
     targets = (Target("scikit-learn", faster=2),)
     yield Race(
         f"RidgeCV, leave-one-out, 10 penalties, {name}", hard.left_out(*shape), targets, tolerance=1e-3, seconds=6
@@ -83,7 +87,7 @@ def _formulas(scale):
     n_rows = int(5e6 * scale)
     entrants = hard.formula(n_rows)
     yield Race(f"`{hard.FORMULA}`, 50 levels, 5M rows", entrants, (Target(FASTEST_PEER, faster=10),))
-    yield _peak("that formula", entrants["gramfit"], 100)
+    yield _peak(f"`{hard.FORMULA}`, 5M rows", entrants["gramfit"], 100)
     many, few = (hard.knots(n_rows, count)["gramfit"] for count in (100, 10))
     yield _beside("a spline of 100 knots, 5M × 1", many, "10 knots", few, 2)
     many, few = (hard.newey_west(n_rows // 5, lags)["gramfit"] for lags in (1000, 1))

@@ -49,7 +49,7 @@ def from_parquet(n_rows):
         raise AssertionError(f"The true coefficients are rejected: F is {statistic:g}")
     name = f"a process that fits Parquet, {label(n_rows, 10)}, {n_rows // 50:,} workers, {n_rows // 1000:,} firms"
     yield Figure(f"time of {name}", seconds, "s")
-    yield Figure("its peak memory", peak * 1024 / 1e6, "MB", 2000)
+    yield Figure(f"peak memory of {name}", peak * 1024 / 1e6, "MB", 2000)
 
 
 def beside_hdfe_stream(n_rows):

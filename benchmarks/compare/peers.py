@@ -37,10 +37,8 @@ def r_has(package: str) -> bool:
     return _r_version(package) is not None
 
 
-def versions() -> str:
-    """A sentence of the versions of the packages asked for since the last call, and of those that are missing."""
+def versions() -> dict[str, str | None]:
+    """The version of each package that was asked for since the last call, or None if it is missing."""
     found = {name: _python_version(name) for name in _ALWAYS} | _asked
     _asked.clear()
-    missing = ", ".join(name for name, version in found.items() if version is None)
-    present = ", ".join(f"{name} {version}" for name, version in found.items() if version)
-    return f"{present}." + (f" **Not installed, so not timed:** {missing}." if missing else "")
+    return found

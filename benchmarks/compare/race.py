@@ -42,6 +42,11 @@ class Race:
     limits: dict[str, float] = field(default_factory=dict)  # yardstick: the multiple of its time that bounds the work
     tolerance: float = 1e-6  # of the largest entry of gramfit's answer
     seconds: float = 2.5  # about how long each call is timed for
+    rivals: tuple[str, ...] = ()  # the yardsticks that are other tools, so that losing to one is a loss
+
+    @property
+    def peers(self) -> list[str]:
+        return [*list(self.entrants)[1:], *self.rivals]
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Figure:
     value: float
     unit: str
     most: float = math.inf
+    is_for_users: bool = True  # or it only guards against a fault, and stays off the manual's page
 
 
 class Timing(NamedTuple):

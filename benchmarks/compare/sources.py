@@ -1,16 +1,14 @@
-"""Data frames against the same array, sparse matrices against scikit-learn, and Dask against dask-ml."""
+"""Data frames against the same array, and Dask against dask-ml."""
 
 import os
 from unittest import mock
-
-from sklearn import linear_model
 
 import gramfit as gf
 from benchmarks.compare.fits import label, ours, scaled
 from benchmarks.compare.limits import THREADS
 from benchmarks.compare.peers import has
 from benchmarks.compare.race import Figure, Race, Target
-from benchmarks.suite.bench_sources import FRAMES, scaling_of, sparse_rows
+from benchmarks.suite.bench_sources import FRAMES, frame_of
 from benchmarks.suite.workloads import rows, theta_of
 
 
@@ -18,19 +16,8 @@ def _frames(scale):
     X, y = rows(*scaled((2_000_000, 8), scale))
     for library in FRAMES:
         if has(library):
-            entrants = {"gramfit": ours(scaling_of(library, X), y), "the array": ours(X, y)}
-            yield Race(f"{library} frame, {label(*X.shape)}", entrants, (Target("the array", within=1.3),))
-
-
-def _sparse(n_rows, density, scale):
-    X, y = sparse_rows(*scaled((n_rows, 2000 if scale >= 1 else 200), scale), density)
-    entrants = {
-        "gramfit": lambda: theta_of(gf.Ridge().fit(X, y)),
-        "scikit-learn": lambda: theta_of(linear_model.Ridge().fit(X, y)),  # iterates until about four digits are right
-        "scikit-learn to ten digits": lambda: theta_of(linear_model.Ridge(tol=1e-10).fit(X, y)),
-    }
-    targets = (Target("scikit-learn to ten digits", faster=1.5),)
-    return Race(f"ridge, sparse {label(*X.shape)} at {density:.1%}", entrants, targets, tolerance=1e-2)
+            entrants, array = {"gramfit": ours(frame_of(library, X), y)}, {"the array": ours(X, y)}
+            yield Race(f"{library} frame, {label(*X.shape)}", entrants, (Target("the array", within=1.3),), array)
 
 
 def _dask_ml(X, y):
@@ -67,8 +54,6 @@ def _dask(scale):
 
 def races(scale):
     yield from _frames(scale)
-    for n_rows, density in (1_000_000, 0.001), (1_000_000, 0.005), (500_000, 0.02):
-        yield _sparse(n_rows, density, scale)
     if has("distributed"):
         with mock.patch.dict(os.environ):  # a cluster sets OMP_NUM_THREADS=1 here too, which would slow later topics
             yield from _dask(scale)

@@ -9,6 +9,14 @@ def races(scale):
         script = SCRIPTS[name]
         with script_pair(name) as (ours, theirs):
             targets = (Target(script.peer, within=script.within),)
-            yield Race(script.title, {"gramfit": ours}, targets, {script.peer: theirs}, seconds=8)
+            yield Race(
+                script.title, {"gramfit": ours}, targets, {script.peer: theirs}, seconds=8, rivals=(script.peer,)
+            )
     if scale >= 1:
-        yield Figure("new Dask workers that compile for their first task", compiled_on_a_new_worker(), "of 1", 0)
+        yield Figure(
+            "new Dask workers that compile for their first task",
+            compiled_on_a_new_worker(),
+            "of 1",
+            0,
+            is_for_users=False,
+        )

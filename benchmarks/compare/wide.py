@@ -19,6 +19,8 @@ from benchmarks.compare.peers import has, r_has
 from benchmarks.compare.race import FASTEST_PEER, Figure, Race, Target
 from benchmarks.suite import wide
 
+_HASTY = "scikit-learn at its default tolerance"
+_MOST_SEARCHED = 10_000  # columns: with more, scikit-learn takes many minutes over a search
 _FOLDS = 5
 _LEAST_PENALTY = 0.01  # of the largest: glmnet's own grid for more columns than rows
 
@@ -49,8 +51,8 @@ def _lassos(name, X, by_columns, y):
             if has(peer):
                 entrants[peer] = _coefficients(__import__(peer).Lasso(alpha, tol=1e-10), by_columns, y)
         targets = (Target(FASTEST_PEER, faster=2),) if len(entrants) > 1 else ()
-        defaults = {"scikit-learn's defaults": _coefficients(linear_model.Lasso(alpha), by_columns, y)}
-        yield Race(work, entrants, (*targets, Target("scikit-learn's defaults", faster=1)), defaults, tolerance=1e-4)
+        defaults = {_HASTY: _coefficients(linear_model.Lasso(alpha), by_columns, y)}
+        yield Race(work, entrants, (*targets, Target(_HASTY, faster=1)), defaults, tolerance=1e-4, rivals=(_HASTY,))
     yield _memory(work, entrants["gramfit"], X, np.count_nonzero(entrants["gramfit"]()))
 
 
@@ -80,11 +82,11 @@ def _search(name, X, by_columns, y):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return model.fit(X, y).mse_path_.mean(axis=1)
 
-    entrants = {
-        "gramfit": lambda: errors(gf.LassoCV(alphas, cv=_FOLDS), X),
-        "scikit-learn": lambda: errors(linear_model.LassoCV(alphas=alphas, cv=_FOLDS, n_jobs=THREADS), by_columns),
-    }
-    targets = (Target("scikit-learn", faster=3),)
+    entrants, targets = {"gramfit": lambda: errors(gf.LassoCV(alphas, cv=_FOLDS), X)}, ()
+    if X.shape[1] <= _MOST_SEARCHED:
+        peer = linear_model.LassoCV(alphas=alphas, cv=_FOLDS, n_jobs=THREADS)
+        entrants["scikit-learn"] = lambda: errors(peer, by_columns)
+        targets = (Target("scikit-learn", faster=3),)
     with contextlib.ExitStack() as stack:
         if r_has("glmnet"):
             entrants["cv.glmnet"] = stack.enter_context(_glmnet(by_columns, y, alphas))
@@ -96,7 +98,8 @@ def _ridge(name, X, y):
     entrants = {"gramfit": _coefficients(gf.Ridge(), X, y)}
     for solver in ("sparse_cg", "lsqr"):
         entrants[f"scikit-learn's {solver}"] = _coefficients(linear_model.Ridge(tol=1e-11, solver=solver), X, y)
-    yield Race(f"sparse ridge, {name}", entrants, (Target(FASTEST_PEER, faster=2),), tolerance=1e-8)
+    targets, defaults = (Target(FASTEST_PEER, faster=2),), {_HASTY: _coefficients(linear_model.Ridge(), X, y)}
+    yield Race(f"sparse ridge, {name}", entrants, targets, defaults, tolerance=1e-8, rivals=(_HASTY,))
     yield _memory(f"sparse ridge, {name}", entrants["gramfit"], X, 0)
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import warnings
 
 import numpy as np
-from sklearn import clone, linear_model
+from sklearn import linear_model
 
 import gramfit as gf
 from benchmarks.compare.fits import SHAPES, label, ours, scaled, scikit_learn
@@ -17,7 +17,7 @@ from benchmarks.suite.workloads import rows, theta_of
 def _variants(X, y):
     name, narrow = label(*X.shape), (X.astype(np.float32), y.astype(np.float32))
     yield Race(
-        f"fit, float32, {name}", {"gramfit": ours(*narrow), "float64": ours(X, y)}, (Target("float64", within=1),)
+        f"fit, float32, {name}", {"gramfit": ours(*narrow)}, (Target("float64", within=1),), {"float64": ours(X, y)}
     )
     entrants = {"gramfit": ours(X, y, accuracy="extended"), "scikit-learn": scikit_learn(X, y)}
     yield Race(f"fit, extended, {name}", entrants, (Target("scikit-learn", faster=5),))
@@ -53,9 +53,8 @@ def _per_sample(X, y):
     yield Race(f"predict, {name}", entrants, level, {"move": mover(X, written=len(X))}, {"move": 1.0})
 
 
-def _against_numpy(name, call, with_numpy, faster, in_one_pass=None):
-    entrants = {"gramfit": call, "NumPy": with_numpy} | ({'`accuracy="fast"`': in_one_pass} if in_one_pass else {})
-    return Race(name, entrants, (Target("NumPy", faster=faster),))
+def _against_numpy(name, call, with_numpy, faster):
+    return Race(name, {"gramfit": call, "NumPy": with_numpy}, (Target("NumPy", faster=faster),))
 
 
 def _bases(scale):
@@ -66,7 +65,6 @@ def _bases(scale):
         ours(X, y, basis=gf.Polynomial(9)),
         lambda: baselines.numpy_gram_fit(baselines.numpy_powers(x, 9), y),
         10,
-        ours(X, y, basis=gf.Polynomial(9), accuracy="fast"),
     )
 
     centers = np.linspace(-1, 1, 20)
@@ -77,13 +75,11 @@ def _bases(scale):
         return baselines.numpy_posterior(baselines.numpy_bumps(x, centers, 0.1), y, 1.0, 4.0)
 
     name, known = f"20 Gaussians, {label(*X.shape)}", posterior()
-    hasty = clone(model).set_params(accuracy="fast")
     yield _against_numpy(
         f"Bayesian fit, {name}",
         lambda: theta_of(model.fit(X, y)),
         lambda: posterior()[0],
         10,
-        lambda: theta_of(hasty.fit(X, y)),
     )
     yield _against_numpy(
         f"predict with std, {name}",
@@ -129,10 +125,6 @@ def _small():
     yield Race("fit, 100 × 3", {k: lambda make=make: make().fit(X, y).coef_ for k, make in models.items()}, targets)
     row, fitted = X[:1], {name: make().fit(X, y) for name, make in models.items()}
     yield Race("predict, 1 × 3", {k: lambda model=model: model.predict(row) for k, model in fitted.items()}, targets)
-
-    X, y = rows(20_000, 8)
-    entrants = {"gramfit": ours(X, y), "naive loop": lambda: baselines.naive_fit(baselines.naive_design(X), y.tolist())}
-    yield Race(f"fit, {label(*X.shape)}", entrants)
 
 
 def races(scale):

@@ -14,7 +14,7 @@ from .workloads import IS_SMALL, rows, settle
 FRAMES = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
 
 
-def scaling_of(library, X):
+def frame_of(library, X):
     try:
         module = importlib.import_module(library)
     except ImportError:
@@ -51,7 +51,7 @@ class Frames(_FitAndPredict):
 
     def setup(self, library, n_rows):
         X, y = rows(n_rows, 8)
-        self.prepare(gf.LinearRegression(), scaling_of(library, X), y)
+        self.prepare(gf.LinearRegression(), frame_of(library, X), y)
 
 
 class Sparse(_FitAndPredict):

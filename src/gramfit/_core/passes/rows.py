@@ -43,7 +43,7 @@ class Rows(ABC):
     n_inputs: int
     names: tuple[str, ...] | None
     targets: Targets
-    is_numbered = False  # a scaling without `names`, since its labels are 0, 1, 2 and so on
+    is_numbered = False  # a data frame without `names`, since its labels are 0, 1, 2 and so on
     is_repeatable = True
     is_lasting = False  # its blocks stay as they are once later ones are read
     is_scanned = False  # from files or a stream, so the caller may never have looked at them
