@@ -61,7 +61,7 @@ if TYPE_CHECKING:
     from ._models.selection.ridge_cv import RidgeCV as RidgeCV
     from ._score import score_files as score_files
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use: scikit-learn takes over a second to import, and `gramfit --help` needs none of it.
 _EXPORTS = {
