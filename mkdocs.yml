@@ -2,6 +2,8 @@ site_name: gramfit
 theme:
   name: readthedocs
   highlightjs: false
+extra_css:
+  - style.css
 nav:
   - index.md
   - Tutorial:
@@ -43,6 +45,8 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
+            docstring_options:
+              warn_unknown_params: false  # the CSV options are documented one by one, but taken as **csv
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

@@ -45,6 +45,14 @@ def test_the_code_on_each_page_runs(page, run_page):
     run_page(page)
 
 
+def test_the_tutorial_prints_what_it_shows(run_page, capsys):
+    run_page(page := ROOT / "docs" / "tutorial.md")
+    printed = re.sub(" +\n", "\n", capsys.readouterr().out)
+    shown = re.findall(r"^```text\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    assert len(shown) == 2
+    assert [block for block in shown if block not in printed] == []
+
+
 def test_the_spark_recipe_fits_all_the_rows(run_page):
     variables = run_page(ROOT / "docs" / "recipes.md")
     rows, model = variables["returns"], gf.LinearRegression().fit_moments(variables["moments"])
