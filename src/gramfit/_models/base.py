@@ -110,7 +110,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         y : array of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : array of shape (n_samples,), optional
-            How many times each row counts. A row of weight 0 does not exist.
+            Each row's weight in the sum of squares. A row of weight 0 is ignored. Where the noise is estimated,
+            [Options](options.md#differences) says whether a weight is a count or a precision.
 
         Returns
         -------

@@ -21,7 +21,12 @@ def test_overlapping_blocks_at_any_weights_equal_the_exact_fit(weights, accuracy
     sums = gf.accumulate(X, y, accuracy=accuracy)._gram
     blocks = PenaltyBlock(np.arange(2, 7), SECOND.T @ SECOND, 3), PenaltyBlock(np.arange(4, 8), FIRST.T @ FIRST, 3)
     factor, mean = np.eye(8)[1], rng.normal(size=(8, 1))
-    start = NormalEquations(sums, True, Penalty(factor, mean, None, blocks), 2.0)
+
+    def solved(weights):
+        own = (
+            dataclasses.replace(block, matrix=block.matrix * (w / 2)) for block, w in zip(blocks, weights, strict=True)
+        )
+        return NormalEquations(sums, True, Penalty(factor, mean, None, tuple(own)), 2.0)
 
     def exact_parts(weights):
         penalty, design = exact.fractions(2 * np.diag(factor)), exact.with_constant(X)
@@ -34,11 +39,11 @@ def test_overlapping_blocks_at_any_weights_equal_the_exact_fit(weights, accuracy
             matrix[k + 1 :] -= np.outer(matrix[k + 1 :, k] / matrix[k, k], matrix[k])
         return np.log(matrix.diagonal().astype(float)).sum()
 
-    equations, (matrix, sides) = start.reweighted(weights), exact_parts(weights)
+    equations, (matrix, sides) = solved(weights), exact_parts(weights)
     expected = exact.solve(matrix.copy(), sides)[:, 0].astype(float)
     assert_allclose(equations.solution().coefficients[0], expected, rtol=1e-10)
     change = logdet(matrix) - logdet(exact_parts((2.0, 2.0))[0])
-    assert equations.factor.logdet() - start.factor.logdet() == pytest.approx(change, abs=1e-10)
+    assert equations.factor.logdet() - solved((2.0, 2.0)).factor.logdet() == pytest.approx(change, abs=1e-10)
 
 
 class Smooth(gf.Spline):

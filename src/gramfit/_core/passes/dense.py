@@ -56,7 +56,7 @@ def _narrow_job(layout: Layout) -> Job:
     def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
         narrow.sum_narrow_gram(counter, own, plan, chunks, partial)
 
-    return Job(step, scratch, narrow.SPAN, row_work, entries + TALLIES, least_tiles=_least_tiles(width))
+    return Job(step, scratch, narrow.SPAN, row_work, entries + TALLIES, least_tiles=_least_tiles(width), spare=[])
 
 
 def _blocked_job(layout: Layout, module: Any, rows: int, row_work: float, step: Any, scratch: Any) -> Job:

@@ -1,6 +1,5 @@
 """Solve the normal equations, estimate the digits that were lost, and win them back from the rows where that pays."""
 
-import copy
 import itertools
 import math
 from collections.abc import Sequence
@@ -66,27 +65,16 @@ class NormalEquations:
         self.dropped = np.zeros(gram.expansion.n_features, bool)
         self._is_rank_certain = True
         while True:
-            self._reduced = reduced_system(gram, fit_intercept, penalty, alpha, self._zero, equalities, skips_redundant)
-            self._factorize([alpha] * len(self._reduced.block_roots))
+            self.system = reduced_system(gram, fit_intercept, penalty, alpha, self._zero, equalities, skips_redundant)
+            self._factorize()
             if drop_order is None or not (dependent := self._last_dependent(drop_order)):
                 break
             self.dropped[dependent] = True
             self._zero = self.dropped if zero is None else self.dropped | zero
         self._solve()
 
-    def reweighted(self, weights: Sequence[float]) -> "NormalEquations":
-        """The equations with a weight for each of the penalty's blocks in place of `alpha`. Only the factor is new.
-
-        `factor.logdet()` is the log-determinant of the penalised Gram, plus a constant that no weight changes.
-        """
-        other = copy.copy(self)
-        other._is_rank_certain = True
-        other._factorize(weights)
-        other._solve()
-        return other
-
-    def _factorize(self, weights: Sequence[float]) -> None:
-        self.system = system = self._reduced.with_blocks(weights)
+    def _factorize(self) -> None:
+        system = self.system
         self.factor = factor = system.factorize()
         self._nulls = self._with_targets(factor.null_space()) if factor.rank < system.size else None
         if self._nulls is not None and not self.gram.is_extended and system.noise[factor.order[factor.rank :]].any():
@@ -130,7 +118,7 @@ class NormalEquations:
         """
         system, size = self.system, gram.layout.size
         is_simple = self.fit_intercept and system.size == self.factor.rank == size and not system.variables.steps
-        if not is_simple or len(gram.layout.products) or self._reduced.block_roots:
+        if not is_simple or len(gram.layout.products):
             return None
         unknowns, spread = self.factor.solve(gram.xy), gram.scaled_spread[:size, None]
         largest = np.abs(spread * unknowns.rounded).max(axis=0)

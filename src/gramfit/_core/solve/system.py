@@ -2,8 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -53,10 +51,7 @@ def rescaled_for_fit(gram: Gram, fit_intercept: bool, penalty: Penalty, alpha: f
 
 @immutable
 class System:
-    """The penalised Gram of `size` unknowns and then the targets, with bounds on its errors.
-
-    `reduced_system` makes one without the penalty's blocks, and `with_blocks` adds those at any weights.
-    """
+    """The penalised Gram of `size` unknowns and then the targets, with bounds on its errors."""
 
     gram: Gram
     variables: Reparameterization
@@ -65,7 +60,6 @@ class System:
     noise: np.ndarray  # each column's rounding in the sums and in the factorisation, as `Gram.rounding`
     input_rounding: np.ndarray  # each column's rounding in the input, as `Gram.input_rounding`
     is_penalized: bool = False
-    block_roots: tuple[DoubleDouble, ...] = ()  # for each block still to add, rows over the unknowns and targets
     redundancies: Redundancies | None = None
 
     @property
@@ -87,28 +81,6 @@ class System:
         margin = _EXTENDED_MARGIN if self.gram.is_extended else _FLOAT64_MARGIN
         size = self.size
         return np.array([self.input_rounding[:size], margin * self.noise[:size]])
-
-    def with_blocks(self, weights: Sequence[float]) -> "System":
-        """The system with each of the penalty's blocks added, times its weight."""
-        if not self.block_roots:
-            return self
-        matrix, input_rounding = self.matrix().copy(), self.input_rounding.copy()
-        squares = np.zeros(len(input_rounding))
-        for root, weight in zip(self.block_roots, weights, strict=True):
-            rows = root * math.sqrt(weight)
-            add_gram(rows.packed(), matrix.parts, input_rounding)
-            squares += (rows.rounded**2).sum(axis=0)
-        noise = np.hypot(self.noise, np.sqrt(_factor_error(self.gram, self.size) * squares))
-        is_penalized = self.is_penalized or any(weights)
-        return replace(
-            self,
-            cells=matrix,
-            diagonal=None,
-            noise=noise,
-            input_rounding=input_rounding,
-            is_penalized=is_penalized,
-            block_roots=(),
-        )
 
     def factorize(self) -> Factorization:
         if not self.gram.is_extended:
@@ -134,10 +106,10 @@ def reduced_system(
     equalities: Equalities | None = None,
     skips_redundant: bool = False,
 ) -> System:
-    """The system of the coefficients that are left free, with `alpha` times the penalty's diagonal."""
-    is_penalized = penalty is not None and alpha > 0 and bool(np.count_nonzero(penalty.factor))
-    has_blocks = penalty is not None and bool(penalty.blocks)
-    if fit_intercept and zero is None and gram.expansion.shows_all and not (is_penalized or has_blocks):
+    """The system of the coefficients that are left free, with `alpha` times the penalty."""
+    if penalty is not None and not (alpha > 0 and (penalty.blocks or np.count_nonzero(penalty.factor))):
+        penalty = None
+    if penalty is None and fit_intercept and zero is None and gram.expansion.shows_all:
         return System(gram, Reparameterization(gram.layout.width), gram.table, None, gram.rounding, gram.input_rounding)
     is_free = np.ones(len(gram.expansion.design_columns), bool)
     is_free[0] = fit_intercept
@@ -148,9 +120,9 @@ def reduced_system(
     work = _Elimination(gram, free_columns)
     redundancies = work.skip_redundant(free_columns) if skips_redundant and gram.is_extended else None
     constraints = _constraint_forms(gram, free_columns, work.is_kept, equalities, redundancies)
-    if penalty is None or not (is_penalized or has_blocks):
+    if penalty is None:
         work.eliminate(constraints, DoubleDouble.zeros(0, gram.layout.width))
-        return work.system(False, (), redundancies)
+        return work.system(False, redundancies)
 
     is_mixed = work.is_mixed()[gram.expansion.design_columns]
     roots = penalty.roots(gram) * (math.sqrt(alpha) * is_free)
@@ -166,10 +138,9 @@ def reduced_system(
     forms = work.eliminate(constraints, forms)
     if forms.shape[0]:
         work.isolate(forms, roots, np.array(is_exempt, bool))
-    if len(roots):
-        add_gram((forms[: len(roots)] * roots[:, None]).parts, work.matrix().parts, work.input_rounding)
-    ends = itertools.accumulate([block.rank for block in penalty.blocks], initial=len(roots))
-    return work.system(is_penalized, [forms[start:stop] for start, stop in itertools.pairwise(ends)], redundancies)
+        all_roots = np.concatenate([roots, np.full(len(is_exempt), math.sqrt(alpha))]) if is_exempt else roots
+        add_gram((forms * all_roots[:, None]).parts, work.matrix().parts, work.input_rounding)
+    return work.system(True, redundancies)
 
 
 def _norms(cells: DoubleDouble, diagonal: DoubleDouble | None) -> np.ndarray:
@@ -290,7 +261,7 @@ class _Elimination:
     def isolate(self, forms: DoubleDouble, roots: np.ndarray, is_exempt: np.ndarray) -> None:
         """Make each stiff form an unknown, the stiffest first.
 
-        Those beyond the `roots` may get any weight, and `is_exempt` marks the ones among them to leave alone.
+        Those beyond the `roots` are the rows of blocks. They count as stiff, unless they are marked in `is_exempt`.
         """
         waiting = roots.copy()
         if forms.shape[0] > len(roots):
@@ -304,9 +275,7 @@ class _Elimination:
             self._substitute(forms, row, pivot)
             waiting[row] = 0.0
 
-    def system(
-        self, is_penalized: bool, block_roots: Sequence[DoubleDouble], redundancies: Redundancies | None
-    ) -> System:
+    def system(self, is_penalized: bool, redundancies: Redundancies | None) -> System:
         """The result, without the unknowns that were dropped."""
         gram, kept = self._gram, self.is_kept.nonzero()[0]
         cells, diagonal = self._cells, self._diagonal
@@ -318,10 +287,7 @@ class _Elimination:
         noise = np.hypot(self._noise[kept], math.sqrt(error) * _norms(cells, diagonal))
         is_identity = len(kept) == len(self.is_kept) and not self._steps
         variables = Reparameterization(len(self.is_kept), None if is_identity else kept, tuple(self._steps))
-        roots = tuple(root[:, kept] for root in block_roots)
-        return System(
-            gram, variables, cells, diagonal, noise, self.input_rounding[kept], is_penalized, roots, redundancies
-        )
+        return System(gram, variables, cells, diagonal, noise, self.input_rounding[kept], is_penalized, redundancies)
 
     def _relative_sizes(self, forms: DoubleDouble) -> np.ndarray:
         """The size of each open unknown in each form, against its norm in the data."""

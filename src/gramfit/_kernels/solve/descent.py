@@ -9,6 +9,8 @@ from ..codegen.trace import LANES
 from ..rows.tile import Plan, fill_tile
 from .pairs import entry
 
+_STALE_LOSS = 1e-3  # of the last evaluated loss: below it, the updates have cost three digits
+
 
 @kernel
 def take_means(sums: Floats2, columns: Ints1, weight: float, means: Floats2) -> bool:
@@ -73,7 +75,7 @@ def step_full_batch(
             change += (after[j] - before[j]) * slope[j]
             is_flat = is_flat and abs(slope[j] - limits[0, j] * slope[0]) <= limits[1, j]
         losses[step] = max(losses[step - 1] + change / 2, 0.0)
-        if is_flat or abs(change / 2) < tolerance or losses[step] < 1e-3 * losses[0]:
+        if is_flat or abs(change / 2) < tolerance or losses[step] < _STALE_LOSS * losses[0]:
             return step
     return len(path) - 1
 
