@@ -94,3 +94,11 @@ def test_no_layout_or_dtype_compiles_again(rng):
 def test_the_layers_below_the_api_do_not_import_scikit_learn():
     code = "import sys, gramfit._core.solve.solver, gramfit._sources; print('sklearn' in sys.modules)"
     assert run(code) == ["False"]
+
+
+def test_a_plain_fit_imports_no_code_for_files_constraints_or_other_bases():
+    fit = "gramfit.Ridge().fit(numpy.eye(30_000, 3), numpy.arange(30_000.0))"
+    modules = run(f"import sys, numpy, gramfit; {fit}; print(*sys.modules)")
+    assert "gramfit._core.solve.solver" in modules
+    unused = "_storage", "active_set", "passes.sparse", "terms.computed", "_bases.spline"
+    assert [name for name in modules if name.startswith("gramfit") and any(part in name for part in unused)] == []

@@ -115,14 +115,16 @@ def _random_effects(n_rows):
 
 def _pooled(n_rows):
     frame = groups(n_rows)
-    inputs, mixed = frame[["a", "g"]], "`gf.lmm`"
+    inputs = frame[["a", "g"]]
     entrants = {
         "gramfit": lambda: gf.fit_groups(inputs, frame.y, "g", pool=True).predict(inputs[:_SHOWN], "g"),
-        mixed: lambda: gf.lmm(SLOPES, frame).predict(frame[:_SHOWN]),
     }
-    separate = {"separate fits": lambda: gf.fit_groups(inputs, frame.y, "g", singular="drop")}
+    yardsticks = {
+        "separate fits": lambda: gf.fit_groups(inputs, frame.y, "g", singular="drop"),
+        "`gf.lmm`": lambda: gf.lmm(SLOPES, frame).predict(frame[:_SHOWN]),
+    }
     name = f"pooled lines for {n_rows // 20:,} keys, {label(n_rows, 1)}"
-    yield Race(name, entrants, (), separate, tolerance=1e-5, seconds=1.0)
+    yield Race(name, entrants, (), yardsticks, seconds=1.0)
 
 
 def _write_workers(path, n_rows):
@@ -144,7 +146,7 @@ def _nested(n_rows):
         yield Race(name, {"gramfit": lambda: gf.lmm(_NESTED, whole).coef}, (Target(_HALF, within=2.2),), yardsticks)
         if sys.platform == "linux":
             peak = float(subprocess.check_output([sys.executable, "-c", _PEAK, whole]))
-            yield Figure("its peak memory, as a process", peak * 1024 / 1e6, "MB", 2000)
+            yield Figure(f"peak memory of a process that fits {name}", peak * 1024 / 1e6, "MB", 2000)
 
 
 def races(scale):

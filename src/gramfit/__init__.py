@@ -26,14 +26,14 @@ if TYPE_CHECKING:
     from ._api.ols.result import OLSFit as OLSFit
     from ._api.ols.table import table as table
     from ._api.scan import scan as scan
-    from ._bases import Categorical as Categorical
-    from ._bases import Formula as Formula
-    from ._bases import Function as Function
-    from ._bases import Linear as Linear
-    from ._bases import Polynomial as Polynomial
-    from ._bases import Spline as Spline
-    from ._bases import SquaredExponential as SquaredExponential
+    from ._bases.categorical import Categorical as Categorical
+    from ._bases.formula import Formula as Formula
+    from ._bases.function import Function as Function
+    from ._bases.gaussians import SquaredExponential as SquaredExponential
+    from ._bases.polynomial import Linear as Linear
+    from ._bases.polynomial import Polynomial as Polynomial
     from ._bases.smooth import Smooth as Smooth
+    from ._bases.spline import Spline as Spline
     from ._core.analysis.bootstrap import Bootstrap as Bootstrap
     from ._core.analysis.diagnostics import Diagnostic as Diagnostic
     from ._core.analysis.nested import LikelihoodRatioTest as LikelihoodRatioTest
@@ -65,7 +65,6 @@ __version__ = "0.2.0"
 
 # Names load on first use: scikit-learn takes over a second to import, and `gramfit --help` needs none of it.
 _EXPORTS = {
-    "_bases": ("Categorical", "Formula", "Function", "Linear", "Polynomial", "Spline", "SquaredExponential"),
     "_errors": ("AccuracyWarning", "DivergenceError", "RankWarning"),
     "_api.functions": ("gradient", "loss", "lstsq", "rmse"),
     "_models.bayesian": ("BayesianRegression",),
@@ -106,7 +105,13 @@ _EXPORTS = {
     "_core.smooth.fitted": ("FittedSmooth",),
     "_core.analysis.nested": ("LikelihoodRatioTest",),
     "_models.additive": ("AdditiveRegression",),
+    "_bases.categorical": ("Categorical",),
+    "_bases.formula": ("Formula",),
+    "_bases.function": ("Function",),
+    "_bases.gaussians": ("SquaredExponential",),
+    "_bases.polynomial": ("Linear", "Polynomial"),
     "_bases.smooth": ("Smooth",),
+    "_bases.spline": ("Spline",),
     "_api.scan": ("scan",),
     "_score": ("score_files",),
     "_load": ("load",),

@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 @dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 def immutable(cls: Class) -> Class:
     """A dataclass that compares by identity and that only mypy holds frozen, which makes it four times as quick."""
-    dataclass(eq=False)(cls)
+    dataclass(eq=False, repr=False)(cls)
     return cls
 
 

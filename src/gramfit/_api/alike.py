@@ -1,13 +1,17 @@
 """Warn of levels and keys that may be one, typed in two ways. Only the caller can tell, so they stay apart."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core.basis.expansion import Expansion
-from .._core.data.levels import Levels
 from .._errors import listing, warn
 from .._sources.files.names import folded_all
+
+if TYPE_CHECKING:
+    from .._core.data.levels import Levels
 
 
 def _warn(name: str, levels: Iterable[Any], parts: Sequence[Iterable[Any]]) -> None:

@@ -1,13 +1,17 @@
 """The options `bounds` and `constraints`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core.active_set.constraints import Constraints
 from .._core.basis.expansion import Expansion
 from .._sources.arrays import numbers
 from . import checks
+
+if TYPE_CHECKING:
+    from .._core.active_set.constraints import Constraints
 
 
 def _pair(name: str, value: Any, form: str) -> Any:
@@ -29,6 +33,8 @@ def _bound(side: Any, absent: float, count: int) -> np.ndarray:
 def constraints_of(bounds: Any, constraints: Any, positive: bool, expansion: Expansion) -> Constraints | None:
     if bounds is None and constraints is None:
         return None
+    from .._core.active_set.constraints import Constraints  # most fits have none
+
     count = expansion.n_features
     low, high = (None, None) if bounds is None else _pair("bounds", bounds, "(lower, upper)")
     lower, upper = np.maximum(_bound(low, -np.inf, count), 0.0 if positive else -np.inf), _bound(high, np.inf, count)

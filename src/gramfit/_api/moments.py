@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .._core.passes.gram import Gram
-from .._storage import save_gram
 from . import checks
 from .alike import warn_of_alike_levels
 
@@ -102,6 +101,8 @@ class Moments:
         path : str or path
             The file. One that exists is replaced only once the new one is complete.
         """
+        from .._storage import save_gram
+
         save_gram(path, self._gram)
 
     def __add__(self, other: "Moments") -> "Moments":

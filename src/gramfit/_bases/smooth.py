@@ -5,9 +5,11 @@ from typing import Any
 from .._api import checks
 from .._api.binding import Inputs
 from .._core.basis.expansion import Expansion
-from .._core.basis.terms import Computed, Indicators, Monomials, Product, SmoothMargin, Term
+from .._core.basis.terms import Indicators, Monomials, Term
+from .._core.basis.terms.computed import Computed
 from .._core.basis.terms.expression import FIRST_COLUMN
-from .._core.basis.terms.smooth import MOST_SMOOTH_KNOTS
+from .._core.basis.terms.product import Product
+from .._core.basis.terms.smooth import MOST_SMOOTH_KNOTS, SmoothMargin
 from .._core.passes.rows import Rows
 from .._core.survey.distinct import distinct_values, learned_margin
 from .base import Basis

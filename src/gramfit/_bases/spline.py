@@ -8,9 +8,10 @@ import numpy as np
 from .._api import checks
 from .._api.binding import Inputs
 from .._core.basis.expansion import Expansion
-from .._core.basis.terms import Computed, Splines, Term
+from .._core.basis.terms import Term
+from .._core.basis.terms.computed import Computed
 from .._core.basis.terms.expression import FIRST_COLUMN
-from .._core.basis.terms.splines import MOST_KNOTS, MOST_SPLINE_DEGREE, are_knots
+from .._core.basis.terms.splines import MOST_KNOTS, MOST_SPLINE_DEGREE, Splines, are_knots
 from .._core.passes.rows import Rows
 from .._core.survey.column import quantiles_of
 from .base import Basis

@@ -1,10 +1,15 @@
-"""`fit`, `partial_fit`, `fit_moments` and `predict`, written once. An estimator adds little more than its formula."""
+"""The common `fit`, `partial_fit`, `fit_moments` and `predict`. An estimator adds little more than its formula.
+
+What a plain fit does not use is imported where it is used, so that a script starts sooner.
+"""
+
+from __future__ import annotations
 
 import copy
 import dataclasses
 import functools
 import os
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -15,7 +20,6 @@ from .._api.binding import expansion_of, require_basis, unlearned_scale
 from .._api.moments import Moments
 from .._api.read_only import ReadOnly
 from .._api.scorer import Scorer, no_interval
-from .._bases import fitted_basis
 from .._bases.base import Basis
 from .._core.basis.expansion import Expansion
 from .._core.basis.faults import no_rows
@@ -32,9 +36,10 @@ from .._errors import listing, warn
 from .._sources import query_rows, targets_of, training_rows
 from .._sources.naming import labels_of
 from .._sources.pairing import index_of, shared_index
-from .._storage import Stored, save_fit
 from .namesakes import check_idle_options, fitted_namesake, threads_of_jobs
-from .options import constructed, kind_of, options_record
+
+if TYPE_CHECKING:
+    from .._storage import Stored
 
 
 class MomentsRegressor(RegressorMixin, BaseEstimator):
@@ -256,6 +261,9 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             False keeps only what `predict` needs. The loaded model then has no `partial_fit`, `summary` or
             `moments_`, and no attribute that is a path or a history.
         """
+        from .._storage import save_fit
+        from .options import kind_of, options_record
+
         checks.flag("moments", moments)
         kind, fit = kind_of(self), self._fitted if moments else self._fitted.brief()
         results = {key: fit.result(key) for key in self._results + self._private_results}
@@ -281,6 +289,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
 
     @classmethod
     def _restored(cls, stored: Stored) -> Self:
+        from .options import constructed
+
         for key in cls._results + cls._private_results:
             stored.fields.part("results").get(key)
         return constructed(cls, stored.fields.part("options"))._adopt(stored.fit())
@@ -302,6 +312,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
     @property
     def basis_(self) -> Basis:
         """The fitted basis, with any centres or levels that it learned."""
+        from .._bases.kinds import fitted_basis
+
         return fitted_basis(self._fitted.solution.expansion)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._bases import BASES
 from .._bases.base import Basis
+from .._bases.kinds import BASES
 from .._core.basis.terms.mapped import read_ufunc, ufunc_name
 from .._core.data.fields import Fields, Malformed
 from .._storage.values import Record, expansion_record, read_expansion

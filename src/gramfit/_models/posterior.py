@@ -1,7 +1,9 @@
 """`PosteriorRegressor`: predictions and intervals from a Gaussian posterior of the coefficients."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -9,8 +11,10 @@ from .._api import checks
 from .._core.fits.predicting import predict
 from .._core.passes.rows import Rows
 from .._core.solve.posterior import Posterior
-from .._storage import Stored
 from .base import MomentsRegressor
+
+if TYPE_CHECKING:
+    from .._storage import Stored
 
 
 class PosteriorRegressor(MomentsRegressor):

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._core.basis.scaling import Scaling
-from .._core.basis.terms import TERMS, Computed, Monomials, Term
+from .._core.basis.terms import Monomials, Term
 from .._core.basis.terms.base import read_term, term_record
+from .._core.basis.terms.computed import Computed
+from .._core.basis.terms.kinds import TERMS
 from .._core.data.double_double import DoubleDouble
 from .._core.data.fields import Fields
 from .._core.data.levels import Levels

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._core.basis.expansion import Expansion, most_features
 from .._core.basis.scaling import Scaling
-from .._core.basis.terms import TERMS
 from .._core.basis.terms.base import read_term, term_record
+from .._core.basis.terms.kinds import TERMS
 from .._core.data.double_double import DoubleDouble
 from .._core.data.fields import Fields
 from .._core.passes.gram import Decay, Gram, Targets, table_of

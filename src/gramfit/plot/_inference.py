@@ -13,7 +13,7 @@ from .._api.ols.shared import FormulaFit
 from .._api.ols.table import summaries_of, titled_summaries
 from .._core.analysis import margins, residuals
 from .._core.analysis.analysis import Analysis
-from .._core.basis.terms import Periods
+from .._core.basis.terms.periods import Periods
 from .._core.inference.model_table import chosen
 from .._core.inference.summary import Summary, summary_of
 from ._canvas import MOST_LEGEND_ENTRIES, axes, points, text

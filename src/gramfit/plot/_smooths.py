@@ -9,8 +9,9 @@ from matplotlib import pyplot
 from .._api import checks
 from .._api.mixed.result import MixedFit
 from .._core.basis.expansion import Expansion
-from .._core.basis.terms import SmoothMargin, Splines
 from .._core.basis.terms.expression import FIRST_COLUMN
+from .._core.basis.terms.smooth import SmoothMargin
+from .._core.basis.terms.splines import Splines
 from .._core.data.block import Block, Columns
 from .._core.data.double_double import DoubleDouble
 from .._core.smooth.blocks import SmoothBlock, smooth_blocks

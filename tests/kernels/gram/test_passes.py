@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gramfit._core.basis.layout import layout_of
-from gramfit._core.basis.terms import Bumps, Indicators, Monomials
+from gramfit._core.basis.terms import Indicators, Monomials
+from gramfit._core.basis.terms.bumps import Bumps
 from gramfit._core.data.block import Block, Columns
 from gramfit._core.passes import dense, streaming
 from gramfit._core.passes.gram import Precision

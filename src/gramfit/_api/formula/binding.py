@@ -9,18 +9,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..._core.basis.expansion import Expansion
-from ..._core.basis.terms import (
-    Comparison,
-    Computed,
-    Indicators,
-    Monomials,
-    Periods,
-    PowerProduct,
-    Product,
-    Term,
-    is_smooth,
-)
-from ..._core.basis.terms.product import MOST_FACTORS
+from ..._core.basis.terms import Indicators, Monomials, Term
+from ..._core.basis.terms.computed import Comparison, Computed
+from ..._core.basis.terms.periods import Periods
+from ..._core.basis.terms.powers import PowerProduct
+from ..._core.basis.terms.product import MOST_FACTORS, Product
+from ..._core.basis.terms.smooth import is_smooth
 from ..._core.passes.rows import Rows
 from ..binding import Inputs
 from .algebra import Algebra, Factors, Side, require_few_factors

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.basis.terms import Computed
+from ..._core.basis.terms.computed import Computed
 from ..._core.basis.terms.expression import UFUNCS, Expression, is_boolean, result_kind
 from ..._core.passes.rows import Rows
 from ..._core.survey.column import spread_of

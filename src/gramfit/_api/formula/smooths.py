@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.basis.terms import Computed, Indicators, Monomials, Product, SmoothMargin, Term
+from ..._core.basis.terms import Indicators, Monomials, Term
+from ..._core.basis.terms.computed import Computed
 from ..._core.basis.terms.expression import FIRST_COLUMN
-from ..._core.basis.terms.smooth import MOST_SMOOTH_FUNCTIONS, MOST_SMOOTH_KNOTS
+from ..._core.basis.terms.product import Product
+from ..._core.basis.terms.smooth import MOST_SMOOTH_FUNCTIONS, MOST_SMOOTH_KNOTS, SmoothMargin
 from ..._core.survey.distinct import distinct_values, learned_margin
 from .. import checks
 from .factors import Translation, function_name

@@ -8,21 +8,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..._core.basis.terms import (
-    Comparison,
-    Computed,
-    Indicators,
-    Monomials,
-    Periods,
-    PowerProduct,
-    Product,
-    Splines,
-    Term,
-)
+from ..._core.basis.terms import Indicators, Monomials, Term
+from ..._core.basis.terms.computed import Comparison, Computed
 from ..._core.basis.terms.expression import FIRST_COLUMN, is_boolean
 from ..._core.basis.terms.monomials import MOST_DEGREE
-from ..._core.basis.terms.powers import powers_in
-from ..._core.basis.terms.splines import MOST_KNOTS, MOST_SPLINE_DEGREE, are_knots
+from ..._core.basis.terms.periods import Periods
+from ..._core.basis.terms.powers import PowerProduct, powers_in
+from ..._core.basis.terms.product import Product
+from ..._core.basis.terms.splines import MOST_KNOTS, MOST_SPLINE_DEGREE, Splines, are_knots
 from ..._core.data.equality import as_level
 from ..._core.passes.rows import Rows
 from ..._core.survey.column import quantiles_of

@@ -6,7 +6,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ..._core.basis.expansion import Expansion
-from ..._core.basis.terms import Comparison, Computed, Monomials, PowerProduct, Term, is_smooth
+from ..._core.basis.terms import Monomials, Term
+from ..._core.basis.terms.computed import Comparison, Computed
+from ..._core.basis.terms.powers import PowerProduct
+from ..._core.basis.terms.smooth import is_smooth
 from ..._core.ols.design import Design, RandomTerm
 from ..._core.ols.panel import Key
 from ..._core.passes.rows import Rows

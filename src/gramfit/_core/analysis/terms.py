@@ -7,7 +7,9 @@ import math
 import numpy as np
 
 from ..._errors import listing
-from ..basis.terms import Comparison, Indicators, Monomials, Product, Term
+from ..basis.terms import Indicators, Monomials, Term
+from ..basis.terms.computed import Comparison
+from ..basis.terms.product import Product
 from ..data.double_double import DoubleDouble
 from ..inference.estimate import Variance
 from ..inference.target_fit import products

@@ -1,13 +1,13 @@
 """Least squares."""
 
+from __future__ import annotations
+
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._immutable import immutable
-from ..active_set.constraints import Constraints, constrained
-from ..active_set.elastic import combined, non_negative
 from ..passes.gram import Gram, Targets
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
@@ -15,6 +15,9 @@ from ..solve.small import SMALL, fit_small
 from ..solve.solver import NormalEquations, Reread
 from .accuracy import Accumulator
 from .problem import GramProblem
+
+if TYPE_CHECKING:
+    from ..active_set.constraints import Constraints
 
 
 @immutable
@@ -52,6 +55,9 @@ class LeastSquares(GramProblem):
             return joined(gram, gram.targets, parts, ["noise_precision"])
         equations = NormalEquations(gram, self.fit_intercept, skips_redundant=not self.is_constrained)
         if self.is_constrained:
+            from ..active_set.constraints import constrained
+            from ..active_set.elastic import combined, non_negative
+
             problem = gram, self.fit_intercept, Penalty.plain(gram.expansion, gram.targets), 0.0
             solutions = non_negative(*problem) if self.constraints is None else constrained(*problem, self.constraints)
             fit = combined(gram, self.fit_intercept, solutions)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..basis.expansion import Expansion
-from ..basis.terms import Bumps
+from ..basis.terms.bumps import Bumps
 from ..solve.fit import Fit
 
 _STEP = math.log(2) / 2  # the evidence may have several peaks, none much narrower than this

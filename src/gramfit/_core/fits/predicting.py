@@ -1,8 +1,11 @@
 """Apply a solution to rows."""
 
+from __future__ import annotations
+
 import functools
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +13,12 @@ from ..basis.faults import forgiving, overflow, raise_on_bad_value
 from ..data.block import Block
 from ..passes import streaming
 from ..passes.rows import BlockRows, Rows
-from ..passes.sparse import Compressed
 from ..solve.posterior import Posterior
 from ..solve.solution import Solution
 from .scores import residuals_of
+
+if TYPE_CHECKING:
+    from ..passes.sparse import Compressed
 
 
 def predict_block(

@@ -1,15 +1,15 @@
 """Ridge regression."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..._immutable import immutable
-from ..active_set.constraints import Constraints, constrained
-from ..active_set.elastic import combined, non_negative
 from ..passes.gram import Gram, target_batches
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
@@ -17,6 +17,9 @@ from ..solve.solver import NormalEquations, Reread
 from ..solve.system import rescaled_for_fit
 from .accuracy import Accumulator
 from .problem import GramProblem
+
+if TYPE_CHECKING:
+    from ..active_set.constraints import Constraints
 
 
 @immutable
@@ -34,7 +37,7 @@ class RidgeProblem(GramProblem):
     def fit_gram(self, accumulator: Accumulator) -> Fit:
         return accumulator.solve(self.solve, float(np.min(self.alpha)) or math.ulp(0.0))
 
-    def by_alpha(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, "RidgeProblem"]]:
+    def by_alpha(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, RidgeProblem]]:
         """Those of these targets that share a penalty, and their problem."""
         alphas = np.broadcast_to(self.alpha, self.penalty.mean.shape[1])[positions]
         for alpha in np.unique(alphas).tolist():
@@ -52,6 +55,9 @@ class RidgeProblem(GramProblem):
             problems = (each for batch in target_batches(gram.layout) for each in self.by_alpha(batch))
             return joined(gram, gram.targets, ((own, part.solve(gram.of_targets(own), None)) for own, part in problems))
         if self.is_constrained:
+            from ..active_set.constraints import constrained
+            from ..active_set.elastic import combined, non_negative
+
             is_scaled = rescaled_for_fit(gram, self.fit_intercept, self.penalty, self.alpha)
             problem = is_scaled, self.fit_intercept, self.penalty, self.alpha
             solutions = non_negative(*problem) if self.constraints is None else constrained(*problem, self.constraints)

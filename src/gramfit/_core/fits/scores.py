@@ -1,14 +1,19 @@
 """R² from sums that merge, for rows that are not all in one place."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..basis.faults import overflow, raise_on_bad_value
 from ..data.block import Block
 from ..passes import streaming
-from ..passes.sparse import Compressed
 from ..solve.solution import Solution
+
+if TYPE_CHECKING:
+    from ..passes.sparse import Compressed
 
 
 def residuals_of(solution: Solution, block: Block, predicted: np.ndarray) -> np.ndarray:
@@ -31,7 +36,7 @@ class Score:
     residual: np.ndarray
 
     @staticmethod
-    def of(solution: Solution, n_threads: int | None, block: Block) -> "Score":
+    def of(solution: Solution, n_threads: int | None, block: Block) -> Score:
         raise_on_bad_value(block, solution.expansion)
         weights = block.row_weights()
         if not weights.any():
@@ -43,7 +48,7 @@ class Score:
         return Score._of_values(residuals_of(solution, block, np.zeros((1, 1))), predicted, weights)
 
     @staticmethod
-    def of_compressed(solution: Solution, rows: Compressed) -> "Score":
+    def of_compressed(solution: Solution, rows: Compressed) -> Score:
         rows.require_finite(solution.expansion)
         has_weight = rows.has_weight()
         if not rows.n_rows or (has_weight is not None and not has_weight.any()):
@@ -53,14 +58,14 @@ class Score:
         return Score._of_values(y.T, rows.predict(solution.scaling, solution.factors), weights)
 
     @staticmethod
-    def _of_values(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> "Score":
+    def _of_values(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Score:
         if not np.isfinite(predicted).all():
             raise overflow("A prediction")
         mean = y[:, 0] + (y - y[:, :1]) @ weights / weights.sum()  # exact for a constant
         squares = (y - mean[:, None]) ** 2, (y - predicted) ** 2
         return Score(float(weights.sum()), mean, squares[0] @ weights, squares[1] @ weights)
 
-    def joined(self, other: "Score") -> "Score":
+    def joined(self, other: Score) -> Score:
         if not other.weight:
             return self
         weight, gap = self.weight + other.weight, other.mean - self.mean

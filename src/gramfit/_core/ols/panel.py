@@ -14,8 +14,9 @@ from ..._kernels.absorb.levels import drop_singletons
 from ..absorb.slopes import Slope, slopes_of
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
-from ..basis.terms import Computed, Term
+from ..basis.terms import Term
 from ..basis.terms.base import numbers_of
+from ..basis.terms.computed import Computed
 from ..data.block import Block, NamedColumns
 from ..data.factors import Factor, crossed, level_totals, require_exact_keys
 from ..data.labels import Labels, gaps_in

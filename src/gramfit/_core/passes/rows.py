@@ -6,7 +6,7 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -23,8 +23,9 @@ from ..data.numerals import stray_word, stray_word_error
 from . import streaming
 from .folds import FoldGrams, Request, accumulate_block, block_levels, joined_levels
 from .gram import Targets
-from .sparse import Compressed
-from .sparse_gram import accumulate_compressed
+
+if TYPE_CHECKING:
+    from .sparse import Compressed
 
 NO_TARGETS = Targets(0, False)
 
@@ -94,6 +95,8 @@ class Rows(ABC):
     def fold_grams(self, request: Request, accumulate_one: BlockAccumulator = accumulate_block) -> FoldGrams:
         """The sums that the request asks for, from one pass."""
         if self.compressed is not None and request.expansion.is_plain:
+            from .sparse_gram import accumulate_compressed
+
             return accumulate_compressed(request, self.compressed)
         return self.reduce(functools.partial(accumulate_one, request), FoldGrams.followed_by)
 

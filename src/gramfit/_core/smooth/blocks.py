@@ -8,7 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..basis.expansion import Expansion
-from ..basis.terms import Comparison, Indicators, Product, SmoothMargin, Term, is_smooth
+from ..basis.terms import Indicators, Term
+from ..basis.terms.computed import Comparison
+from ..basis.terms.product import Product
+from ..basis.terms.smooth import SmoothMargin, is_smooth
 from ..passes.gram import Gram
 from .cubic import cubic_basis
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basis.terms import SmoothMargin
+from ..basis.terms.smooth import SmoothMargin
 
 
 class Cubic(NamedTuple):

@@ -11,7 +11,7 @@ from ..._sizes import SIZES
 from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
-from ..basis.terms import Computed
+from ..basis.terms.computed import Computed
 from ..basis.terms.expression import FIRST_COLUMN
 from ..data.block import Block
 from ..data.tasks import mapped

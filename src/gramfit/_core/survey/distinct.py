@@ -7,7 +7,8 @@ import numpy as np
 
 from ..._sizes import SIZES
 from ..basis.expansion import Expansion
-from ..basis.terms import Computed, SmoothMargin
+from ..basis.terms.computed import Computed
+from ..basis.terms.smooth import SmoothMargin
 from ..data.block import Block
 from ..passes.rows import Rows
 from .column import finite_values, nothing_to_learn

@@ -22,22 +22,27 @@ _CHECKSUM_BYTES = 32
 
 
 @functools.cache
-def _source(path: Path) -> tuple[bytes, list[Path]]:
-    """A module's hash and the modules that it imports. It is read once, as it was imported once."""
-    text, imported = path.read_bytes(), []
+def _source(path: str) -> tuple[bytes, list[str]]:
+    """A module's hash and the modules that it imports. It is read once, as it was imported once.
+
+    Paths are strings here, since pathlib would take a tenth of gramfit's import.
+    """
+    with open(path, "rb") as file:
+        text = file.read()
+    imported = []
     for dots, module, names in _RELATIVE_IMPORT.findall(text):
-        base = path.parents[len(dots) - 1].joinpath(*module.decode().split("."))
-        if base.is_dir():
-            imported += [base / f"{name.decode()}.py" for name in [b"__init__", *re.findall(rb"\w+", names)]]
+        base = os.path.normpath(os.path.join(path, *[os.pardir] * len(dots), *module.decode().split(".")))
+        if os.path.isdir(base):
+            imported += [f"{base}{os.sep}{name.decode()}.py" for name in [b"__init__", *re.findall(rb"\w+", names)]]
         else:
-            imported.append(base.with_suffix(".py"))
-    return hashlib.sha256(text).digest(), [each for each in imported if each.is_file()]
+            imported.append(f"{base}.py")
+    return hashlib.sha256(text).digest(), list(filter(os.path.isfile, imported))
 
 
 @functools.cache
 def fingerprint(filename: str) -> str | None:
     """A hash of the target, a module, the compiler and all that they import. None where there are no sources."""
-    found, waiting = {}, [Path(filename), _KERNELS / "codegen" / "jit.py"]
+    found, waiting = {}, [os.path.normpath(filename), str(_KERNELS / "codegen" / "jit.py")]
     try:
         while waiting:
             if (path := waiting.pop()) not in found:

@@ -1,18 +1,7 @@
-"""The terms of a basis, one to a file."""
+"""The terms of a basis, one to a file. Only those that every fit needs are imported here."""
 
 from .base import Term
-from .bumps import Bumps
-from .computed import Comparison, Computed
 from .indicators import Indicators
-from .mapped import Mapped
 from .monomials import Monomials
-from .periods import Periods
-from .powers import PowerProduct
-from .product import Product
-from .smooth import SmoothMargin
-from .smooth import is_smooth as is_smooth
-from .splines import Splines
 
-_ALL = Monomials, Bumps, Mapped, Indicators, Periods, Splines, SmoothMargin, Computed, Comparison, PowerProduct, Product
-
-TERMS: dict[str, type[Term]] = {term.kind: term for term in _ALL}
+__all__ = ["Indicators", "Monomials", "Term"]
