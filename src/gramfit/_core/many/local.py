@@ -27,6 +27,7 @@ class LocalModels:
     def of(expansion: Expansion, scaling: Scaling, level_slots: list[int], table: np.ndarray) -> "LocalModels":
         """The models in a table whose rows are what `Regression.local_model` lists."""
         size = len(scaling) - 1
+        table = np.ascontiguousarray(table)  # or `take` would copy it for each piece of the rows
         return LocalModels(expansion, scaling, table[:size], table[size : 2 * size], level_slots, table[2 * size :] > 0)
 
     def predict(self, block: Block, models: np.ndarray, *, allows_gaps: bool = False) -> np.ndarray:
@@ -44,13 +45,13 @@ class LocalModels:
             if not allows_gaps and not np.isfinite(design_columns).all():
                 raise_on_bad_value(inputs, expansion)
                 raise overflow("A feature")
-            lacks_level = ((design_columns[self.level_slots] > 0) & ~self.has_level[:, own]).any(axis=0)
-            anchors = self.anchors[:, own]
+            lacks_level = ((design_columns[self.level_slots] > 0) & ~self.has_level.take(own, axis=1)).any(axis=0)
+            anchors = self.anchors.take(own, axis=1)
             design_columns[1:] -= anchors[:-1]
             design_columns[long] += tile[rows.remainders[long]]
             for design_column, left, right in layout.products.tolist():
                 design_columns[design_column] = design_columns[left] * design_columns[right]
-            values = np.einsum("jk,jk->k", design_columns, self.factors[:, own]) + anchors[-1]
+            values = np.einsum("jk,jk->k", design_columns, self.factors.take(own, axis=1)) + anchors[-1]
             out[start : start + len(own)] = np.where(lacks_level, np.nan, values)
             start += len(own)
         if is_unseen is not None:

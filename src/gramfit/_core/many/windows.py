@@ -192,7 +192,8 @@ class _Fitter:
         n_rows, units = stretches.n_rows, self._windows.blocks
         counts = np.zeros(n_rows * self._statistics, np.int64)
         # The kernel forecasts the next row, in float64. That is not enough for ties, or for long integers.
-        with_models = bool(self._windows.is_tied.any() or stretches.remainders[: stretches.layout.size].any())
+        has_long_integers = bool(stretches.remainders[: stretches.layout.size].any())
+        with_models = has_long_integers or bool(self._windows.is_tied.any())
         whole = np.empty((len(table), self.height + self.model_height, n_rows)) if with_models else table
         results = Results(whole.reshape(-1, n_rows), np.zeros(n_rows, np.uint8), counts)
         for is_extended in (False, True):
@@ -203,21 +204,22 @@ class _Fitter:
             units = units[np.searchsorted(doubtful, units[:, 0]) < np.searchsorted(doubtful, units[:, 1])]
         if with_models:
             table[:] = whole[:, : self.height]
-            for target, own in enumerate(whole):
-                table[target, 0] = self._forecasts(stretches, target, own[self.height :])
-        else:
-            for forecasts in table[:, 0]:
-                forecasts[1:] = forecasts[:-1]
-                forecasts[self._windows.grouping.bounds[:-1]] = np.nan
+        for target, forecasts in enumerate(table[:, 0]):
+            forecasts[1:] = forecasts[:-1]
+            forecasts[self._windows.grouping.bounds[:-1]] = np.nan
+            if with_models:
+                rows = np.arange(n_rows) if has_long_integers else np.flatnonzero(self._windows.is_tied)
+                forecasts[rows] = self._forecasts(stretches, target, whole[target, self.height :], rows)
         return results, stretches.has_skipped
 
-    def _forecasts(self, stretches: Stretches, target: int, models: np.ndarray) -> np.ndarray:
-        """Each row's prediction by the last fit of an earlier time."""
-        size, forecasters = stretches.layout.size, self._windows.forecasters
+    def _forecasts(self, stretches: Stretches, target: int, models: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The prediction of each of these rows, in the grouping's order, by the last fit of an earlier time."""
+        size, order = stretches.layout.size, self._windows.grouping.order
+        forecasters = self._windows.forecasters[rows]
         local = LocalModels.of(
             self._expansion, stretches.scaling.take([*range(size), size + target]), self._level_slots, models
         )
-        block = dataclasses.replace(self._block, order=self._windows.grouping.order)
+        block = dataclasses.replace(self._block, order=rows if order is None else order[rows])
         with np.errstate(invalid="ignore", over="ignore"):
             return np.where(forecasters < 0, np.nan, local.predict(block, forecasters, allows_gaps=True))
 

@@ -25,9 +25,8 @@ from .timeline import Timeline, chunk_stop, fade, halvings, window_start
 
 HEAD, BASE, ADDED, CHECKPOINTS = range(4)  # sums
 TAIL, HERE = 1, 2  # anchors, after HEAD's
-CHUNK, HEAD_ROW = range(
-    2
-)  # the state: the number of the chunk in its block, and the row at which the head's weights stand
+# The state: the number of the chunk in its block, and the row at which the head's weights stand.
+CHUNK, HEAD_ROW = range(2)
 
 
 class Slider(NamedTuple):
