@@ -48,6 +48,8 @@ def warmed(tmp_path_factory):
     for folder in copy.kernels.glob("*/"):
         if folder.is_dir() and folder.name not in ("codegen", "native"):
             shutil.rmtree(folder)
+    waiting = copy.kernels / "waiting.py"  # the threads import it, so it stays, but without its kernel
+    waiting.write_text(waiting.read_text().replace("@kernel\n", ""))
     for name, text in SOURCES.items():
         (copy.kernels / name).write_text(text)
     assert copy.run(WARM).startswith("Compiling 2 kernels")
