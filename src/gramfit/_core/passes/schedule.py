@@ -112,6 +112,15 @@ class Job:
     least_tiles: int = 1  # in a chunk
     spare: list[Any] | None = None  # if given, passes take their scratch from it and leave it there
 
+    def take_scratch(self, n_rows: int) -> Any:
+        """One thread's scratch: a spare one if there is any, and otherwise a new one."""
+        if self.spare:
+            try:
+                return self.spare.pop()
+            except IndexError:  # another thread took the last
+                pass
+        return self.scratch(n_rows)
+
 
 @functools.lru_cache(maxsize=64)
 def _tasks(
@@ -138,7 +147,7 @@ def _run_on_threads(
     shape = job.height, job.row_work, job.least_tiles, job.panels, 8 * job.parts * job.size + 1
     sizes = SIZES.chunk_work, SIZES.task_work  # tests change them, so they are part of the cache's key
     workers, chunk_rounds, band_rounds = _tasks(n_rows, thread_count(n_threads), shape, sizes)
-    scratches = [job.scratch(n_rows) if job.spare is None else _spare_scratch(job, job.spare) for _ in range(workers)]
+    scratches = [job.take_scratch(n_rows) for _ in range(workers)]
     partial = np.zeros((len(chunk_rounds[0]) - 1, job.parts, job.size))
 
     def work(free: Iterator[Any], chunks: np.ndarray, some_bands: np.ndarray, counter: np.ndarray) -> None:
@@ -153,13 +162,6 @@ def _run_on_threads(
         job.spare += scratches
 
 
-def _spare_scratch(job: Job, spare: list[Any]) -> Any:
-    try:
-        return spare.pop()
-    except IndexError:  # a test beforehand could be outrun by another thread
-        return job.scratch(0)
-
-
 def sweep(
     job: Job, layout: Layout, block: Block, scaling: Scaling, n_threads: int | None, *arguments: Any
 ) -> np.ndarray:
@@ -172,7 +174,7 @@ def sweep(
         else:  # one task, whose sums are the total if it is the first
             bounds, bands = _whole(n_rows), _whole(job.panels or 1)
             partial = np.zeros((1, job.parts, job.size)) if first_row else total[None, : job.parts]
-            scratch = job.scratch(n_rows) if job.spare is None else _spare_scratch(job, job.spare)
+            scratch = job.take_scratch(n_rows)
             job.step(np.zeros(1, np.int64), scratch, plan, bounds, bands, partial, first_row, *arguments)
             if job.spare is not None:
                 job.spare.append(scratch)
