@@ -243,7 +243,7 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"y has {rows.targets.count} column(s), but {solution.targets.count} were fitted.")
         shortcut = functools.partial(Score.of_compressed, solution) if solution.expansion.is_plain else None
         score = rows.reduce(functools.partial(Score.of, solution, rows.threads(self._threads)), Score.joined, shortcut)
-        if not score.weight:
+        if not score.spread.weight:
             raise ValueError("There are no rows with weight to score.")
         return score.r2
 

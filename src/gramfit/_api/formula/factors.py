@@ -207,9 +207,9 @@ class Translation:
         if self.rows is None:
             return "positive", expression
         spread = spread_of(self.rows, self.computed(expression))
-        centered = "subtract", expression, ("number", spread.mean)
+        centered = "subtract", expression, ("number", float(spread.mean))
         if not is_scaled:
             return centered
         if not spread.squares:
             raise self.fault("it has the same value in every row, so it cannot be scaled")
-        return "divide", centered, ("number", math.sqrt(spread.squares / (spread.count - ddof)))
+        return "divide", centered, ("number", math.sqrt(spread.squares / (spread.weight - ddof)))

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.analysis.analysis import Analysis
-from ..._core.analysis.terms import TermTest
+from ..._core.analysis.analysis import Analysis, TermTest
 from ..._core.inference.estimate import Estimate
 from ..._core.inference.summary import Summary, html_table, text_table
 from ..._core.mixed.predictor import LevelPosterior

@@ -79,12 +79,10 @@ def _references(coded: list[Coded], expansion: Expansion, n_fixed: int) -> list[
     reduced.require_references()
     shown, differing = set(expansion.design_columns.tolist()), set(reduced.design_columns.tolist())
     found: dict[object, tuple[list[int], list[int]]] = {}
-    start = 1
-    for each, term in zip(coded[:n_fixed], expansion.terms, strict=False):
+    for each, (_, span) in zip(coded[:n_fixed], expansion.term_spans, strict=False):
         references, others = found.setdefault(each.factors, ([], []))
-        for design_column in filter(shown.__contains__, range(start, start + term.size)):
+        for design_column in filter(shown.__contains__, range(span.start, span.stop)):
             (others if each.contrasts is not None and design_column in differing else references).append(design_column)
-        start += term.size
     return list(found.values())
 
 

@@ -13,6 +13,7 @@ from ..data.double_double import DoubleDouble
 from ..linalg.elimination import balanced, independent_columns, unit_scales
 from ..linalg.rounding import TINY
 from ..passes.gram import Gram
+from ..solve.combinations import callers_columns, rounding_of
 from ..solve.penalty import Penalty
 from ..solve.solver import NormalEquations
 from .primal import ActiveSetSolution, LassoObjective, each_target, minimize
@@ -96,12 +97,10 @@ class _BoundedSet:
 
     def _without_held(self, held: np.ndarray) -> tuple[Gram, DoubleDouble]:
         """The Gram of the target less what the held coefficients predict, and those coefficients in the scaling."""
-        gram = self.objective.gram
-        raw, scaling = DoubleDouble.zeros(gram.layout.width, 1), gram.scaling
+        gram, scaling = self.objective.gram, self.objective.gram.scaling
+        share = callers_columns(gram, gram.expansion.design_columns[1:], held[:, None] * scaling.gain[-1])
         if not held.any():
-            return gram, raw
-        raw.rounded[gram.expansion.design_columns[1:], 0] = held * scaling.gain[-1]
-        share = scaling.scale_coefficients(gram.layout, raw)
+            return gram, share
         # The new target is centred too.
         scaling = scaling.changed(-1, shift=scaling.shift[-1] - share.rounded[0, 0] / scaling.gain[-1])
         share[0] = share[0] + (DoubleDouble.of(scaling.shift[-1:]) - gram.scaling.shift[-1:]) * scaling.gain[-1]
@@ -110,7 +109,7 @@ class _BoundedSet:
         products = column.T @ gram.augmented
         matrix[-1] = matrix[:, -1] = products[0]
         matrix[-1, -1] = (products @ column)[0, 0]
-        rounding[-1] = np.hypot.reduce(gram.rounding * column.rounded[:, 0])
+        rounding[-1] = rounding_of(gram, column)[0]
         return dataclasses.replace(gram, scaling=scaling, table=matrix, rounding=rounding), share
 
     def _minimum(self, point: np.ndarray, is_free: np.ndarray) -> ActiveSetSolution:

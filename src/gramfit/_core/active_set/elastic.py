@@ -8,6 +8,7 @@ from ..._kernels.solve.coordinate import ROUNDING, CoordinateProblem, descend, d
 from ..basis.faults import require_in_range
 from ..data.double_double import DoubleDouble
 from ..passes.gram import Gram
+from ..solve.combinations import callers_columns
 from ..solve.fit import Fit
 from ..solve.penalty import Penalty, feature_scales
 from ..solve.solution import Quality, Solution
@@ -51,9 +52,7 @@ class ElasticNetGram:
             centered.add_product(-self._means, gram.augmented[:1])
             centered[0] = centered[:, 0] = 0.0
         unshifted = gram.scaling.changed(shift=0.0)  # it keeps its gains, so that no square overflows
-        gains = unshifted.gain.copy()
-        for design_column, left, right in layout.products.tolist():
-            gains[design_column] = gains[left] * gains[right]
+        gains = unshifted.whole_gains(layout)
         is_moved = len(layout.products) or not fit_intercept  # a shift changes no plain column's deviations
         matrix = (gram.scaling.move_gram(layout, unshifted, centered) if is_moved else centered).rounded
         norms = np.sqrt(np.maximum(matrix.diagonal(), 0.0))
@@ -154,11 +153,9 @@ class ElasticNetGram:
         return LassoObjective(self.gram, self._fit_intercept, self._penalty, float(l2), l1 * self._l1, self._positive)
 
     def _residuals(self, coefficients: np.ndarray) -> DoubleDouble:
-        gram, layout = self.gram, self.gram.layout
-        raw = DoubleDouble.zeros(layout.width, coefficients.shape[1])
-        raw.rounded[gram.expansion.design_columns[1:]] = coefficients * gram.scaling.gain[-1]
-        raw.rounded[-1] = -gram.scaling.gain[-1]
-        residuals = gram.scaling.scale_coefficients(layout, raw)
+        gram = self.gram
+        with_target = np.vstack([coefficients, -np.ones(coefficients.shape[1])]) * gram.scaling.gain[-1]
+        residuals = callers_columns(gram, np.append(gram.expansion.design_columns[1:], -1), with_target)
         if self._fit_intercept:
             residuals[0] = -(self._means[1:].T @ residuals[1:])[0]
         return residuals

@@ -18,6 +18,7 @@ from ..basis.faults import require_in_range
 from ..data.double_double import DoubleDouble
 from ..linalg.rounding import TINY
 from ..passes.gram import Gram
+from ..solve.combinations import zero_margin
 from ..solve.penalty import Penalty
 from ..solve.solution import Quality
 from ..solve.solver import NormalEquations
@@ -202,7 +203,9 @@ def _thinned(objective: LassoObjective, nulls: np.ndarray, start: np.ndarray) ->
 
 def _stuck(gram: Gram, is_violating: np.ndarray) -> tuple[str, ...]:
     """Features that vary, but by no more than their input's rounding, and so were never let in."""
-    varies = (gram.scaled_spread > 4 * gram.rounding + _VARIES * gram.norms)[gram.expansion.design_columns[1:]]
+    varies = (gram.scaled_spread > zero_margin(gram) * gram.rounding + _VARIES * gram.norms)[
+        gram.expansion.design_columns[1:]
+    ]
     return tuple(itertools.compress(gram.expansion.feature_names, is_violating & varies))
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..data.double_double import DoubleDouble
 from ..inference.covariance import variances
-from ..inference.target_fit import Regressors, complement, fit_of, products
+from ..inference.target_fit import Regressors, complement, fit_of
+from ..linalg import symmetric
+from ..solve.combinations import products
 from .analysis import Analysis
-
-_NULL_EIGENVALUE = 1e-11  # of the largest, in the Gram of whitened columns: below it a direction is only rounding
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,10 +68,8 @@ class _ResidualSums:
         """Koenker's form: n times the R² of the squared residuals on the regressors."""
         count = self.powers[0]
         centered = self.auxiliary[1:, 1:] - np.outer(self.auxiliary[0, 1:], self.auxiliary[0, 1:]) / count
-        sizes, vectors = np.linalg.eigh(centered[:-1, :-1])
-        is_kept = sizes > _NULL_EIGENVALUE * self.auxiliary.diagonal()[1:-1].max()
-        explained = np.sum((centered[-1, :-1] @ vectors[:, is_kept]) ** 2 / sizes[is_kept])
-        return _chi_squared(count * explained / centered[-1, -1], int(is_kept.sum()))
+        shares = centered[-1, :-1] @ symmetric.inverse_root(centered[:-1, :-1], self.auxiliary.diagonal()[1:-1].max())
+        return _chi_squared(count * (shares @ shares) / centered[-1, -1], len(shares))
 
     def jarque_bera(self) -> Diagnostic:
         count = self.powers[0]
@@ -113,9 +111,8 @@ def _wu_hausman(analysis: Analysis) -> Diagnostic:
 
     fit, regressors = analysis.fit, analysis.fit.regressors
     gram, unexplained = regressors.gram, regressors.basis - regressors.whitened
-    sizes, vectors = np.linalg.eigh(products(gram, unexplained, unexplained).rounded)
-    is_kept = sizes > _NULL_EIGENVALUE * max(sizes[-1], 1.0)
-    both = DoubleDouble.join([regressors.whitened, unexplained @ (vectors[:, is_kept] / np.sqrt(sizes[is_kept]))], 1)
+    root = symmetric.inverse_root(products(gram, unexplained, unexplained).rounded, 1.0)
+    both = DoubleDouble.join([regressors.whitened, unexplained @ root], 1)
     wider = fit_of(dataclasses.replace(regressors, basis=both, whitened=both), fit.name, fit.target, fit.gain)
     wider = dataclasses.replace(wider, n_absorbed=fit.n_absorbed, n_nested=fit.n_nested)
     [variance] = variances([wider], analysis.options, analysis.rows)

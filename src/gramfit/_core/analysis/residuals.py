@@ -26,8 +26,8 @@ def residuals(analysis: Analysis) -> np.ndarray:
 def targets(analysis: Analysis, position: int) -> np.ndarray:
     """The values of one of the targets of the fit's rows."""
     assert analysis.rows is not None
-    columns = ((block.targets.column(position), block.order) for block in analysis.rows.blocks())  # type: ignore[union-attr]
-    return np.concatenate([column if order is None else column[order] for column, order in columns], dtype=np.float64)
+    columns = [block.picked(block.targets.column(position)) for block in analysis.rows.blocks()]  # type: ignore[union-attr]
+    return np.concatenate(columns, dtype=np.float64)
 
 
 def standardized(analysis: Analysis) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

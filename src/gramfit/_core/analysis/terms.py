@@ -10,9 +10,9 @@ from ..._errors import listing
 from ..basis.terms import Indicators, Monomials, Term
 from ..basis.terms.computed import Comparison
 from ..basis.terms.product import Product
-from ..data.double_double import DoubleDouble
+from ..data.spans import spans
 from ..inference.estimate import Variance
-from ..inference.target_fit import products
+from ..solve.combinations import callers_columns, products
 from .analysis import Analysis, TermTest
 
 _DEPENDENT = 1e-12  # of a column's norm: what float64 may leave of one that others explain
@@ -75,15 +75,13 @@ def variance_inflation(analysis: Analysis) -> dict[str, float]:
     # The coefficients' correlation is `upper.T @ upper`. A factor has twice the digits of the matrix.
     upper = _triangle((rows / np.hypot.reduce(rows, axis=1, initial=0.0)[:, None]).T)
     inverse = np.linalg.inv(upper).T
-    ends = itertools.accumulate(map(len, terms.values()), initial=0)
 
     def determinant(columns: np.ndarray) -> float:
         return math.exp(2 * np.log(np.abs(_triangle(columns).diagonal())).sum())
 
-    spans = itertools.starmap(slice, itertools.pairwise(ends))
     return {
         ":".join(labels): determinant(upper[:, own]) * determinant(inverse[:, own])
-        for labels, own in zip(terms, spans, strict=True)
+        for labels, own in zip(terms, spans(map(len, terms.values())), strict=True)
     }
 
 
@@ -94,11 +92,9 @@ def _coding(analysis: Analysis, is_sum_coded: bool) -> np.ndarray:
     columns = gram.expansion.design_columns[regressors.shown]
     units = np.zeros((gram.layout.width, len(columns)))
     units[columns, np.arange(len(columns))] = 1.0
-    first = 1
-    for term in analysis.predictors.terms if is_sum_coded else ():
-        own = np.flatnonzero((columns >= first) & (columns < first + term.size))
-        units[first : first + term.size, own] = _sum_coding(term)[:, columns[own] - first]
-        first += term.size
+    for term, span in analysis.predictors.term_spans if is_sum_coded else ():
+        own = np.flatnonzero((columns >= span.start) & (columns < span.stop))
+        units[span, own] = _sum_coding(term)[:, columns[own] - span.start]
     return units
 
 
@@ -122,22 +118,12 @@ def _coordinates(analysis: Analysis, is_sum_coded: bool) -> tuple[np.ndarray, np
     regressors, gram = fit.regressors, fit.regressors.gram
     if estimate.is_penalized:  # only the table's own coordinates make the features orthogonal to the penalised ones
         features = np.linalg.solve(estimate.root, coding[gram.expansion.design_columns[regressors.shown]])
-        return (
-            features,
-            features[:, : int(regressors.has_intercept)],
-            np.linalg.solve(estimate.root, estimate.coef),
-            estimate.variance,
-        )
-    features = products(
-        gram, regressors.whitened, gram.scaling.scale_coefficients(gram.layout, DoubleDouble.of(coding))
-    ).rounded
+        coef = np.linalg.solve(estimate.root, estimate.coef)
+        return features, features[:, : int(regressors.has_intercept)], coef, estimate.variance
+    features = products(gram, regressors.whitened, callers_columns(gram, np.arange(len(coding)), coding)).rounded
     if not regressors.has_intercept:  # then a constant is among the terms, and counts towards the first to hold it
-        return (
-            features,
-            features[:, :0],
-            products(gram, regressors.whitened, fit.target).rounded[:, 0],
-            analysis.variance,
-        )
+        coef = products(gram, regressors.whitened, fit.target).rounded[:, 0]
+        return features, features[:, :0], coef, analysis.variance
     features[0] = 0.0
     return features, features[:, :0], fit.whitened_coef, analysis.variance
 

@@ -13,8 +13,9 @@ from ..inference.covariance import ESTIMATORS, variances
 from ..inference.covariance.base import CovarianceOptions
 from ..inference.fit_rows import FitRows
 from ..inference.summary import Summary, summary_of
-from ..inference.target_fit import Regressors, TargetFit, target_column
+from ..inference.target_fit import Regressors, TargetFit
 from ..passes.rows import Rows
+from ..solve.combinations import target_column
 from ..solve.fit import Fit
 from ..solve.posterior import DensePosterior
 from ..solve.solver import NormalEquations

@@ -4,23 +4,10 @@ A change of scaling turns `x z` into a mix of `x z`, `x`, `z` and 1, so every pa
 Parts that no term has as a feature get hidden columns after the features.
 """
 
-import collections
-import itertools
-import math
 from collections.abc import Iterator
 
 from .terms import Term
-from .terms.base import Atoms, Entry
-
-
-def _splits(atoms: Atoms) -> Iterator[tuple[Atoms, Atoms, int]]:
-    """Every divisor, with its quotient and the number of ways to pick it."""
-    powers = collections.Counter(atoms)
-    for kept in itertools.product(*(range(power + 1) for power in powers.values())):
-        shares = list(zip(powers.items(), kept, strict=True))
-        divisor = tuple(atom for (atom, _), k in shares for _ in range(k))
-        quotient = tuple(atom for (atom, power), k in shares for _ in range(power - k))
-        yield divisor, quotient, math.prod(math.comb(power, k) for (_, power), k in shares)
+from .terms.base import Atoms, Entry, divisors_of
 
 
 class Closure:
@@ -44,7 +31,7 @@ class Closure:
             for k in range(leaf.size):
                 self._add(((numbers[leaf], k),))
         for design_column in list(self._formed):
-            for divisor, _, _ in _splits(self.atoms[design_column]):
+            for divisor, _, _ in divisors_of(self.atoms[design_column]):
                 if divisor not in self.column_of:
                     self._formed.append(self._add(divisor))
 
@@ -65,7 +52,7 @@ class Closure:
 
     def scaling_entries(self) -> Iterator[Entry]:
         for design_column in self._formed:
-            for divisor, quotient, binomial in _splits(self.atoms[design_column]):
+            for divisor, quotient, binomial in divisors_of(self.atoms[design_column]):
                 yield (
                     design_column,
                     self.column_of[divisor] if quotient else design_column,

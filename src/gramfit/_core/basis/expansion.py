@@ -17,6 +17,7 @@ from ..data.equality import Level
 from ..data.notation import Notation
 from .layout import Layout, layout_of
 from .terms import Indicators, Monomials, Term
+from .terms.base import spans_of
 
 MOST_FEATURES = 1_000_000  # that a basis makes
 MOST_COLUMNS = 2**24  # that are features as they are
@@ -66,6 +67,11 @@ class Expansion:
     def n_term_features(self) -> int:
         """The number of the terms' features, with those that the caller does not see."""
         return sum(term.size for term in self.terms)
+
+    @cached_property
+    def term_spans(self) -> list[tuple[Term, slice]]:
+        """Each term with its design columns."""
+        return spans_of(self.terms, 1)
 
     def require_at_most(self, limit: int, reason: str) -> None:
         count = self.n_term_features
@@ -216,10 +222,8 @@ class Expansion:
     def places_in(self, wider: "Expansion") -> np.ndarray:
         """The positions of the constant and of each design column in an expansion that has more levels."""
         places: list[np.ndarray] = [np.zeros(1)]
-        first = 1
-        for own, term in zip(self.terms, wider.terms, strict=True):
-            places.append(first + own.places_in(term))
-            first += term.size
+        for own, (term, span) in zip(self.terms, wider.term_spans, strict=True):
+            places.append(span.start + own.places_in(term))
         if self.layout(0).has_interactions:
             changes = {a.essence(): b.essence() for a, b in zip(self.indicators, wider.indicators, strict=True)}
             hidden = self.layout(0).closure.places_in(wider.layout(0).closure, changes, sum(map(len, places)))
@@ -245,11 +249,9 @@ class Expansion:
 
 
 def _undropped(terms: tuple[Term, ...]) -> tuple[int, ...] | None:
-    dropped, first = set[int](), 0
-    for term in terms:
-        dropped.update(first + position for position in term.dropped)
-        first += term.size
-    return tuple(itertools.filterfalse(dropped.__contains__, range(first))) if dropped else None
+    dropped = {span.start + position for term, span in spans_of(terms) for position in term.dropped}
+    features = range(sum(term.size for term in terms))
+    return tuple(itertools.filterfalse(dropped.__contains__, features)) if dropped else None
 
 
 def _new_expansion(terms: tuple[Term, ...], n_inputs: int, input_names: tuple[str, ...] | None) -> Expansion:

@@ -1,7 +1,6 @@
 """Where a basis puts things in a tile, as the tables that kernels read."""
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from ..data.block import Block, Columns, Form, column_table
 from .closure import Closure
 from .scaling import Scaling
 from .terms import Monomials, Term
-from .terms.base import Tables
+from .terms.base import Tables, spans_of
 
 _DERIVED_CELLS = 2**19  # Python derives columns for this many cells at a time
 _CELLS_AHEAD = 2**13  # prefetched but not yet read: a small share of a second-level cache
@@ -68,9 +67,8 @@ class Layout:
         self._is_plain = len(terms) == 1 and terms[0] == Monomials.leading(terms[0].size)
         closure = self.closure if any(term.is_product for term in terms) else None
         filled = [*terms, *(closure.hidden_terms if closure else ())]
-        ends = list(itertools.accumulate((term.size for term in filled), initial=1))
-        self.size = len(closure.atoms) if closure else ends[-1]  # the constant, the features and their hidden parts
-        self._term_slots = list(zip(filled, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
+        self.size = len(closure.atoms) if closure else 1 + sum(term.size for term in terms)  # with any hidden parts
+        self._term_slots = [(term, range(span.start, span.stop)) for term, span in spans_of(filled, 1)]
         formed = closure.products() if closure else []
         if kept is not None:
             new = {slot: place for place, slot in enumerate(kept.tolist())}

@@ -87,6 +87,13 @@ class Scaling:
         shift = np.rint(center[is_changed] * gain * _SHIFT_STEPS) / _SHIFT_STEPS / gain
         return self.changed(is_changed, shift=shift, gain=gain)
 
+    def whole_gains(self, layout: Products) -> np.ndarray:
+        """Each design column's gain, where that of a product is the product of its parts' gains."""
+        gains = self.gain.copy()
+        for design_column, left, right in layout.products.tolist():
+            gains[design_column] = gains[left] * gains[right]
+        return gains
+
     def _mapped(self, layout: Products, new: "Scaling", transposed: bool, matrix: DoubleDouble) -> DoubleDouble:
         parts = matrix.packed()
         out, scratch = np.zeros(parts.shape), np.empty((3, parts.shape[1]))

@@ -143,11 +143,15 @@ class Block:
             self, targets=NamedColumns(data[own], self.targets.names and self.targets.names[own])
         )
 
+    def picked(self, values: Any) -> Any:
+        """Of values for all the rows of the columns, those of the rows that this block reads."""
+        return values if self.order is None else values[self.order]
+
     def row_weights(self) -> np.ndarray:
         """Each row's weight in float64, which is 1 if the block has no weights."""
         if self.weights is None:
             return np.ones(self.n_rows)
-        return np.asarray(self.weights.column(0)[slice(None) if self.order is None else self.order], np.float64)
+        return np.asarray(self.picked(self.weights.column(0)), np.float64)
 
     def gathered(self) -> "Block":
         """The same rows without an `order`: a copy, if there was one."""

@@ -15,9 +15,11 @@ from ..data.double_double import DoubleDouble
 from ..linalg.rounding import EPSILON
 from ..passes.clean import clean_design_blocks
 from ..passes.gram import Gram, Targets
+from ..passes.rows import Reread
+from ..solve.combinations import exact_products_with
 from ..solve.penalty import scales_from
 from ..solve.solution import Solution
-from ..solve.solver import Reread, exact_products_with
+from ..survey.spread import Spread
 
 _NULL_CURVATURE = 1e-13  # of the largest eigenvalue: smaller ones are the rounding of dependent columns
 _EIGENVALUE_TOLERANCE = 1e-6  # relative, for the largest curvature, which only sets a learning rate
@@ -43,24 +45,19 @@ class Profile:
     def of_rows(blocks: Iterable[Block], expansion: Expansion) -> "Profile":
         """One pass whose cost is linear in the features."""
         layout = expansion.layout(1)
-        weight, input_precision, mean, squares = 0.0, EPSILON, np.zeros(layout.width), np.zeros(layout.width)
+        spread, input_precision = Spread(), EPSILON
         low, high = np.full(layout.width, np.inf), np.full(layout.width, -np.inf)
         for block in blocks:
             input_precision = np.maximum(input_precision, layout.input_precision(block))
             for design_columns, weights, _ in clean_design_blocks(block, expansion, 1, layout.unscaled):
-                own_weight = weights.sum()
-                own_mean = design_columns @ weights / own_weight
-                share, gap = own_weight / (weight + own_weight), own_mean - mean
-                squares += (design_columns - own_mean[:, None]) ** 2 @ weights + gap**2 * weight * share
-                weight, mean = weight + own_weight, mean + gap * share
+                spread = spread.joined(Spread.of(design_columns, weights))
                 low, high = np.minimum(low, design_columns.min(axis=1)), np.maximum(high, design_columns.max(axis=1))
-        if not weight:
+        if not spread.weight:
             raise no_weight()
+        mean = spread.mean
         scaling = layout.unscaled.changed(layout.is_scaled, shift=mean[layout.is_scaled])
-        std = np.sqrt(squares / weight)
-        return Profile(
-            scaling, weight, mean, np.where(high - low > input_precision * abs(mean), std, 0.0), np.array([low, high])
-        )
+        std = np.where(high - low > input_precision * abs(mean), np.sqrt(spread.squares / spread.weight), 0.0)
+        return Profile(scaling, spread.weight, mean, std, np.array([low, high]))
 
 
 class DescentObjective:

@@ -15,10 +15,10 @@ from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..passes.folds import FoldGrams, Part, Request
 from ..passes.gram import FREE_EXTENDED_WORK, Gram, Precision, common_scaling
-from ..passes.rows import BlockRows, Rows
+from ..passes.rows import BlockRows, Reread, Rows
 from ..solve.fit import Fit
 from ..solve.solution import Quality
-from ..solve.solver import NormalEquations, Reread
+from ..solve.solver import NormalEquations
 from .foresight import looks_hard
 
 

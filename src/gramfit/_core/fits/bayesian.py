@@ -6,11 +6,11 @@ from typing import Any
 
 from ..._immutable import immutable
 from ..passes.gram import Gram
+from ..passes.rows import Reread
 from ..solve.evidence import Precisions, maximize_evidence
 from ..solve.fit import Deferred, Fit
 from ..solve.penalty import Penalty
 from ..solve.posterior import DensePosterior
-from ..solve.solver import Reread
 from ..solve.spectrum import Spectrum, spectrum_of
 from .accuracy import Accumulator
 from .problem import GramProblem

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..basis.expansion import Expansion
+from ..passes.rows import Reread
 from ..selection.folds import Folds, held_out_errors
 from ..solve.fit import Fit
-from ..solve.solver import NormalEquations, Reread
+from ..solve.solver import NormalEquations
 from .least_squares import LeastSquares
 from .splits import Search, Splits, with_error_bounds
 

@@ -9,9 +9,8 @@ from ..._immutable import immutable
 from ..descent.objective import DescentObjective, Profile
 from ..descent.steps import Batches, Run, descend, descend_at_rate, descend_automatically
 from ..passes.gram import Gram, Targets
-from ..passes.rows import Rows
+from ..passes.rows import Reread, Rows
 from ..solve.fit import Fit
-from ..solve.solver import Reread
 from .accuracy import Accumulator, filled
 from .problem import GramProblem
 

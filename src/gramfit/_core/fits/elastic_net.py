@@ -9,10 +9,10 @@ import numpy as np
 from ..active_set.elastic import ElasticNetGram, ElasticNetPath, combined
 from ..active_set.primal import each_target
 from ..passes.gram import Gram
+from ..passes.rows import Reread
 from ..selection.folds import Folds, held_out_errors
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
-from ..solve.solver import Reread
 from ..solve.system import rescaled_for_fit
 from .problem import GramProblem
 from .splits import Search, Splits, with_error_bounds

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..._immutable import immutable
 from ..passes.gram import Gram, Targets
+from ..passes.rows import Reread
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
 from ..solve.small import SMALL, fit_small
-from ..solve.solver import NormalEquations, Reread
+from ..solve.solver import NormalEquations
 from .accuracy import Accumulator
 from .problem import GramProblem
 

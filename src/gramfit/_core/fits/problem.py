@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 
 from ..passes.gram import Gram
+from ..passes.rows import Reread
 from ..solve.fit import Fit
-from ..solve.solver import Reread
 from .accuracy import Accumulator
 
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from ..._immutable import immutable
 from ..passes.gram import Gram, target_batches
+from ..passes.rows import Reread
 from ..solve.fit import Fit, joined
 from ..solve.penalty import Penalty
-from ..solve.solver import NormalEquations, Reread
+from ..solve.solver import NormalEquations
 from ..solve.system import rescaled_for_fit
 from .accuracy import Accumulator
 from .problem import GramProblem

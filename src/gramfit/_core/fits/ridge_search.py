@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..passes.gram import Gram
+from ..passes.rows import Reread
 from ..selection.folds import Folds, HeldOutErrors
 from ..selection.leave_one_out import leave_one_out, left_out_residuals
 from ..selection.ridge_path import default_penalties, ridge_errors, ridge_path
 from ..solve.fit import Deferred, Fit
 from ..solve.penalty import Penalty
-from ..solve.solver import Reread
 from .accuracy import Accumulator
 from .ridge import RidgeProblem
 from .splits import Search, Splits, with_error_bounds

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..basis.faults import overflow, raise_on_bad_value
 from ..data.block import Block
 from ..passes import streaming
 from ..solve.solution import Solution
+from ..survey.spread import Spread
 
 if TYPE_CHECKING:
     from ..passes.sparse import Compressed
@@ -28,19 +30,17 @@ def residuals_of(solution: Solution, block: Block, predicted: np.ndarray) -> np.
 
 @dataclass(frozen=True, eq=False)
 class Score:
-    """For each target, its weighted mean, and the weighted sums of squares about that and about the predictions."""
+    """The targets' spread, and each one's weighted sum of squares about its predictions."""
 
-    weight: float
-    mean: np.ndarray
-    total: np.ndarray
-    residual: np.ndarray
+    spread: Spread = dataclasses.field(default_factory=Spread)
+    residual: Any = 0.0
 
     @staticmethod
     def of(solution: Solution, n_threads: int | None, block: Block) -> Score:
         raise_on_bad_value(block, solution.expansion)
         weights = block.row_weights()
         if not weights.any():
-            return Score(0.0, *np.zeros((3, solution.targets.count)))
+            return Score()
         if not weights.all():
             block, weights = block.sample(block.n_rows), weights[weights != 0]
         predicted = np.empty((solution.targets.count, block.n_rows))
@@ -52,7 +52,7 @@ class Score:
         rows.require_finite(solution.expansion)
         has_weight = rows.has_weight()
         if not rows.n_rows or (has_weight is not None and not has_weight.any()):
-            return Score(0.0, *np.zeros((3, solution.targets.count)))
+            return Score()
         rows = rows if has_weight is None else rows.subset(np.flatnonzero(has_weight))
         y, weights = (np.concatenate(parts) for parts in zip(*(piece[3:] for piece in rows.pieces()), strict=True))
         return Score._of_values(y.T, rows.predict(solution.scaling, solution.factors), weights)
@@ -61,20 +61,14 @@ class Score:
     def _of_values(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Score:
         if not np.isfinite(predicted).all():
             raise overflow("A prediction")
-        mean = y[:, 0] + (y - y[:, :1]) @ weights / weights.sum()  # exact for a constant
-        squares = (y - mean[:, None]) ** 2, (y - predicted) ** 2
-        return Score(float(weights.sum()), mean, squares[0] @ weights, squares[1] @ weights)
+        return Score(Spread.of(y, weights), (y - predicted) ** 2 @ weights)
 
     def joined(self, other: Score) -> Score:
-        if not other.weight:
-            return self
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / weight
-        total = self.total + other.total + self.weight * share * gap**2
-        return Score(weight, self.mean + share * gap, total, self.residual + other.residual)
+        return Score(self.spread.joined(other.spread), self.residual + other.residual)
 
     @property
     def r2(self) -> float:
         """The mean over the targets. As in scikit-learn, a constant one scores 1 if it is met, and otherwise 0."""
-        unexplained = np.divide(self.residual, self.total, out=np.sign(self.residual), where=self.total > 0)
+        total = self.spread.squares
+        unexplained = np.divide(self.residual, total, out=np.sign(self.residual), where=total > 0)
         return float(1 - unexplained.mean())

@@ -10,9 +10,9 @@ import numpy as np
 from ..basis.faults import no_weight, require_in_range
 from ..linalg.rounding import TINY
 from ..passes.folds import FoldGrams, Part
+from ..passes.rows import Reread
 from ..selection.folds import ERROR_GOAL, Folds
 from ..solve.fit import Fit
-from ..solve.solver import Reread
 from .accuracy import Accumulator
 from .problem import Problem
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..absorb.slopes import Slope
 from ..data.factors import Factor, level_totals
+from ..linalg import symmetric
 
 MOST_DUMMIES = 5_000  # levels that are treated as regressors: their dense inverse then takes seconds
 _CELLS = 2**22  # of that inverse times the levels' shares, at a time
-_NULL_EIGENVALUE = 1e-11  # of the largest: the effects have one such for each connected set
 
 
 class Effect(NamedTuple):
@@ -64,9 +64,7 @@ class Dummies:
         self._means = [csr_array(inverse @ counts) for inverse, counts in zip(inverses, self._counts, strict=True)]
         for counts, means in zip(self._counts, self._means, strict=True):
             gram -= (counts.T @ means).toarray()
-        sizes, vectors = np.linalg.eigh(gram)
-        is_kept = sizes > _NULL_EIGENVALUE * largest
-        self.root = vectors[:, is_kept] / np.sqrt(sizes[is_kept])
+        self.root = symmetric.inverse_root(gram, largest)
 
     def squared_norms(self) -> np.ndarray:
         """Each row's square norm, once whitened. It needs a base."""

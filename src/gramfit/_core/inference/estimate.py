@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._errors import listing
 from ..data.double_double import DoubleDouble
+from ..linalg import symmetric
 from ..linalg.float_cholesky import LAPACK_SIZE, float_cholesky
 
 TWO_STAGE = "Two-stage least squares"
@@ -71,9 +72,7 @@ class Variance:
         # On the root's singular vectors the covariance is graded, so its small eigenvalues keep their digits.
         _, scales, rotation = np.linalg.svd(root, full_matrices=False)
         scaled = rotation.T * (scales / scales[0])
-        values, directions = np.linalg.eigh(scaled.T @ self.matrix @ scaled)
-        is_kept = values > 0
-        half = self.matrix @ scaled @ (directions[:, is_kept] / np.sqrt(values[is_kept]))
+        half = self.matrix @ scaled @ symmetric.inverse_root(scaled.T @ self.matrix @ scaled, tolerance=0.0)
         return dataclasses.replace(self, matrix=half @ half.T, is_clipped=True)
 
     def wald(self, values: np.ndarray, rows: np.ndarray) -> float:

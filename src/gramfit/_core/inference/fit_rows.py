@@ -1,7 +1,6 @@
 """The rows of a fit, read again: each one's position, whitened regressors, residual and weight."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,13 +14,15 @@ from ..basis.bands import Bands
 from ..basis.faults import overflow, raise_on_bad_value
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
+from ..data.spans import spans
 from ..passes.banded import banded_rows, bands_for_rows
 from ..passes.dense import NARROW, scaled_gram
 from ..passes.gram import FAST_ERROR, Gram
 from ..passes.pieces import each_piece
 from ..passes.streaming import design_blocks, predict
+from ..solve.combinations import term_sizes
 from ..solve.solution import SPREAD_GOAL
-from .target_fit import Regressors, TargetFit, term_sizes
+from .target_fit import Regressors, TargetFit
 
 # The terms of a float64 sum may be this many times its size, and leave it the digits that a covariance needs.
 _MOST_CANCELLATION = SPREAD_GOAL / 2.0**-53
@@ -131,8 +132,7 @@ class FitRows:
             columns = DoubleDouble.join([residuals, *(each.whitened for each in regressors)], axis=1)
             read = functools.partial(self._exact if self._needs_exact(fits, columns) else self._rounded, columns)
             width = max(columns.shape)
-            ends = itertools.accumulate((each.rank for each in regressors), initial=len(fits))
-            lines = dict(zip(regressors, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
+            lines = dict(zip(regressors, spans((each.rank for each in regressors), len(fits)), strict=True))
 
         def checked(piece: Block, rows: slice) -> tuple[slice | np.ndarray, np.ndarray, Any, np.ndarray | float]:
             values, matrix = read(piece, rows)

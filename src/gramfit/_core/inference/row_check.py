@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from ..solve.combinations import rounding_of
 from .fit_rows import RowBatch
-from .target_fit import TargetFit, rounding_of
+from .target_fit import TargetFit
 
 _SAME_RESIDUALS = 1e-8  # of their norm: how closely the rows must repeat it
 _SAME_TARGET = 1e-9  # the same, against the target's norm, for a fit that is nearly exact

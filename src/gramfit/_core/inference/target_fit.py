@@ -10,42 +10,11 @@ import numpy as np
 from ..data.double_double import DoubleDouble
 from ..linalg.rounding import EPSILON
 from ..passes.gram import EXTENDED_ERROR, Gram
+from ..solve.combinations import about_mean, products, projected_out, rounding_of, square_norm
 from ..solve.redundancies import Redundancies
 from ..solve.solution import Quality
 from ..solve.solver import NormalEquations
 from .estimate import Estimate, Variance
-
-
-def products(gram: Gram, left: DoubleDouble, right: DoubleDouble) -> DoubleDouble:
-    """The weighted sums of products of two sets of combinations of the design columns, each a column.
-
-    `right` has the fewer.
-    """
-    return (right.T @ gram.augmented @ left).T
-
-
-def target_column(gram: Gram, target: int) -> DoubleDouble:
-    """A target as a combination of the design columns, in the caller's units times its gain."""
-    design_column, column = gram.layout.size + target, DoubleDouble.zeros(gram.layout.width, 1)
-    column[design_column], column[0] = 1.0, gram.scaling.shift[design_column] * gram.scaling.gain[design_column]
-    return column
-
-
-def about_mean(gram: Gram, column: DoubleDouble) -> DoubleDouble:
-    """A combination of the design columns, less its mean."""
-    centered = column.copy()
-    centered[0] = 0.0
-    centered[:1] = -(gram.augmented[:1] @ centered / gram.augmented[0, 0])
-    return centered
-
-
-def projected_out(
-    basis: DoubleDouble, coordinates: Callable[[DoubleDouble], DoubleDouble], columns: DoubleDouble
-) -> DoubleDouble:
-    """What a basis leaves of some columns. A second step mends what a root with only float64's digits leaves."""
-    for _ in range(2):
-        columns = columns - basis @ coordinates(columns)
-    return columns
 
 
 def complement(directions: np.ndarray) -> np.ndarray:
@@ -149,7 +118,7 @@ class TargetFit:
         if regressors.whitened is regressors.basis:
             explained = float(np.sum((tested @ self.whitened_coef) ** 2))
         else:  # with instruments, the residual is not orthogonal to the fitted values
-            explained = float(products(gram, self._centered, self._centered).rounded[0, 0]) - self.rss
+            explained = square_norm(gram, self._centered) - self.rss
         total = explained + self.rss
         has_noise = self.rss > 0 and total > 0
         names = ("intercept", *gram.expansion.feature_names)
@@ -176,21 +145,11 @@ def fit_of(regressors: Regressors, name: str, target: DoubleDouble, gain: float)
     """The fit of a combination of the design columns. A residual that is no more than rounding has an `rss` of 0."""
     gram = regressors.gram
     residual = regressors.residuals_of(about_mean(gram, target) if regressors.has_intercept else target)
-    rss = float(products(gram, residual, residual).rounded[0, 0])
+    rss = square_norm(gram, residual)
     least = rounding_of(gram, residual)[0] + EXTENDED_ERROR * gram.norms @ abs(target.rounded[:, 0])
     if math.sqrt(max(rss, 0.0)) <= least:
         rss = 0.0
     return TargetFit(regressors, name, target, residual, gain, rss, gram.n_samples)
-
-
-def term_sizes(gram: Gram, columns: DoubleDouble) -> np.ndarray:
-    """The norm of the terms of each of some combinations of the design columns."""
-    return np.hypot.reduce(gram.norms[:, None] * columns.rounded, axis=0)
-
-
-def rounding_of(gram: Gram, columns: DoubleDouble) -> np.ndarray:
-    """For each combination, the root of the error that the sums' rounding gives its square norm."""
-    return np.hypot.reduce(gram.rounding[:, None] * columns.rounded, axis=0)
 
 
 def quality_of(fit: TargetFit, instruments: Regressors | None = None) -> Quality:

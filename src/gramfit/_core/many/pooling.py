@@ -7,12 +7,12 @@ import numpy as np
 from ..._errors import AccuracyWarning, RankWarning, listing, warn
 from ..._machine import memory_bytes
 from ..data.double_double import DoubleDouble
-from ..inference.target_fit import products
 from ..mixed.additive import Optimum
-from ..mixed.dense_model import DenseModel, Posterior, callers_columns
+from ..mixed.dense_model import DenseModel, Posterior
 from ..mixed.level_gram import LevelGram, LevelSums
 from ..mixed.likelihood import Evaluation, MarginalLikelihood
 from ..smooth.blocks import smooth_blocks
+from ..solve.combinations import callers_columns, products
 from .groups import GroupTable
 from .keyed import KeyedGrams
 from .local import LocalModels
@@ -49,7 +49,7 @@ def _random_columns(model: DenseModel, method: Method) -> tuple[np.ndarray, list
     gram, width = model.gram, len(model.shown)
     if method.pool != "diagonal":
         return np.eye(width), [slice(0, width)]
-    raw = callers_columns(gram, gram.expansion.design_columns[model.shown], np.eye(width))
+    raw = callers_columns(gram, gram.expansion.design_columns[model.shown])
     columns = products(gram, model.free, raw).rounded
     return columns / np.hypot.reduce(columns, axis=0), [slice(k, k + 1) for k in range(width)]
 

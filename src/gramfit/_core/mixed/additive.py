@@ -9,11 +9,11 @@ import numpy as np
 from ..._errors import AccuracyWarning, warn
 from ..fits.problem import GramProblem
 from ..passes.gram import Gram
+from ..passes.rows import Reread
 from ..smooth.fitted import smooths_table
 from ..solve.fit import Fit
 from ..solve.posterior import DensePosterior
 from ..solve.solution import Quality, Solution
-from ..solve.solver import Reread
 from .dense_model import DenseModel, Posterior
 from .likelihood import Evaluation, MarginalLikelihood
 

@@ -12,33 +12,27 @@ import numpy as np
 
 from ..basis.terms.smooth import MOST_SMOOTH_FUNCTIONS
 from ..data.double_double import DoubleDouble
-from ..inference.target_fit import (
-    Regressors,
-    TargetFit,
-    products,
-    projected_out,
-    quality_of,
-    rounding_of,
-    target_column,
-    term_sizes,
-)
+from ..inference.target_fit import Regressors, TargetFit, quality_of
+from ..linalg import symmetric
 from ..linalg.factorization import Digits, factorize
 from ..passes.gram import Gram
 from ..smooth.blocks import SmoothBlock, smooth_blocks
 from ..smooth.fitted import FittedSmooth, smooth_test
+from ..solve.combinations import (
+    callers_columns,
+    products,
+    projected_out,
+    rounding_of,
+    square_norm,
+    target_column,
+    term_sizes,
+    zero_floor,
+)
 from ..solve.solution import Quality
 from ..solve.solver import NormalEquations
 from .likelihood import Evaluation
 
 _DEPENDENT = 1e-11  # of an unpenalised function's norm: the rounding of its B-spline coefficients leaves less
-_ROUNDING_MARGIN = 8.0
-
-
-def callers_columns(gram: Gram, columns: np.ndarray, combinations: np.ndarray) -> DoubleDouble:
-    """Combinations of some design columns in the caller's units, as combinations of the scaled ones."""
-    raw = DoubleDouble.zeros(gram.layout.width, combinations.shape[1])
-    raw[columns] = combinations
-    return gram.scaling.scale_coefficients(gram.layout, raw)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +92,7 @@ class DenseModel:
     def _add_free(self, columns: DoubleDouble) -> int:
         """Add what some functions have beside the free columns so far, as `x + s(x)` holds the line only once."""
         gram, rest = self.gram, self._projected(columns)
-        floor = np.array([_DEPENDENT * term_sizes(gram, columns), _ROUNDING_MARGIN * rounding_of(gram, rest)])
+        floor = zero_floor(gram, _DEPENDENT * term_sizes(gram, columns), rounding_of(gram, rest))
         factor = factorize(products(gram, rest, rest), floor)
         self.is_rank_certain &= gram.is_extended or factor.rank == columns.shape[1]
         added = rest @ factor.inverse_root()
@@ -141,7 +135,7 @@ class DenseModel:
         shared = self.shown, has_intercept, has_intercept, self.equations.in_callers_units
         regressors = Regressors(gram, posterior.basis, posterior.basis, *shared)
         if rss is None:
-            rss = max(float(products(gram, posterior.residual, posterior.residual).rounded[0, 0]), 0.0)
+            rss = max(square_norm(gram, posterior.residual), 0.0)
         name, count = (gram.targets.names or ("y",))[0], gram.n_samples
         n_absorbed = count - regressors.rank - df_resid
         return TargetFit(regressors, name, self.target, posterior.residual, self.gain, rss, count, n_absorbed)
@@ -171,9 +165,8 @@ class DenseModel:
         result = []
         for part in self._parts:
             columns = part.block.columns
-            plain = callers_columns(gram, columns, np.eye(len(columns)))
-            sizes, vectors = np.linalg.eigh(products(gram, plain, plain).rounded)
-            half = (vectors * np.sqrt(np.maximum(sizes, 0.0))).T
+            plain = callers_columns(gram, columns)
+            half = symmetric.root(products(gram, plain, plain).rounded).T
             rank = part.n_free + float(kept_twice[part.columns].sum())
             test = smooth_test(half @ coefficients[columns], half @ root[columns], rank, df_resid)
             with np.errstate(over="ignore"):

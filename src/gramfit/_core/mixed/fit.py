@@ -12,24 +12,24 @@ import numpy as np
 
 from ..data.double_double import DoubleDouble
 from ..data.levels import Levels
+from ..data.spans import spans
 from ..fits.accuracy import Accumulator
 from ..inference.fit_rows import FitRows
-from ..inference.target_fit import products, rounding_of, term_sizes
 from ..linalg.elimination import unit_scales
 from ..linalg.factorization import factorize
 from ..ols.design import Design, RandomTerm
 from ..ols.panel import Observations, Panel
 from ..passes.gram import Gram
+from ..solve.combinations import callers_columns, products, rounding_of, term_sizes, zero_margin
 from ..solve.newton import Minimum
 from ..solve.solution import Quality
 from .additive import Optimum, additive_optimum
-from .dense_model import DenseModel, Posterior, callers_columns
+from .dense_model import DenseModel, Posterior
 from .level_gram import LevelGram
 from .level_sums import LevelCodes, LevelPass, RandomFactor
 from .likelihood import Evaluation, MarginalLikelihood
 from .satterthwaite import sensitivities_at
 
-_ROUNDING_MARGIN = 8.0
 _FIRST_ROWS = 2**18  # whose keys are looked at before any pass
 
 
@@ -56,13 +56,13 @@ class MixedSolved:
 
 def _whitened(gram: Gram, term: RandomTerm, columns: list[int]) -> tuple[DoubleDouble, np.ndarray]:
     """Some design columns, made orthogonal with a mean square of 1 for a row of the mean weight, and that map."""
-    raw = callers_columns(gram, np.array(columns), np.eye(len(columns)))
+    raw = callers_columns(gram, np.array(columns))
     units = unit_scales(term_sizes(gram, raw))
     raw = raw * units
     floor = np.array([gram.input_rounding @ np.abs(raw.rounded), np.zeros(len(columns))])
     factor = factorize(products(gram, raw, raw), floor)
     root = factor.inverse_root()
-    if factor.rank < len(columns) or (rounding_of(gram, raw @ root) > 1 / _ROUNDING_MARGIN).any():
+    if factor.rank < len(columns) or (rounding_of(gram, raw @ root) > 1 / zero_margin(gram)).any():
         names = ", ".join(gram.expansion.design_names[column] for column in columns)
         raise ValueError(
             f"The random effects of {':'.join(term.key)} are on columns that are dependent or zero: {names}."
@@ -88,8 +88,7 @@ def _factors(gram: Gram, terms: list[RandomTerm]) -> Iterator[RandomFactor]:
                 f"{':'.join(key)} has a random effect on {max(names, key=names.count)} twice. Write 0 + in one term."
             )
         columns, maps = zip(*(_whitened(gram, *each) for each in sets), strict=True)
-        ends = itertools.accumulate((len(part) for _, part in sets), initial=0)
-        blocks = list(itertools.starmap(slice, itertools.pairwise(ends)))
+        blocks = spans(len(part) for _, part in sets)
         yield RandomFactor(key, tuple(names), DoubleDouble.join(list(columns), axis=1), block_diag(*maps), blocks)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._kernels.solve import levels
 from ..._kernels.solve.levels import Pattern, Span
+from ..data.spans import spans
 
 MOST_CROSSED = 10_000  # columns of crossed factors: their dense factor then takes a minute and several gigabytes
 
@@ -75,9 +76,9 @@ class LevelGram:
         self.chain = nested_chain([own.name for own in sums], sizes, self.counts, n_pairs)
         self.crossed = [k for k in range(len(sums)) if k not in self.chain]
         order = self.chain + self.crossed
-        ends = list(itertools.accumulate((sizes[k] for k in order), initial=0))
-        self.places = {k: slice(*span) for k, span in zip(order, itertools.pairwise(ends), strict=True)}
-        self.n_sparse, self.n_random, self.size = ends[len(self.chain)], ends[-1], ends[-1] + len(dense)
+        self.places = dict(zip(order, spans(sizes[k] for k in order), strict=True))
+        self.n_sparse, self.n_random = self.places[self.chain[-1]].stop, sum(sizes)
+        self.size = self.n_random + len(dense)
         later = {
             a: [(b, pairs[a, b] if a < b else pairs[b, a].swapped()) for b in order[number + 1 :]]
             for number, a in enumerate(order)
@@ -106,8 +107,8 @@ class LevelGram:
             raise ValueError(f"There are {self.n_random:,} random effects, and the limit is {2**31:,}.")
         columns = np.empty(starts[-1], np.int32)
         self._values = np.zeros((starts[-1], max(self.widths[k] for k in self.chain)))
-        bounds = itertools.pairwise(itertools.accumulate((self.counts[k] for k in self.chain), initial=0))
-        self._spans = [Span(*span, self.widths[k]) for span, k in zip(bounds, self.chain, strict=True)]
+        bounds = spans(self.counts[k] for k in self.chain)
+        self._spans = [Span(own.start, own.stop, self.widths[k]) for own, k in zip(bounds, self.chain, strict=True)]
 
         def put(at: np.ndarray, own_columns: np.ndarray, values: np.ndarray) -> None:
             for k in range(values.shape[2]):

@@ -12,10 +12,12 @@ from ..data.double_double import DoubleDouble
 from ..data.factors import require_exact_keys
 from ..data.key_table import PairTable
 from ..data.levels import Encoder, Levels
+from ..data.spans import spans
 from ..inference.cluster_sums import ClusterProducts
 from ..inference.fit_rows import FitRows, RowBatch
-from ..inference.target_fit import TargetFit, products
+from ..inference.target_fit import TargetFit
 from ..linalg.elimination import unit_scales
+from ..solve.combinations import products
 from .level_gram import LevelSums, PairSums, require_few_crossed
 
 
@@ -44,9 +46,8 @@ class LevelCodes:
 
     def encode(self, block: Block) -> tuple[list[np.ndarray], dict[tuple[int, int], np.ndarray]]:
         """Each row's levels and pairs. Two crossed factors are refused as soon as both are too large."""
-        picked = slice(None) if block.order is None else block.order
         names = itertools.chain(*self._widths)
-        columns = {name: block.inputs.column(self._column_names.index(name))[picked] for name in names}
+        columns = {name: block.picked(block.inputs.column(self._column_names.index(name))) for name in names}
         for name, column in columns.items():
             require_exact_keys(column, name)
         keyed = zip(self.encoders, self._widths, strict=True)
@@ -96,8 +97,7 @@ class LevelPass:
         widths = [len(factor.names) for factor in factors]
         self._own = [ClusterProducts(width) for width in widths]  # times the dense columns, and then the factor's
         self._paired = {(a, b): ClusterProducts(widths[a]) for a, b in coder.tables}
-        ends = itertools.accumulate(widths, initial=dense.shape[1])
-        self._lines = list(itertools.starmap(slice, itertools.pairwise(ends)))
+        self._lines = spans(widths, dense.shape[1])
 
     def _blocks(self) -> Iterator[Block]:
         self._first_row = 0

@@ -18,6 +18,7 @@ import numpy as np
 from ..data.double_double import DoubleDouble
 from ..linalg.factorization import factorize
 from ..linalg.float_cholesky import float_cholesky
+from ..linalg.symmetric import with_eigenvalues
 from ..solve.newton import Minimum, minimize
 from .level_gram import Elimination, LevelGram
 
@@ -37,14 +38,6 @@ _MOMENT_STEPS = 2
 _NEAR = 0.25  # of a root: where a step by moments would move it less, Newton's steps do better
 _FEW_LEVELS = 15  # with so few, the likelihood may have several peaks, and other starts cost little
 _OTHER_ROOTS = (0.05, 1.0, 10.0)
-
-
-def _power(matrix: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """A symmetric matrix with other eigenvalues."""
-    if len(matrix) == 1:
-        return change(matrix)
-    sizes, vectors = np.linalg.eigh(matrix)
-    return vectors * change(sizes) @ vectors.T
 
 
 def _symmetric_quotient(product: np.ndarray, root: np.ndarray) -> np.ndarray:
@@ -99,7 +92,9 @@ class MarginalLikelihood:
         positive = [np.zeros(root.shape) for root in roots]
         for root, own, blocks in zip(roots, positive, self.blocks, strict=True):
             for block in blocks:
-                own[block, block] = _power(root[block, block], lambda sizes: np.maximum(np.abs(sizes), _LEAST_ROOT))
+                own[block, block] = with_eigenvalues(
+                    root[block, block], lambda sizes: np.maximum(np.abs(sizes), _LEAST_ROOT)
+                )
         entries = [np.vdot(positive[factor], unit) for factor, unit in self.units]
         return self.at(np.append(np.clip(logs, -_MOST_LOG, _MOST_LOG), entries))
 
@@ -355,11 +350,13 @@ class Evaluation:
         result = [root.copy() for root in self.roots]
         for k, block in self._block_pairs():
             root = self.roots[k][block]
-            half = _power(root @ self.traces[k][block] @ root, lambda sizes: np.maximum(sizes, _LEAST_TRACE) ** -0.5)
-            growth = _power(
+            half = with_eigenvalues(
+                root @ self.traces[k][block] @ root, lambda sizes: np.maximum(sizes, _LEAST_TRACE) ** -0.5
+            )
+            growth = with_eigenvalues(
                 half @ root @ self._squares[k][block] @ root @ half, lambda sizes: np.clip(sizes, 1e-2, 1e6)
             )
-            result[k][block] = _power(root @ growth @ root, lambda sizes: np.sqrt(np.abs(sizes)))
+            result[k][block] = with_eigenvalues(root @ growth @ root, lambda sizes: np.sqrt(np.abs(sizes)))
         return result
 
     @cached_property

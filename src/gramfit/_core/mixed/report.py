@@ -12,12 +12,14 @@ from ..basis.faults import overflow
 from ..data.double_double import DoubleDouble
 from ..inference.covariance.base import CovarianceOptions
 from ..inference.estimate import Estimate, Likelihood, Variance
-from ..inference.target_fit import TargetFit, about_mean, products
+from ..inference.target_fit import TargetFit
 from ..linalg.elimination import unit_scales
 from ..linalg.rounding import EPSILON
+from ..linalg.symmetric import with_eigenvalues
 from ..ols.design import Design
 from ..ols.fit import Fitted
 from ..smooth.fitted import smooths_table
+from ..solve.combinations import about_mean, products
 from .additive import Optimum
 from .fit import MixedSolved
 from .predictor import LevelPosterior, MixedPredictor
@@ -112,8 +114,7 @@ def _level_posteriors(solved: MixedSolved) -> list[LevelPosterior]:
     responses = elimination.completed(point.times_roots(np.pad(moves, ((0, 0), (0, 1))))) * noise
     result = []
     for k, (factor, root) in enumerate(zip(solved.factors, point.roots, strict=True)):
-        sizes, vectors = np.linalg.eigh(root)
-        prior = vectors * np.where(sizes < _ZERO_ROOT, 0.0, sizes**2) @ vectors.T
+        prior = with_eigenvalues(root, lambda sizes: np.where(sizes < _ZERO_ROOT, 0.0, sizes**2))
         effects = np.pad(-levels.by_level(k, point.residual) / gain, ((1, 0), (0, 0)))
         own_responses = np.pad(levels.by_level(k, responses).transpose(1, 2, 0), ((1, 0), (0, 0), (0, 0)))
         columns = factor.columns.rounded[: optimum.model.gram.layout.size].T.copy()

@@ -21,13 +21,14 @@ from ..inference.covariance import variances
 from ..inference.covariance.base import CovarianceOptions
 from ..inference.estimate import TWO_STAGE, Estimate, Variance
 from ..inference.fit_rows import FitRows
-from ..inference.target_fit import TargetFit, about_mean, products
+from ..inference.target_fit import TargetFit
 from ..passes.gram import Gram
+from ..solve.combinations import about_mean, feature_columns, products
 from ..solve.solution import PROMISE
 from .design import Design
 from .panel import Observations, Panel
 from .predictor import Predictor, predictor_of
-from .two_stage import Stages, feature_columns, ordered_equations, solve_stages
+from .two_stage import Stages, ordered_equations, solve_stages
 
 _WEAK_F = 10  # Staiger and Stock's rule of thumb
 _ABSORBED = "Dropped, as explained by the absorbed effects"

@@ -118,8 +118,7 @@ class Panel(Rows):
         parts: dict[str, list[np.ndarray]] = {name: [] for own in covariates.values() for name in own}
         for block in self.picked_blocks():
             for name, own in parts.items():
-                values = numbers_of(block.inputs, names.index(name))
-                own.append(values if block.order is None else values[block.order])
+                own.append(block.picked(numbers_of(block.inputs, names.index(name))))
         for key, chosen in covariates.items():
             given = [(names.index(name), name, np.concatenate(parts[name])) for name in chosen]
             result += slopes_of(self._factors[key], key in absorbed, given, self.weights if len(self.weights) else None)
@@ -308,7 +307,7 @@ class Observations(Rows):
 
     def _target(self, term: Term, block: Block) -> np.ndarray:
         values = target_values(term, block)
-        if isinstance(term, Computed) and not np.isfinite(values if block.order is None else values[block.order]).all():
+        if isinstance(term, Computed) and not np.isfinite(block.picked(values)).all():
             raise_on_bad_value(block, Expansion((term,), self.n_inputs, self.names))
         return values
 

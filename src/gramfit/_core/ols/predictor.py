@@ -24,6 +24,7 @@ from ..data.factors import Factor, require_exact_keys
 from ..data.labels import Labels, gaps_in, in_zone
 from ..data.levels import Levels
 from ..inference.target_fit import TargetFit
+from ..linalg import symmetric
 from ..passes import streaming
 from ..passes.pieces import each_piece
 from ..solve.redundancies import Redundancies
@@ -54,7 +55,7 @@ class Effects:
         values: Any = (self.exact if is_exact else self.values)[places].T
         if self.column is None or self.centers is None:
             return values
-        covariate = numbers_of(block.inputs, self.column)[slice(None) if block.order is None else block.order]
+        covariate = block.picked(numbers_of(block.inputs, self.column))
         return values * (covariate - self.centers[places])
 
     @property
@@ -216,10 +217,7 @@ class Predictor:
     def error_root(self, target: int, variance: np.ndarray) -> np.ndarray:
         """The root of the factors' covariance, given a target's variance in whitened coordinates."""
         assert self.whitening is not None and self.gains is not None
-        sizes, vectors = np.linalg.eigh(variance)
-        return streaming.triangular_root(
-            self.whitening @ (vectors * (np.sqrt(np.maximum(sizes, 0.0)) / self.gains[target]))
-        )
+        return streaming.triangular_root(self.whitening @ (symmetric.root(variance) / self.gains[target]))
 
     def predict(self, block: Block, n_threads: int, roots: Sequence[np.ndarray] = ()) -> np.ndarray:
         """The predictions, with NaN for a row that lacks a value or has an unseen level of an absorbed factor.
@@ -234,8 +232,8 @@ class Predictor:
                 is_complete &= ~gaps
         if is_complete.any():
             order = None if is_complete.all() else np.flatnonzero(is_complete)
-            places = self.places([block.inputs.column(k)[slice(None) if order is None else order] for k in keys])
             complete = Block(block.inputs, None, None, block.first_row, order)
+            places = self.places([complete.picked(block.inputs.column(k)) for k in keys])
             out[: self.factors.shape[0], is_complete] = self.at_places(complete, places, n_threads)
             out[self.factors.shape[0] :, is_complete] = self.deviations(complete, places, roots, n_threads)
         return out

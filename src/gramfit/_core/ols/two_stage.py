@@ -7,25 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..._errors import listing
-from ..data.double_double import DoubleDouble
-from ..inference.target_fit import (
-    Regressors,
-    TargetFit,
-    complement,
-    fit_of,
-    products,
-    quality_of,
-    rounding_of,
-    target_column,
-)
-from ..linalg.elimination import unit_scales
+from ..inference.target_fit import Regressors, TargetFit, complement, fit_of, quality_of
 from ..linalg.factorization import factorize
 from ..passes.gram import Gram
+from ..passes.rows import Reread
+from ..solve.combinations import feature_columns, products, rounding_of, target_column, zero_floor
 from ..solve.solution import Quality
-from ..solve.solver import NormalEquations, Reread
+from ..solve.solver import NormalEquations
 from .design import Design
-
-_ROUNDING_MARGIN = 4.0  # by which a norm must exceed the sums' rounding, to count as more than 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +38,6 @@ def ordered_equations(gram: Gram, design: Design, features: list[int]) -> Normal
     return NormalEquations(gram, design.has_intercept, zero=zero, drop_order=features, skips_redundant=True)
 
 
-def feature_columns(gram: Gram, features: list[int]) -> tuple[DoubleDouble, np.ndarray]:
-    """Some of the caller's features as combinations of the design columns, each times a power of
-    two, and those gains.
-    """
-    units = DoubleDouble.zeros(gram.layout.width, len(features))
-    units[gram.expansion.design_columns[1:][features], np.arange(len(features))] = 1.0
-    columns = gram.scaling.scale_coefficients(gram.layout, units)
-    gains = unit_scales(np.abs(columns.rounded).max(axis=0))
-    return columns * gains, gains
-
-
 def _regressors(equations: NormalEquations, design: Design, features: list[int]) -> Regressors:
     regressors = Regressors.of(equations, design.marks(features) & ~equations.dropped)
     return dataclasses.replace(regressors, shown=regressors.shown[1:]) if design.is_absorbed else regressors
@@ -68,7 +46,7 @@ def _regressors(equations: NormalEquations, design: Design, features: list[int])
 def _second_stage(own: Regressors, instruments: Regressors) -> Regressors | None:
     """The regressors, whitened as the instruments predict them. None if those predictions are dependent."""
     gram, predicted = own.gram, own.basis - instruments.residuals_of(own.basis)
-    floor = np.array([gram.input_rounding @ np.abs(own.basis.rounded), _ROUNDING_MARGIN * rounding_of(gram, own.basis)])
+    floor = zero_floor(gram, gram.input_rounding @ np.abs(own.basis.rounded), rounding_of(gram, own.basis))
     factor = factorize(products(gram, predicted, predicted), floor)
     if factor.rank < own.rank:
         return None

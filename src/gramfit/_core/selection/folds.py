@@ -12,6 +12,7 @@ from ..basis.scaling import Scaling
 from ..data.double_double import DoubleDouble
 from ..data.tasks import mapped
 from ..passes.gram import Gram
+from ..solve.combinations import rounding_of
 
 _SLOTS_FOR_THREADS = 256  # from which a merge takes longer than waking a thread
 ERROR_GOAL = 1e-6  # relative, for a cross-validated error: far less than the gap between neighbouring penalties
@@ -58,6 +59,6 @@ def held_out_errors(test: Gram, scaling: Scaling, residuals: Sequence[DoubleDoub
         used = np.flatnonzero(columns.rounded.any(axis=1))  # a lasso leaves most design columns out
         kept = columns[used]
         squares = ((test.cells(used) @ kept) * kept).column_sums().rounded
-        noise = ((test.rounding[:, None] * columns.rounded) ** 2).sum(axis=0)
+        noise = rounding_of(test, columns) ** 2
         errors.append(np.array([np.maximum(squares, 0.0), noise]) / gain / gain)
     return HeldOutErrors(*np.swapaxes(errors, 0, 1) / test.weight)

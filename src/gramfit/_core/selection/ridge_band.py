@@ -11,8 +11,9 @@ from ..data.double_double import DoubleDouble
 from ..linalg.float_cholesky import LAPACK_SIZE
 from ..linalg.rounding import EPSILON, TINY
 from ..passes.gram import Gram
+from ..solve.combinations import products_with
 from ..solve.penalty import Penalty
-from ..solve.solver import NormalEquations, products_with
+from ..solve.solver import NormalEquations
 from .folds import HeldOutErrors, held_out_errors
 
 _SPAN_TOLERANCE = 4e-15  # of the largest singular value of the steps: smaller ones are rounding

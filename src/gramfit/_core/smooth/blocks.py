@@ -9,6 +9,7 @@ import numpy as np
 
 from ..basis.expansion import Expansion
 from ..basis.terms import Indicators, Term
+from ..basis.terms.base import spans_of
 from ..basis.terms.computed import Comparison
 from ..basis.terms.product import Product
 from ..basis.terms.smooth import SmoothMargin, is_smooth
@@ -52,11 +53,7 @@ def _products(term: Term) -> Iterator[tuple[tuple[Term, ...], np.ndarray]]:
     sizes = [sum(own.size for own in terms) for terms in term.factors]
     table = np.arange(term.size).reshape(sizes, order="F" if term.is_first_fastest else "C")
     choices = [
-        [
-            (leaves, start + places)
-            for start, own in zip(_starts(terms, 0), terms, strict=False)
-            for leaves, places in _products(own)
-        ]
+        [(leaves, span.start + places) for own, span in spans_of(terms) for leaves, places in _products(own)]
         for terms in term.factors
     ]
     for choice in itertools.product(*choices):
@@ -65,10 +62,6 @@ def _products(term: Term) -> Iterator[tuple[tuple[Term, ...], np.ndarray]]:
             sum(leaves, ()),
             table[np.ix_(*(own.ravel() for own in places))].reshape(sum((own.shape for own in places), ())),
         )
-
-
-def _starts(terms: tuple[Term, ...], first: int) -> Iterator[int]:
-    return itertools.accumulate((term.size for term in terms), initial=first)
 
 
 def _copies(leaf: Term, inputs: tuple[str, ...]) -> list[tuple[int, str]]:
@@ -82,7 +75,7 @@ def _copies(leaf: Term, inputs: tuple[str, ...]) -> list[tuple[int, str]]:
 def smooth_blocks(expansion: Expansion) -> list[SmoothBlock]:
     """The expansion's smooths, in its order."""
     blocks, inputs = [], expansion.column_labels
-    for start, term in zip(_starts(expansion.terms, 1), expansion.terms, strict=False):
+    for term, span in expansion.term_spans:
         for leaves, places in _products(term) if is_smooth(term) else ():
             margins = tuple(leaf for leaf in leaves if isinstance(leaf, SmoothMargin))
             others = [k for k, leaf in enumerate(leaves) if not isinstance(leaf, SmoothMargin)]
@@ -93,7 +86,7 @@ def smooth_blocks(expansion: Expansion) -> list[SmoothBlock]:
             is_centered = all(isinstance(leaves[k], Indicators | Comparison) for k in others)
             by_copy = np.moveaxis(places, others, range(len(others)))
             for copy in itertools.product(*(_copies(leaves[k], inputs) for k in others)):
-                columns = start + by_copy[tuple(position for position, _ in copy)].ravel()
+                columns = span.start + by_copy[tuple(position for position, _ in copy)].ravel()
                 blocks.append(
                     SmoothBlock(":".join([title, *(name for _, name in copy)]), margins, columns, is_centered)
                 )

@@ -68,15 +68,13 @@ def blocks_of(expansion: Expansion, is_diagonal: np.ndarray | None = None) -> It
 
     A term that can do without its own penalty does so if `is_diagonal` marks any of its coefficients.
     """
-    stop = 1
-    for term in expansion.terms:
-        first, stop = stop, stop + term.size
+    for term, span in expansion.term_spans:
         if term.needs_own_penalty and not term.penalty():
             continue
-        columns = np.flatnonzero((expansion.design_columns >= first) & (expansion.design_columns < stop))
+        columns = np.flatnonzero((expansion.design_columns >= span.start) & (expansion.design_columns < span.stop))
         goes_without = is_diagonal is not None and not term.needs_own_penalty and is_diagonal[columns].any()
         for matrix, rank in () if goes_without else term.penalty():
-            own = expansion.design_columns[columns] - first
+            own = expansion.design_columns[columns] - span.start
             if len(own) < term.size:  # a hidden feature's coefficient is 0
                 rank = int(np.linalg.matrix_rank(PenaltyBlock(columns, matrix, rank).root[:, own]))
             if rank:

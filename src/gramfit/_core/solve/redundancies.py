@@ -7,11 +7,11 @@ import numpy as np
 from ..data.double_double import DoubleDouble
 from ..linalg.factorization import factorize
 from ..passes.gram import Gram
+from .combinations import products, zero_floor
 
 _MOST_REACH = (
     1e9  # of a constraint, into other design columns. Its square is lost from 32 digits if they cancel against it
 )
-_ROUNDING_MARGIN = 4.0  # by which a norm must exceed the sums' rounding, to count as more than 0
 _LEAST_NORM = 1e-100  # of the constant's, for a design column that is 0 in every row
 
 
@@ -68,14 +68,14 @@ def _dependent(
     gram: Gram, norms: np.ndarray, chosen: np.ndarray, others: np.ndarray
 ) -> tuple[np.ndarray, DoubleDouble]:
     """The `chosen` design columns that the `others` and the rest of them add up to, and a null vector for each."""
-    floor = np.array([gram.input_rounding, _ROUNDING_MARGIN * gram.rounding])
+    floor = zero_floor(gram, gram.input_rounding, gram.rounding)
     vectors = DoubleDouble.zeros(len(norms), len(chosen))
     if not len(chosen):
         return chosen, vectors
     vectors[others] = -factorize(gram.cells(others), floor[:, others]).solve(gram.augmented[others][:, chosen])
     vectors[chosen, np.arange(len(chosen))] = 1.0
     floors = floor.sum(axis=0) @ np.abs(vectors.rounded)
-    among = factorize(vectors.T @ gram.augmented @ vectors, np.array([floors, np.zeros(len(chosen))]))
+    among = factorize(products(gram, vectors, vectors), np.array([floors, np.zeros(len(chosen))]))
     chosen, vectors = chosen[among.order[among.rank :]], vectors @ among.null_space()
     floors = floor.sum(axis=0) @ np.abs(vectors.rounded)
     vectors.parts[:, norms[:, None] * np.abs(vectors.rounded) <= floors] = 0.0  # a huge share will multiply these

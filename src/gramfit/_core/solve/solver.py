@@ -14,18 +14,18 @@ from ..._kernels.solve.equations import (
     RSS_ERROR,
     bound_errors,
     is_signal_strong,
-    multiply_gram,
     unscale_rss,
     write_sides,
 )
 from ..basis.bands import bands_of
 from ..data.double_double import DoubleDouble
-from ..linalg.elimination import last_dependent
+from ..linalg.elimination import last_dependent, unit_scales
 from ..linalg.factorization import factorize
-from ..linalg.float_cholesky import LAPACK_SIZE, probes
+from ..linalg.float_cholesky import probes
 from ..linalg.rounding import TINY
 from ..passes.gram import EXTENDED_ERROR, FAST_ERROR, Gram
 from ..passes.rows import Reread
+from .combinations import EXTENDED_MARGIN, products_with, term_sizes, weighted_norms
 from .penalty import Penalty
 from .solution import GOAL, SPREAD_GOAL, Quality, Solution
 from .system import Equalities, reduced_system
@@ -125,7 +125,7 @@ class NormalEquations:
         if not is_signal_strong(largest, gram.norms, _WEAK_SIGNAL):
             return None
         own_noise = np.hypot(gram.rounding[size:], math.sqrt(EXTENDED_ERROR) * gram.norms[size:])
-        disturbance = np.hypot(_norms(system.noise[:size], unknowns), own_noise)
+        disturbance = np.hypot(weighted_norms(system.noise[:size], unknowns), own_noise)
         response = np.hypot.reduce(
             spread * self._solved.rounded[:size, self.gram.targets.count :], axis=1, initial=0.0
         ).max()
@@ -236,7 +236,7 @@ class NormalEquations:
         if nulls is not None and (system.is_penalized or nulls.shape[1] > system.size / 2):
             return
         # Rows may be repeated, so their rounding errors are taken to add up, not to average out.
-        terms = _norms(gram.norms, self._residuals) + TINY
+        terms = term_sizes(gram, self._residuals) + TINY
         left = np.sqrt(np.abs(self._rss) + self._rss_error)
         error = self._error * self._sensitivity
         error += self._error * _FLOAT_NOISE / math.sqrt(self._sensitivity * FAST_ERROR + TINY) / 2
@@ -352,37 +352,12 @@ class NormalEquations:
             return vectors
         features = self.gram.expansion.design_columns[1:]
         directions = self.in_callers_units(nulls)[features]
-        gains = np.ldexp(1.0, -np.frexp(np.abs(directions.rounded).max(axis=0))[1])
+        gains = unit_scales(np.abs(directions.rounded).max(axis=0))
         directions, nulls = DoubleDouble(directions.parts * gains), DoubleDouble(nulls.parts * gains)
         gram = directions.T @ directions
-        floor = np.outer([0.0, 4.0], np.sqrt(EXTENDED_ERROR * gram.rounded.diagonal()))
+        floor = np.outer([0.0, EXTENDED_MARGIN], np.sqrt(EXTENDED_ERROR * gram.rounded.diagonal()))
         return vectors - nulls @ factorize(gram, floor).solve(directions.T @ self.in_callers_units(vectors)[features])
 
 
 def _largest(values: np.ndarray) -> float:
     return float(values[0] if len(values) == 1 else values.max())  # NumPy's reductions are slow to start
-
-
-def _norms(scales: np.ndarray, vectors: DoubleDouble) -> np.ndarray:
-    return np.hypot.reduce(scales[:, None] * vectors.rounded, axis=0)
-
-
-def products_with(gram: Gram, vectors: DoubleDouble) -> tuple[np.ndarray, np.ndarray]:
-    """The Gram times each column, and the column times that. No column may involve more than one target."""
-    size = gram.layout.size
-    if size >= LAPACK_SIZE and not gram.is_extended and vectors.shape[1] > 8:  # such sums have no more digits than BLAS
-        features, targets = vectors.rounded[:size], vectors.rounded[size:]
-        products = gram.table.rounded[:size].T @ features
-        products[:size] += gram.xy.rounded @ targets
-        products[size:] += gram.yy.rounded[:, None] * targets
-        return products, np.einsum("ij,ij->j", products, vectors.rounded)
-    exact, forms = exact_products_with(gram, vectors)
-    return exact.rounded, forms
-
-
-def exact_products_with(gram: Gram, vectors: DoubleDouble) -> tuple[DoubleDouble, np.ndarray]:
-    """`products_with` in double-double, at any size."""
-    count = vectors.parts.shape[2]
-    rows, forms = np.zeros((2, count, gram.layout.width)), np.empty(count)
-    multiply_gram(gram.table.packed(), gram.layout.size, vectors.packed(), rows, forms)
-    return DoubleDouble(rows.swapaxes(1, 2)), forms

@@ -8,6 +8,7 @@ from ..data.double_double import DoubleDouble
 from ..linalg.factorization import Digits, factorize
 from ..linalg.svd import thin_svd
 from ..passes.gram import Gram
+from .combinations import zero_floor
 from .penalty import Penalty
 from .system import needed_columns
 
@@ -34,7 +35,7 @@ def spectrum_of(gram: Gram, fit_intercept: bool, penalty: Penalty) -> Spectrum:
     layout, design_columns = gram.layout, gram.expansion.design_columns
     needed = np.flatnonzero(needed_columns(gram, design_columns))
     targets = np.arange(layout.size, layout.width)
-    floor = np.outer([0.0, 4.0], gram.rounding[needed])
+    floor = zero_floor(gram, np.zeros(len(needed)), gram.rounding[needed])
     factor = factorize(gram.cells(needed), floor, Digits.ALL if gram.is_extended else Digits.FLOAT64)
     explained = factor.half_solve(gram.xy[needed])
     rest = (gram.yy - (explained * explained).column_sums()).rounded

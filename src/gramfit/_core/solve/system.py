@@ -1,6 +1,5 @@
 """The normal equations in the scaling, with the penalties and constraints that are stated in the caller's units."""
 
-import itertools
 import math
 
 import numpy as np
@@ -11,6 +10,7 @@ from ..data.double_double import DoubleDouble
 from ..linalg.factorization import Digits, Factorization, factorize, with_diagonal
 from ..linalg.float_cholesky import FLOAT64_SIZE, LAPACK_SIZE
 from ..passes.gram import EXTENDED_ERROR, FAST_ERROR, Gram
+from .combinations import zero_floor
 from .penalty import Penalty
 from .redundancies import Redundancies
 from .reparameterization import Reparameterization, Substitution
@@ -18,8 +18,6 @@ from .reparameterization import Reparameterization, Substitution
 _STIFF = 1e4  # a penalty below this multiple of a column's norm costs under 8 of the 32 digits
 _DEPENDENT_FORM = 1e-8  # of a row of a penalty block: with less of it left, the rows of other blocks stand for it
 _LEAST_NORM = 1e-100  # against the constant's: it keeps an empty column from dividing by zero
-_EXTENDED_MARGIN = 4.0  # times the rounding of double-double sums: a combination of columns below it counts as zero
-_FLOAT64_MARGIN = 8.0  # the same for float64 sums, whose factorisation may round as much again
 
 Equalities = tuple[np.ndarray, DoubleDouble]  # independent rows over the features, and what each gives for each target
 
@@ -78,9 +76,7 @@ class System:
 
     def floor(self) -> np.ndarray:
         """The norms below which `factorize` takes a combination of columns for zero."""
-        margin = _EXTENDED_MARGIN if self.gram.is_extended else _FLOAT64_MARGIN
-        size = self.size
-        return np.array([self.input_rounding[:size], margin * self.noise[:size]])
+        return zero_floor(self.gram, self.input_rounding[: self.size], self.noise[: self.size])
 
     def factorize(self) -> Factorization:
         if not self.gram.is_extended:
@@ -90,11 +86,9 @@ class System:
 
     def _largest_indicators(self) -> slice | None:
         """The unknowns of the term that has the most levels. No row has two of them, so their block is diagonal."""
-        terms = self.gram.expansion.terms
         kept = np.arange(self.size) if self.variables.kept is None else self.variables.kept
-        ends = itertools.pairwise(itertools.accumulate((term.size for term in terms), initial=1))
-        spans = [span for span, term in zip(ends, terms, strict=True) if term.band == 1]
-        return slice(*np.searchsorted(kept, max(spans, key=np.ptp))) if spans else None
+        ends = [(span.start, span.stop) for term, span in self.gram.expansion.term_spans if term.band == 1]
+        return slice(*np.searchsorted(kept, max(ends, key=np.ptp))) if ends else None
 
 
 def reduced_system(
@@ -197,7 +191,7 @@ def _constraint_forms(
 class _Elimination:
     """The scratch state of `reduced_system`: the Gram and its error bounds, as forms are made unknowns one by one."""
 
-    def __init__(self, gram: Gram, free_slots: np.ndarray) -> None:
+    def __init__(self, gram: Gram, free_columns: np.ndarray) -> None:
         self._gram = gram
         self._cells = gram.table
         self._diagonal: DoubleDouble | None = gram.diagonal.copy()  # None once the cells are a copy, and hold it
@@ -205,7 +199,7 @@ class _Elimination:
         self.input_rounding = gram.input_rounding.copy()
         self._steps: list[Substitution] = []
         self.is_kept = np.ones(gram.layout.width, bool)
-        self.is_kept[: gram.layout.size] = needed_columns(gram, free_slots)
+        self.is_kept[: gram.layout.size] = needed_columns(gram, free_columns)
         self._is_open = self.is_kept.copy()  # the unknowns that are not yet a form
         self._is_open[gram.layout.size :] = False
 
@@ -223,10 +217,10 @@ class _Elimination:
         is_mixed[divisors[self.is_kept[columns]]] = True
         return is_mixed
 
-    def skip_redundant(self, free_slots: np.ndarray) -> Redundancies | None:
+    def skip_redundant(self, free_columns: np.ndarray) -> Redundancies | None:
         """Drop the unknowns whose constraints other design columns make idle, if keeping them would cost digits."""
-        fixed = np.setdiff1d(np.flatnonzero(self._is_open), free_slots)
-        found = Redundancies.among(self._gram, fixed, _coefficient_forms(self._gram, fixed), free_slots)
+        fixed = np.setdiff1d(np.flatnonzero(self._is_open), free_columns)
+        found = Redundancies.among(self._gram, fixed, _coefficient_forms(self._gram, fixed), free_columns)
         if found is not None:
             self.is_kept[found.design_columns] = self._is_open[found.design_columns] = False
         return found
@@ -234,9 +228,7 @@ class _Elimination:
     def add_diagonal(self, roots: np.ndarray, means: np.ndarray) -> None:
         """Add these penalties of the caller's coefficients. Each that has one must be a multiple of one unknown."""
         gram, size, own = self._gram, self._gram.layout.size, self._gram.expansion.design_columns
-        gains = gram.scaling.gain.copy()
-        for design_column, left, right in gram.layout.products.tolist():
-            gains[design_column] = gains[left] * gains[right]
+        gains = gram.scaling.whole_gains(gram.layout)
         scaled = np.multiply(roots, gains[own], out=np.zeros(len(own)), where=roots > 0)  # a gain may have overflowed
         assert self._diagonal is not None
         add_to_diagonal(scaled, own, self._diagonal.parts, self.input_rounding)

@@ -17,6 +17,7 @@ from ..data.block import Block
 from ..data.tasks import mapped
 from ..linalg.rounding import TINY
 from ..passes.rows import Rows
+from .spread import Spread
 
 _STEP = 2**17
 _BINS = 2**13
@@ -34,23 +35,8 @@ def finite_values(expansion: Expansion, term: Computed, block: Block) -> Iterato
             yield values
 
 
-@dataclass(frozen=True)
-class Spread:
-    count: int = 0
-    mean: float = 0.0
-    squares: float = 0.0  # about the mean
-
-    @staticmethod
-    def of(expansion: Expansion, term: Computed, block: Block) -> "Spread":
-        parts = (
-            Spread(len(x), float(x.mean()), float(x.var()) * len(x)) for x in finite_values(expansion, term, block)
-        )
-        return functools.reduce(Spread.joined, parts, Spread())
-
-    def joined(self, other: "Spread") -> "Spread":
-        count, gap = self.count + other.count, other.mean - self.mean
-        share = other.count / max(count, 1)
-        return Spread(count, self.mean + share * gap, self.squares + other.squares + self.count * share * gap**2)
+def _block_spread(expansion: Expansion, term: Computed, block: Block) -> Spread:
+    return functools.reduce(Spread.joined, map(Spread.of, finite_values(expansion, term, block)), Spread())
 
 
 def _parts(runs: list[np.ndarray], threads: int) -> list[np.ndarray]:
@@ -136,8 +122,8 @@ def nothing_to_learn(term: Computed) -> ValueError:
 
 def spread_of(rows: Rows, term: Computed) -> Spread:
     expansion = Expansion((term,), rows.n_inputs, rows.names)
-    spread = rows.reduce(functools.partial(Spread.of, expansion, term), Spread.joined)
-    if not spread.count:
+    spread = rows.reduce(functools.partial(_block_spread, expansion, term), Spread.joined)
+    if not spread.weight:
         raise nothing_to_learn(term)
     return spread
 

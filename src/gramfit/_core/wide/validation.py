@@ -10,6 +10,7 @@ from ..passes.folds import Part, blocks_of
 from ..passes.rows import Rows
 from ..selection.folds import HeldOutErrors
 from ..solve.penalty import Penalty
+from ..survey.spread import Spread
 from .declined import Declined
 from .dual import ROUNDING, Dual
 
@@ -100,11 +101,10 @@ def _held_out(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> tuple[
     layout, factors = dual.expansion.layout(dual.targets.count), np.array([each.factors for each in solutions])
     scaling = layout.unscaled.changed(np.s_[layout.size :], shift=base)
     scaling = scaling.changed(np.s_[: layout.size], shift=solutions[0].scaling.shift, gain=solutions[0].scaling.gain)
-    squares, powers, total = np.zeros((dual.targets.count, len(alphas))), np.zeros((2, dual.targets.count)), 0.0
+    squares, spread = np.zeros((dual.targets.count, len(alphas))), Spread()
     for block in blocks:
         for design_columns, weights, _ in clean_design_blocks(block, dual.expansion, dual.targets.count, scaling):
             targets = design_columns[layout.size :]
             squares += ((factors @ design_columns[: layout.size] - targets) ** 2 @ weights).T
-            powers += np.array([targets, targets**2]) @ weights
-            total += weights.sum()
-    return squares / total, powers[1] / total - (powers[0] / total) ** 2, total
+            spread = spread.joined(Spread.of(targets, weights))
+    return squares / spread.weight, spread.squares / spread.weight, spread.weight

@@ -1,7 +1,10 @@
 """`Term`: a part of a basis as plain, hashable data, which answers for itself. Columns are positions among inputs."""
 
+import collections
 import dataclasses
 import functools
+import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -11,6 +14,7 @@ import numpy as np
 from ...data.block import Columns
 from ...data.fields import Fields
 from ...data.labels import Labels
+from ...data.spans import spans
 
 Fault = tuple[int, np.ndarray, Callable[[int, str], str]]  # a column, its bad rows, and a row's message given its place
 Atoms = tuple[tuple[int, int], ...]  # what a slot is the product of: for each factor, a term's number and its slot
@@ -153,6 +157,21 @@ class Term(ABC):
 
 
 Reader = Callable[[Fields], Term]
+
+
+def divisors_of(factors: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], tuple[Any, ...], int]]:
+    """Every divisor of a product of sorted factors, with its quotient and the number of ways to pick it."""
+    powers = collections.Counter(factors)
+    for kept in itertools.product(*(range(power + 1) for power in powers.values())):
+        shares = list(zip(powers.items(), kept, strict=True))
+        divisor = tuple(factor for (factor, _), k in shares for _ in range(k))
+        quotient = tuple(factor for (factor, power), k in shares for _ in range(power - k))
+        yield divisor, quotient, math.prod(math.comb(power, k) for (_, power), k in shares)
+
+
+def spans_of(terms: Sequence[Term], first: int = 0) -> list[tuple[Term, slice]]:
+    """Each term with its slots, if the terms lie side by side from `first`."""
+    return list(zip(terms, spans((term.size for term in terms), first), strict=True))
 
 
 def term_record(term: Term) -> dict[str, Any]:

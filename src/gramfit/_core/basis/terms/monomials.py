@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Atoms, Entry, Reader, Tables, Term
+from .base import Atoms, Entry, Reader, Tables, Term, divisors_of
 
 MOST_DEGREE = 50  # binomial coefficients stay exact in float64
 _MOST_LISTED = 1000  # of the leading columns. More are held as a range, since millions of integers take gigabytes
@@ -85,12 +85,7 @@ class Monomials(Term):
             return
         column_of = {each: k for k, each in enumerate([(), *self.factors()])}
         for each in self.factors()[len(self.columns) :]:
-            powers = {variable: each.count(variable) for variable in each}
-            for kept in itertools.product(*(range(power + 1) for power in powers.values())):
-                shares = list(zip(powers.items(), kept, strict=True))
-                divisor = tuple(v for (v, _), k in shares for _ in range(k))
-                quotient = tuple(v for (v, power), k in shares for _ in range(power - k))
-                binomial = math.prod(math.comb(power, k) for (_, power), k in shares)
+            for divisor, quotient, binomial in divisors_of(each):
                 yield column_of[each], column_of[divisor], column_of[quotient], binomial
 
     def record(self) -> dict[str, Any]:

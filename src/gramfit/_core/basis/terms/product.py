@@ -12,7 +12,7 @@ import numpy as np
 
 from ...data.block import Columns
 from ...data.fields import Fields
-from .base import Atoms, Fault, Reader, Tables, Term, term_record
+from .base import Atoms, Fault, Reader, Tables, Term, spans_of, term_record
 
 MOST_FACTORS = 8  # the products of every subset are summed too
 
@@ -82,9 +82,8 @@ class Product(Term):
     def places_in(self, wider: "Product") -> np.ndarray:
         places, step = np.zeros(1, np.intp), -1 if self.is_first_fastest else 1
         for own, terms in zip(self.factors[::step], wider.factors[::step], strict=True):
-            starts = list(itertools.accumulate((term.size for term in terms), initial=0))
-            within = [start + a.places_in(b) for start, a, b in zip(starts, own, terms, strict=False)]
-            places = np.add.outer(places * starts[-1], np.concatenate(within)).ravel()
+            within = [span.start + a.places_in(b) for a, (b, span) in zip(own, spans_of(terms), strict=True)]
+            places = np.add.outer(places * sum(term.size for term in terms), np.concatenate(within)).ravel()
         return places
 
     def place(self, tables: Tables, slots: range) -> None:
