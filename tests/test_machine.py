@@ -30,13 +30,9 @@ LAYOUTS = {
 
 
 @pytest.fixture
-def root(tmp_path, monkeypatch):
-    monkeypatch.setattr(_machine, "ROOT", tmp_path)
-    for limit in (_machine.cpu_quota, _machine._physical_bytes):
-        limit.cache_clear()
-    yield tmp_path
-    for limit in (_machine.cpu_quota, _machine._physical_bytes):
-        limit.cache_clear()
+def root(tmp_path):
+    with _machine.contained_by(tmp_path):
+        yield tmp_path
 
 
 @pytest.mark.parametrize(("groups", "settings"), LAYOUTS.values(), ids=LAYOUTS)

@@ -7,6 +7,8 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
+from ._machine import IS_ZEN
+
 
 @dataclasses.dataclass(slots=True)
 class Sizes:
@@ -14,6 +16,7 @@ class Sizes:
     keyed_cells: int = 5 * 2**20  # sorted by their keys at once
     chunk_work: float = 4e6  # handing less to another thread costs more than it saves
     task_work: float = 3e9  # a kernel returns to Python after this much, for Ctrl-C
+    prefetches_to_l1: bool = IS_ZEN  # Zen 5 then reads memory a tenth faster, where Ice Lake gains nothing
     densified_cells: int = 2**21  # of a sparse matrix, made dense at once
     sparse_entries: int = 2**19  # of a sparse matrix, summed at once
     stripe_cells: int = 2**11  # 16 kB of a sparse Gram. Less reads the rows more often, and more leaves the cache

@@ -6,7 +6,7 @@ import pytest
 
 import gramfit as gf
 from gramfit import _cli
-from gramfit._core.many import pooling
+from gramfit._machine import contained_by
 
 FEATURES = ["a", "b"]
 
@@ -116,9 +116,11 @@ def test_a_dependent_feature_is_dropped(data):
     assert fits.coef[:, :2] == pytest.approx(pooled(data).coef, abs=1e-5)
 
 
-def test_pooling_that_would_fill_the_memory_is_refused(data, monkeypatch):
-    monkeypatch.setattr(pooling, "memory_bytes", lambda: 10_000)
-    with pytest.raises(ValueError, match="31 keys with 3 coefficients each needs"):
+def test_pooling_that_would_fill_the_memory_is_refused(data, tmp_path):
+    for name, text in {"proc/self/cgroup": "0::/", "sys/fs/cgroup/memory.max": "30000"}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    with contained_by(tmp_path), pytest.raises(ValueError, match="31 keys with 3 coefficients each needs"):
         pooled(data)
 
 

@@ -152,3 +152,16 @@ def period(name: str, value: Any) -> tuple[float, float] | bool:
     if (ends := finite_array(name, value)).shape != (2,) or not ends[0] < ends[1]:
         raise ValueError(f"{name} must be True, or the two ends of the cycle with the lower first; got {value!r}.")
     return float(ends[0]), float(ends[1])
+
+
+def target_position(target: Any, names: Sequence[str] | None, count: int) -> int:
+    """The position of the one target that a question is about. None will do if there is only one."""
+    if target is None and count > 1:
+        raise ValueError(f"This is for one target, and the fit has {count}: pick one with target=.")
+    return positions("target", [target or 0], names, count)[0]
+
+
+def column_name(name: str, value: Any) -> None:
+    """Refuse anything but text or None."""
+    if not isinstance(value, str | None):
+        raise TypeError(f"{name} must be a column name; got {type(value).__name__}.")

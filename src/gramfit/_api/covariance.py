@@ -59,9 +59,8 @@ class StandardErrors:
         """The choice that some arguments make, once they are checked."""
         if hasattr(cluster, "dtype") and len(cluster) > MOST_DIMENSIONS:
             raise TypeError("cluster must be column names, not the keys themselves. Put those in a column of data.")
-        for argument, name in (("time", time), ("unit", unit)):
-            if not isinstance(name, str | None):
-                raise TypeError(f"{argument} must be a column name; got {type(name).__name__}.")
+        checks.column_name("time", time)
+        checks.column_name("unit", unit)
         clusters = () if cluster is None else tuple(files.names_in("cluster", cluster))
         cov = "cluster" if clusters and cov == "classical" else cov
         estimator_of(cov, "cluster", clusters or None, lags, time, unit)

@@ -114,8 +114,7 @@ def scan(  # type: ignore[misc]
     """
     check_summing_options(accuracy, ranges, folds, n_threads)
     checks.choice("missing", missing, ("error", "drop"))
-    if not isinstance(weight, str | None):
-        raise TypeError(f"weight must be a column name; got {type(weight).__name__}.")
+    checks.column_name("weight", weight)
     outcomes = files.names_in("target", target)
     weights = [] if weight is None else [weight]
     inputs = [] if features is None else files.names_in("features", features)

@@ -11,7 +11,7 @@ import numpy as np
 from .._api.many.groups import GroupFits
 from .._core.analysis.uncertainty import Uncertainty
 from .._core.data.equality import as_level
-from .._core.inference.summary import text_table
+from .._core.inference.printing import TextTable
 from .models import Model
 
 _TITLES = {
@@ -50,7 +50,7 @@ def _plain(value: Any) -> Any:
 def _text(title: str, weight: str | None, columns: list[list[str]], notes: list[str]) -> str:
     """A report whose table is given column by column."""
     title = title if weight is None else f"{title}, weighted by {weight}"
-    return text_table(title, [list(row) for row in zip(*columns, strict=True)], notes)
+    return TextTable(title, [list(row) for row in zip(*columns, strict=True)], notes).text()
 
 
 def coefficients_record(names: list[str], columns: dict[str, Any], has_intercept: bool = True) -> dict[str, Any]:

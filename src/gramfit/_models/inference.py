@@ -12,7 +12,6 @@ from .._core.analysis.uncertainty import Uncertainty
 from .._core.inference.clustering import Clustering
 from .._core.inference.covariance.base import CovarianceOptions
 from .._core.inference.summary import Summary, summary_of
-from .._core.passes.gram import Gram
 from .._core.passes.rows import Rows
 from .._core.solve.solver import NormalEquations
 from .._sources.arrays import weight_column
@@ -147,7 +146,8 @@ class InferringRegressor(MomentsRegressor):
             raise ValueError(f'{cov} errors need one row per time step, so they cannot take weights="frequency".')
         checks.choice("weights", weights, checks.WEIGHT_KINDS)
         checks.flag("use_t", True if use_t is None else use_t)
-        position = _target_position(self._fitted.gram_for(purpose), target)
+        targets = self._fitted.gram_for(purpose).targets
+        position = checks.target_position(target, targets.names, targets.count)
         uncertainty = Uncertainty(self._fitted, purpose, weights, position)
         if given is None:
             return uncertainty.analysis(CovarianceOptions(cov), None, use_t, None)
@@ -166,9 +166,3 @@ def _precisions(sample_weight: Any, rows: Rows) -> np.ndarray:
     for row in np.flatnonzero(values <= 0)[:1]:
         raise ValueError(f"sample_weight must be above 0 for an interval, but it is {values[row]} at row {row}.")
     return values
-
-
-def _target_position(gram: Gram, target: int | str | None) -> int:
-    if target is None and gram.targets.count > 1:
-        raise ValueError(f"A summary is for one target, and the model has {gram.targets.count}: pick one with target=.")
-    return checks.positions("target", [target or 0], gram.targets.names, gram.targets.count)[0]

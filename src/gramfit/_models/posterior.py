@@ -9,6 +9,7 @@ import numpy as np
 
 from .._api import checks
 from .._core.fits.predicting import predict
+from .._core.inference.distributions import critical_value
 from .._core.passes.rows import Rows
 from .._core.solve.posterior import Posterior
 from .base import MomentsRegressor
@@ -82,9 +83,7 @@ class PosteriorRegressor(MomentsRegressor):
         lower, upper : ndarray of shape (n_samples,)
             The ends of the interval.
         """
-        from scipy.special import stdtrit
-
         checks.choice("kind", kind, checks.INTERVAL_KINDS)
-        multiple = -stdtrit(self._noise_df, checks.tail_probability(level))
+        multiple = critical_value(checks.tail_probability(level), self._noise_df)
         mean, std = self._mean_and_std(self._query_rows(X), with_noise=kind == "observation")
         return mean - multiple * std, mean + multiple * std

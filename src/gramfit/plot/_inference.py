@@ -14,6 +14,7 @@ from .._api.ols.table import summaries_of, titled_summaries
 from .._core.analysis import margins, residuals
 from .._core.analysis.analysis import Analysis
 from .._core.basis.terms.periods import Periods
+from .._core.inference.distributions import critical_value
 from .._core.inference.model_table import chosen
 from .._core.inference.summary import Summary, summary_of
 from ._canvas import MOST_LEGEND_ENTRIES, axes, points, text
@@ -172,11 +173,9 @@ def _analysis(fit: Any, X: Any, y: Any, sample_weight: Any, purpose: str) -> Ana
 
 
 def _normal_plot(ax: Any, values: np.ndarray) -> None:
-    from scipy.special import ndtri
-
     count, ends = len(values), np.arange(min(_EXTREMES, len(values)))
     ranks = np.unique(np.r_[ends, count - 1 - ends, np.linspace(0, count - 1, _QUANTILES).astype(int)])
-    expected = ndtri((ranks + 0.5) / count)
+    expected = -critical_value((ranks + 0.5) / count)
     points(ax, expected, np.sort(values)[ranks])
     ax.plot(expected[[0, -1]], expected[[0, -1]], color="C3", linewidth=1)
 

@@ -14,6 +14,7 @@ from .._core.basis.terms.smooth import SmoothMargin
 from .._core.basis.terms.splines import Splines
 from .._core.data.block import Block, Columns
 from .._core.data.double_double import DoubleDouble
+from .._core.inference.distributions import critical_value
 from .._core.smooth.blocks import SmoothBlock, smooth_blocks
 from ._canvas import text
 
@@ -93,9 +94,7 @@ def smooths(fit: Any, *, level: float = 0.95, ax: Any = None) -> Any:
     ndarray of Axes
         One for each smooth.
     """
-    from scipy.special import ndtri
-
-    multiple, (expansion, coefficients, root) = -ndtri(checks.tail_probability(level)), _posterior(fit)
+    multiple, (expansion, coefficients, root) = critical_value(checks.tail_probability(level)), _posterior(fit)
     blocks, sample = smooth_blocks(expansion), _sample(fit)
     figures = fit.smooths if isinstance(fit, MixedFit) else fit.smooths_
     panels = _panels(len(blocks), ax)
@@ -149,11 +148,12 @@ def random_effects(fit: Any, factor: str | None = None, *, level: float = 0.95, 
     ndarray of Axes
         One for each effect, such as the intercept and a slope.
     """
-    from scipy.special import ndtri
-
     if not isinstance(fit, MixedFit) or not fit.random:
         raise TypeError("This plot needs a fit with random effects.")
-    name, multiple = next(iter(fit.random)) if factor is None else factor, -ndtri(checks.tail_probability(level))
+    name, multiple = (
+        next(iter(fit.random)) if factor is None else factor,
+        critical_value(checks.tail_probability(level)),
+    )
     own = fit.random[name]
     keys = list(own.effects)
     effects = np.array(list(own.effects.values()))

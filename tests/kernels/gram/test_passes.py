@@ -113,10 +113,10 @@ def test_every_width(n_columns, rng):
     check_every_pass(rng.normal(size=(270, n_columns)), rng.normal(size=(270, 1)), None, rng)
 
 
-@pytest.mark.parametrize("is_zen", [False, True])
+@pytest.mark.parametrize("prefetches_to_l1", [False, True])
 @pytest.mark.parametrize("n_columns", [1, 2, 3, 8, 33])
-def test_long_separate_columns_keep_their_slots_with_either_prefetch(n_columns, is_zen, monkeypatch, rng):
-    monkeypatch.setattr("gramfit._core.basis.layout.IS_ZEN", is_zen)
+def test_long_separate_columns_keep_their_slots_with_either_prefetch(n_columns, prefetches_to_l1, resize, rng):
+    resize(prefetches_to_l1=prefetches_to_l1)
     X = np.asfortranarray(rng.normal(size=(5001, n_columns)) + np.arange(n_columns))
     check_every_pass(X, rng.normal(size=(5001, 1)), None, rng)
     weights = rng.random(5001) * (np.arange(5001) % 3 != 1)

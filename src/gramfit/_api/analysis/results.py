@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.analysis import residuals, terms
 from ..._core.analysis.analysis import Analysis
-from ..._core.inference.summary import html_table, text_table
+from ..._core.inference.printing import Tabular, TextTable
 from .. import checks
 
 
@@ -69,7 +69,7 @@ class Influence:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Anova:
+class Anova(Tabular):
     """A test of each term of a fit. It prints as a table.
 
     Attributes
@@ -120,16 +120,11 @@ class Anova:
         columns = {name: getattr(self, name) for name in ("sum_sq", "df", "f_statistic", "p_value")}
         return pandas.DataFrame(columns, self.terms)
 
-    def _table(self) -> list[list[str]]:
+    def _tables(self) -> list[TextTable]:
         rows = zip(self.terms, self.sum_sq, self.df, self.f_statistic, self.p_value, strict=True)
-        return [
+        cells = [
             ["", "sum sq", "df", "F", "P>F"],
             *([term, f"{squares:.6g}", f"{df:.4g}", f"{f:.4g}", f"{p:.3g}"] for term, squares, df, f, p in rows),
             ["residuals", f"{self.residual_sum_sq:.6g}", f"{round(self.df_resid, 3):,.15g}", "", ""],
         ]
-
-    def __repr__(self) -> str:
-        return text_table(self._title, self._table(), [])
-
-    def _repr_html_(self) -> str:
-        return html_table(self._title, self._table(), [])
+        return [TextTable(self._title, cells)]

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from ..._core.basis.terms.product import MOST_FACTORS
 from ..._core.syntax.tokens import Token
-from ..._sources.naming import nearest
 from .syntax import Bracketed, Chain, FormulaFactor, Node, Span, Symbol, fault_at, span_of
 
 MOST_TERMS = 20_000
@@ -115,8 +114,8 @@ class Algebra:
             if total.terms.pop(key, None):
                 continue
             for factor in term:
-                if factor.column is not None and factor.column not in self._names:
-                    raise factor.fault(f"There is no column {factor.column!r}. {nearest(factor.column, self._names)}")
+                if factor.column is not None:
+                    factor.require_column(factor.column, self._names)
             # `. - id` says again what the dot means, if id is a key.
             is_left_out = total.has_dot and term[0].column is not None and term[0].column not in (self._free or ())
             if len(term) > 1 or not is_left_out:

@@ -11,7 +11,6 @@ from ..._core.passes.rows import Rows
 from ..._core.survey.column import spread_of
 from ..._core.syntax.code import name_in
 from ..._errors import likely
-from ..._sources.naming import nearest
 from .syntax import FormulaFactor
 
 _OPERATORS: dict[type, str] = {
@@ -74,8 +73,7 @@ class Translation:
 
     def named(self, name: str) -> int:
         """A column's number among those that the factor uses."""
-        if name not in self._names:
-            raise self._factor.fault(f"There is no column {name!r}. {nearest(name, self._names)}")
+        self._factor.require_column(name, self._names)
         return self._columns.setdefault(self._names.index(name), len(self._columns))
 
     def column(self, node: ast.AST) -> int:

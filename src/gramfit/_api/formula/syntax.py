@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..._core.syntax.code import name_in, spelling_of, tree_of
 from ..._core.syntax.tokens import CLOSERS, Token, closing_bracket
+from ..._sources.naming import nearest
 
 Span = tuple[int, int]
 
@@ -64,6 +65,11 @@ class FormulaFactor:
 
     def fault(self, problem: str) -> ValueError:
         return fault_at(self.formula, self.span, problem)
+
+    def require_column(self, name: str, names: Sequence[str]) -> None:
+        """Refuse a name in the factor that is not among the columns."""
+        if name not in names:
+            raise self.fault(f"There is no column {name!r}. {nearest(name, names)}")
 
 
 class Chain(NamedTuple):

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,8 @@ import numpy as np
 
 from ..._core.analysis.analysis import Analysis, TermTest
 from ..._core.inference.estimate import Estimate
-from ..._core.inference.summary import Summary, html_table, text_table
+from ..._core.inference.printing import TextTable
+from ..._core.inference.summary import Summary
 from ..._core.mixed.predictor import LevelPosterior
 from ..._core.mixed.report import MixedFitted, log_likelihood, report_mixed
 from ..._core.ols.predictor import keys_in_order
@@ -22,7 +22,7 @@ from ..._storage import Stored
 from ..._storage.mixed import read_mixed, save_mixed
 from .. import checks
 from ..covariance import StandardErrors
-from ..ols.fit_data import FitData, FormulaCall, fit_data
+from ..ols.fit_data import FitData
 from ..ols.shared import FormulaFit
 
 
@@ -119,13 +119,8 @@ class MixedFit(FormulaFit):
         posteriors: Sequence[LevelPosterior] = getattr(self._fitted.predictor, "random", ())
         return _Factors({":".join(own.levels.names or ()): RandomEffects._of(own) for own in posteriors})
 
-    def _refitted(self, data: Any) -> tuple[FitData, list[Analysis]]:
-        request = FormulaCall(
-            self.formula, self._fitted.estimates[0].weights, StandardErrors(), True, None, self._csv(data), self.method
-        )
-        with warnings.catch_warnings(action="ignore"):  # the fit has given them all
-            source = fit_data(request, data)
-            return source, [report_mixed(source.solved, source.design)[1]]
+    def _new_analyses(self, source: FitData) -> list[Analysis]:
+        return [report_mixed(source.solved, source.design)[1]]
 
     def _analyses(self, source: FitData) -> list[Analysis]:
         assert self._own_analysis is not None
@@ -236,16 +231,16 @@ class MixedFit(FormulaFit):
     def _restored(cls, stored: Stored) -> "MixedFit":
         return cls(*read_mixed(stored))
 
-    def _smooth_table(self) -> tuple[list[list[str]], list[str]]:
+    def _smooth_table(self) -> TextTable:
         rows = [
             [name, f"{own.edf:.3f}", str(own.most_edf), f"{own.f_statistic:.4g}", f"{own.p_value:.3g}"]
             for name, own in self.smooths.items()
         ]
         tight = [name for name, own in self.smooths.items() if own._is_near_its_limit]
         notes = [f"The edf of {name} is near its limit, so it may need more knots: raise its k" for name in tight]
-        return [["smooth", "edf", "limit", "F", "P>F"], *rows], notes
+        return TextTable("", [["smooth", "edf", "limit", "F", "P>F"], *rows], notes)
 
-    def _random_table(self) -> tuple[list[list[str]], list[str]]:
+    def _random_table(self) -> TextTable:
         rows = [["random factor", "levels", "effect", "std dev", "correlations"]]
         for name, own in self.random.items():
             spreads = np.sqrt(np.abs(own.covariance.diagonal()))
@@ -256,13 +251,11 @@ class MixedFit(FormulaFit):
                 rows.append(
                     [*first, effect, f"{spreads[k]:.6g}", " ".join(f"{each:.3f}" for each in correlations[k, :k])]
                 )
-        return rows, ["The fit is singular: a variance is 0, or a correlation is 1 or -1"] * self.singular
+        notes = ["The fit is singular: a variance is 0, or a correlation is 1 or -1"] if self.singular else []
+        return TextTable("", rows, notes)
 
-    def _tables(self) -> list[tuple[list[list[str]], list[str]]]:
-        return [table for table in (self._smooth_table(), self._random_table()) if table[0][1:]]
-
-    def __repr__(self) -> str:
-        return "\n\n".join([super().__repr__(), *(text_table("", *table) for table in self._tables())])
-
-    def _repr_html_(self) -> str:
-        return super()._repr_html_() + "".join(html_table("", *table) for table in self._tables())
+    def _tables(self) -> list[TextTable]:
+        return [
+            *super()._tables(),
+            *(table for table in (self._smooth_table(), self._random_table()) if table.rows[1:]),
+        ]

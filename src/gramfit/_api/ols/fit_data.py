@@ -62,8 +62,7 @@ class FormulaCall:
         """The request of some arguments, once they are checked."""
         checks.choice("missing", missing, ("drop", "error"))
         checks.integer("n_threads", n_threads, optional=True)
-        if not isinstance(weight, str | None):
-            raise TypeError(f"weight must be a column name; got {type(weight).__name__}.")
+        checks.column_name("weight", weight)
         return FormulaCall(formula, weight, errors, missing == "drop", n_threads, files.given_keywords(csv), method)
 
 

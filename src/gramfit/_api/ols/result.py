@@ -2,7 +2,6 @@
 
 import functools
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..._storage.ols import read_ols, save_ols
 from .. import checks
 from ..covariance import StandardErrors
 from . import reading
-from .fit_data import FitData, FormulaCall, fit_data
+from .fit_data import FitData
 from .shared import FormulaFit
 
 
@@ -63,15 +62,9 @@ class OLSFit(FormulaFit):
     def _analyses(self, source: FitData) -> list[Analysis]:
         return [source.analysis(*each) for each in enumerate(self._fitted.estimates)]
 
-    def _refitted(self, data: Any) -> tuple[FitData, list[Analysis]]:
-        known = self._fitted.estimates[0]
-        request = FormulaCall(
-            self.formula, known.weights, StandardErrors.behind(known.variance), True, None, self._csv(data)
-        )
-        with warnings.catch_warnings(action="ignore"):  # the fit has given them all
-            source = fit_data(request, data)
-            estimates = tables(source.solved, source.design, source.options(request.errors)).estimates
-        return source, [source.analysis(*each) for each in enumerate(estimates)]
+    def _new_analyses(self, source: FitData) -> list[Analysis]:
+        estimates = tables(source.solved, source.design, source.options(source.request.errors)).estimates
+        return [source.analysis(*each) for each in enumerate(estimates)]
 
     def summary(
         self,

@@ -1,6 +1,7 @@
 """`FormulaFit`: what the fit of any formula can do."""
 
 import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,9 @@ from ..._core.analysis import residuals
 from ..._core.analysis.analysis import Analysis
 from ..._core.basis.terms.base import numbers_of
 from ..._core.data.block import Block
+from ..._core.inference.distributions import critical_value
 from ..._core.inference.estimate import Estimate
+from ..._core.inference.printing import Tabular, TextTable
 from ..._core.inference.summary import Summary, summary_of
 from ..._core.ols.fit import Fitted
 from ..._core.ols.panel import target_values
@@ -24,7 +27,7 @@ from ..analysis.results import per_row
 from ..covariance import StandardErrors
 from ..scorer import Scorer
 from . import reading
-from .fit_data import FitData, index_in
+from .fit_data import FitData, FormulaCall, fit_data, index_in
 from .questions import Questions
 
 _SAME_FIT = 1e-7  # of a coefficient and of the noise's share in it: how closely rows must repeat a stored fit
@@ -38,7 +41,7 @@ def _are_alike(a: Estimate, b: Estimate) -> bool:
     return bool((np.abs(a.coef - b.coef) <= _SAME_FIT * scales).all()) and abs(a.r2 - b.r2) <= _SAME_FIT
 
 
-class FormulaFit(NamedResults, Questions):
+class FormulaFit(NamedResults, Questions, Tabular):
     """The face that the fits of `ols`, `gam` and `lmm` share."""
 
     def __init__(self, formula: str, fitted: Fitted, source: FitData | None = None) -> None:
@@ -52,9 +55,7 @@ class FormulaFit(NamedResults, Questions):
         return vars(self) | {"_source": None}
 
     def _position(self, target: int | str | None) -> int:
-        if target is None and len(self.targets) > 1:
-            raise ValueError(f"This is for one target, and the fit has {len(self.targets)}: pick one with target=.")
-        return checks.positions("target", [target or 0], self.targets, len(self.targets))[0]
+        return checks.target_position(target, self.targets, len(self.targets))
 
     def _default_summary(self) -> Summary:
         if len(self.targets) > 1:
@@ -75,7 +76,9 @@ class FormulaFit(NamedResults, Questions):
                 )
             self._source.require_unchanged()
             return self._source, self._analyses(self._source)
-        source, analyses = self._refitted(data)
+        with warnings.catch_warnings(action="ignore"):  # the fit has given them all
+            source = self._solved_again(data)
+            analyses = self._new_analyses(source)
         if not all(map(_are_alike, self._fitted.estimates, (each.estimate for each in analyses))):
             raise ValueError("data must be the rows that were fitted, but the formula has another fit on these.")
         return source, analyses
@@ -84,8 +87,14 @@ class FormulaFit(NamedResults, Questions):
         """The analysis of each target, given the fit's own rows."""
         raise NotImplementedError
 
-    def _refitted(self, data: Any) -> tuple[FitData, list[Analysis]]:
-        """The formula solved again on some rows, without warnings."""
+    def _solved_again(self, data: Any) -> FitData:
+        """The formula solved on some rows, with the fit's own weights and errors."""
+        known, method = self._fitted.estimates[0], getattr(self, "method", None)
+        errors = StandardErrors.behind(known.variance)
+        return fit_data(FormulaCall(self.formula, known.weights, errors, True, None, self._csv(data), method), data)
+
+    def _new_analyses(self, source: FitData) -> list[Analysis]:
+        """The analysis of each target, with the figures of a formula that was solved again."""
         raise NotImplementedError
 
     def _error_roots(self, subject: Any) -> list[np.ndarray]:
@@ -100,9 +109,8 @@ class FormulaFit(NamedResults, Questions):
         self, data: Any, target: int | str | None, errors: StandardErrors | None = None
     ) -> tuple[Analysis, FitData]:
         position, (source, analyses) = self._position(target), self._rows(data)
-        return analyses[position] if errors is None else source.analysis(
-            position, analyses[position].estimate, errors
-        ), source
+        analysis = analyses[position]
+        return analysis if errors is None else source.analysis(position, analysis.estimate, errors), source
 
     def _own_residuals(self) -> tuple[list[Analysis], np.ndarray, Any]:
         source, analyses = self._rows(None)
@@ -192,11 +200,9 @@ class FormulaFit(NamedResults, Questions):
 
     def _half_widths(self, deviations: np.ndarray, tail: float, precisions: Any) -> np.ndarray:
         """Those of the intervals, given the predictions' standard errors and the new observations' precisions."""
-        from scipy.special import stdtrit
-
         estimates = self._fitted.estimates
         noise = np.array([[each.residual_norm / each.df_resid**0.5] for each in estimates])
-        return np.hypot(deviations, noise / precisions**0.5) * -stdtrit(estimates[0].variance.df, tail)
+        return np.hypot(deviations, noise / precisions**0.5) * critical_value(tail, estimates[0].variance.df)
 
     def predict_interval(
         self, data: Any, *, level: float = 0.95, kind: str = "observation", weight: str | None = None
@@ -262,8 +268,5 @@ class FormulaFit(NamedResults, Questions):
     def _summaries(self) -> list[Summary]:
         return [self._summary(estimate, 0.95) for estimate in self._fitted.estimates]
 
-    def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self._summaries()))
-
-    def _repr_html_(self) -> str:
-        return "".join(summary._repr_html_() for summary in self._summaries())
+    def _tables(self) -> list[TextTable]:
+        return [table for summary in self._summaries() for table in summary._tables()]

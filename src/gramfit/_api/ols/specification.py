@@ -14,7 +14,6 @@ from ..._core.ols.design import Design, RandomTerm
 from ..._core.ols.panel import Key
 from ..._core.passes.rows import Rows
 from ..._core.syntax.code import name_in
-from ..._sources.naming import nearest
 from ..formula.algebra import Algebra, Side, spelled
 from ..formula.binding import Coded, coded_terms, columns_in
 from ..formula.parsing import SHAPE, Parts
@@ -46,15 +45,14 @@ def _absorbed(parts: Parts, names: Sequence[str]) -> tuple[list[Key], dict[Key, 
                 if name is None or (covariates and factor is not term[-1]):
                     problem = "Only columns and their interactions, with any slopes as in a:b[t], can be absorbed"
                     raise factor.fault(f"{problem}, not {factor.text}.")
-                if name not in names:
-                    raise factor.fault(f"There is no column {name!r}. {nearest(name, names)}")
+                factor.require_column(name, names)
         columns = tuple(dict.fromkeys(str(column) for column, _, _ in found))
         key, (_, has_intercept, covariates) = keys.setdefault(frozenset(columns), columns), found[-1]
         if has_intercept:
             intercepts[key] = None
         if covariates:
             slopes[key] = list(dict.fromkeys([*slopes.get(key, ()), *map(str, covariates)]))
-    return list(intercepts) or [()] * bool(slopes), slopes  # slopes alone come with one intercept for all the rows
+    return list(intercepts) or ([()] if slopes else []), slopes  # slopes alone get one intercept for all the rows
 
 
 def _random_keys(parts: Parts, algebra: Algebra, node: Node, names: Sequence[str]) -> list[Key]:
@@ -65,8 +63,7 @@ def _random_keys(parts: Parts, algebra: Algebra, node: Node, names: Sequence[str
     for factor in itertools.chain(*factors.terms.values()):
         if factor.column is None:
             raise factor.fault(f"Only columns and their interactions can have random effects, not {factor.text}.")
-        if factor.column not in names:
-            raise factor.fault(f"There is no column {factor.column!r}. {nearest(factor.column, names)}")
+        factor.require_column(factor.column, names)
     return [tuple(str(factor.column) for factor in term) for term in factors.terms.values()]
 
 
@@ -185,7 +182,8 @@ class Specification:
         for each in itertools.chain(*varying):
             if is_smooth(each.term):
                 raise each.factors[0].fault("A smooth cannot be among random effects. Use its by=.")
-            coded += [each._replace(contrasts=each.term)] * (each.term not in [own.term for own in coded])
+            if each.term not in [own.term for own in coded]:
+                coded.append(each._replace(contrasts=each.term))
         expansion = rows.with_levels(Expansion.of(tuple(each.term for each in coded), rows.n_inputs, rows.names))
         expansion.require_room_for_moments()
         ends = list(itertools.accumulate((term.size for term in expansion.terms), initial=1))
@@ -206,7 +204,9 @@ class Specification:
         random, terms = [], [each.term for each in coded]
         for (side, key, is_correlated), own in zip(self._random, varying, strict=True):
             spans = (range(ends[k], ends[k + 1]) for k in (terms.index(each.term) for each in own))
-            columns = [0] * side.has_intercept + [column for span in spans for column in span if column in position]
+            columns = ([0] if side.has_intercept else []) + [
+                column for span in spans for column in span if column in position
+            ]
             if not columns:
                 raise ValueError(f"The random effects of {':'.join(key)} have no column.")
             random.append(RandomTerm(key, columns, is_correlated))

@@ -16,6 +16,7 @@ from ..passes.gram import Gram
 from ..solve.combinations import callers_columns, rounding_of
 from ..solve.penalty import Penalty
 from ..solve.solver import NormalEquations
+from .elastic import ElasticNetGram
 from .primal import ActiveSetSolution, LassoObjective, each_target, minimize
 
 _TOLERANCE = 1e-12  # of an equality, against its terms
@@ -197,9 +198,12 @@ def _first_stop(
 
 
 def constrained(
-    gram: Gram, fit_intercept: bool, penalty: Penalty, alpha: float, constraints: Constraints
+    gram: Gram, fit_intercept: bool, penalty: Penalty, alpha: float, constraints: Constraints | None
 ) -> list[ActiveSetSolution]:
-    """Each target's ridge fit within the constraints."""
+    """Each target's ridge fit within the constraints, or without any with no negative coefficient."""
+    if constraints is None:
+        problems = (ElasticNetGram(target, fit_intercept, own, True) for target, own in each_target(gram, penalty))
+        return [problem.non_negative(alpha) for problem in problems]
     if alpha:
         penalty.require_diagonal("A constrained fit")
     solutions, count = [], len(constraints.lower)

@@ -12,7 +12,7 @@ from ..solve.combinations import callers_columns
 from ..solve.fit import Fit
 from ..solve.penalty import Penalty, feature_scales
 from ..solve.solution import Quality, Solution
-from .primal import ActiveSetSolution, LassoObjective, SignedSet, each_target, minimize
+from .primal import ActiveSetSolution, LassoObjective, SignedSet, minimize
 
 _POLISHING_ENTRIES = 8  # for a fit that is already within its tolerance
 _RUNAWAY = 1e9  # a standardised coefficient. Rounding can leave the Gram indefinite, and descent then has no minimum
@@ -193,9 +193,3 @@ def combined(gram: Gram, fit_intercept: bool, solutions: list[ActiveSetSolution]
         solution.coefficients[:, 0] = 0.0
     quality = Quality.worst([solved.quality for solved in solutions])
     return Fit(solution, gram, quality, {"exact_steps": sum(solved.n_steps for solved in solutions)})
-
-
-def non_negative(gram: Gram, fit_intercept: bool, penalty: Penalty, alpha: float) -> list[ActiveSetSolution]:
-    """Each target's ridge fit under the constraint that no feature's coefficient is negative."""
-    problems = (ElasticNetGram(target, fit_intercept, own, positive=True) for target, own in each_target(gram, penalty))
-    return [problem.non_negative(alpha) for problem in problems]

@@ -12,7 +12,6 @@ from ..data.factors import Factor
 from ..inference.covariance.base import CovarianceOptions
 from ..inference.estimate import Estimate, Variance
 from ..inference.fit_rows import FitRows, RowBatch
-from ..inference.row_check import RowCheck
 from ..inference.summary import Summary, summary_of
 from ..inference.target_fit import Regressors, TargetFit
 
@@ -83,18 +82,17 @@ class Analysis:
         A `design` for all the rows takes the place of the batches' own.
         """
         assert self.rows is not None
-        check, left = RowCheck(self.fit), None if self.random is None else self.random.residuals()
+        left = None if self.random is None else self.random.residuals()
 
-        def checked(batches: list[RowBatch]) -> None:
-            check.add(batch := batches[0])
+        def give(batches: list[RowBatch]) -> None:
+            [batch] = batches
             if left is not None:
                 batch = dataclasses.replace(batch, residuals=left[batch.positions])
             if design is not None:
                 batch = dataclasses.replace(batch, design=design[:, batch.positions])
             take(batch)
 
-        self.rows.visit([self.fit], checked)
-        check.require_fitted_rows()
+        self.rows.visit([self.fit], give, are_checked=True)
 
     def aligned(self, values: np.ndarray) -> np.ndarray:
         """Values for the kept rows, along the last axis, as values for all the data's, with NaN for the others."""

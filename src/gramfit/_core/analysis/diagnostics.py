@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.double_double import DoubleDouble
 from ..inference.covariance import variances
+from ..inference.distributions import chi_squared_p_value, f_p_value, t_p_value
 from ..inference.target_fit import Regressors, complement, fit_of
 from ..linalg import symmetric
 from ..solve.combinations import products
@@ -32,9 +33,7 @@ class Diagnostic:
 
 
 def _chi_squared(statistic: float, df: int) -> Diagnostic:
-    from scipy.special import chdtrc
-
-    return Diagnostic(float(statistic), float(chdtrc(df, statistic)) if df else math.nan)
+    return Diagnostic(float(statistic), chi_squared_p_value(statistic, df) if df else math.nan)
 
 
 class _ResidualSums:
@@ -81,8 +80,6 @@ class _ResidualSums:
 
     def durbin_watson(self, has_p_value: bool) -> Diagnostic:
         """The two-sided p-value is from the normal distribution with the statistic's exact mean and variance."""
-        from scipy.special import ndtr
-
         count, statistic = self.powers[0], float(self.differences[0, 0] / self.powers[2])
         if not has_p_value:
             return Diagnostic(statistic, math.nan)
@@ -91,7 +88,7 @@ class _ResidualSums:
         trace_of_square = 2 * (3 * count - 4) - 2 * (self.bends + np.sum(self._last_step**2)) + np.sum(steps**2)
         variance = 2 * (trace_of_square - trace**2 / df) / (df * (df + 2))
         distance = abs(statistic - trace / df) / math.sqrt(variance) if variance > 0 else math.nan
-        return Diagnostic(statistic, float(2 * ndtr(-distance)))
+        return Diagnostic(statistic, float(t_p_value(distance)))
 
 
 def _sargan(analysis: Analysis, instruments: Regressors) -> Diagnostic:
@@ -107,8 +104,6 @@ def _sargan(analysis: Analysis, instruments: Regressors) -> Diagnostic:
 
 def _wu_hausman(analysis: Analysis) -> Diagnostic:
     """The F test that the first stage's residuals add nothing to the model, so that least squares would do."""
-    from scipy.special import fdtrc
-
     fit, regressors = analysis.fit, analysis.fit.regressors
     gram, unexplained = regressors.gram, regressors.basis - regressors.whitened
     root = symmetric.inverse_root(products(gram, unexplained, unexplained).rounded, 1.0)
@@ -118,7 +113,7 @@ def _wu_hausman(analysis: Analysis) -> Diagnostic:
     [variance] = variances([wider], analysis.options, analysis.rows)
     directions = complement(products(gram, both, regressors.basis).rounded)
     statistic = wider.f_statistic(variance, directions)
-    return Diagnostic(statistic, float(fdtrc(len(directions), variance.df, statistic)))
+    return Diagnostic(statistic, f_p_value(statistic, len(directions), variance.df))
 
 
 def diagnostics(analysis: Analysis) -> dict[str, Diagnostic]:

@@ -92,13 +92,16 @@ def _set_design(analysis: Analysis, inputs: list[Column], setting: Setting) -> n
     return _design(analysis, inputs, changes)
 
 
-def _table(analysis: Analysis, names: Sequence[str], rows: np.ndarray, title: str, level: float) -> Summary:
-    """The table of predictions at some rows of the scaled design."""
+def _table(
+    analysis: Analysis, names: Sequence[str], rows: np.ndarray, title: str, level: float, mean: float | None = None
+) -> Summary:
+    """The table of predictions at some rows of the scaled design. A `mean` stands for the constant's part."""
     fit, gram = analysis.fit, analysis.fit.regressors.gram
     if not np.isfinite(rows).all():
         raise ValueError(f"{title} cannot be computed: a feature is not finite there, as a logarithm is not below 0.")
     padded = DoubleDouble.of(np.pad(rows, ((0, 0), (0, gram.layout.width - rows.shape[1]))))
-    values = (padded @ (fit.target - fit.residual)).rounded[:, 0] / fit.gain
+    first = 0 if mean is None else 1
+    values = (mean or 0.0) + (padded[:, first:] @ (fit.target - fit.residual)[first:]).rounded[:, 0] / fit.gain
     if not np.isfinite(values).all():
         raise overflow("A prediction")
     return analysis.combinations(names, values, (padded @ fit.regressors.basis).rounded, title, level)
@@ -158,29 +161,20 @@ def means(analysis: Analysis, name: str | None, at: Mapping[str, Any], pairwise:
         return _table(analysis, names, rows, "Marginal means", level)
     # The effects make the mean prediction that of the target, so only the change of the design is left to predict.
     rows[:, 1:] -= observed[1:] / gram.weight
-    return _about_the_mean(analysis, names, rows, level)
+    [variance] = variances([analysis.fit], analysis.options, _RowsWithConstant(**vars(analysis.rows)))
+    analysis = dataclasses.replace(analysis, variance=variance)
+    return _table(analysis, names, rows, "Marginal means", level, analysis.target_mean)
 
 
 class _RowsWithConstant(FitRows):
     """Rows that keep the constant, which absorbed effects take away. Its coefficient is the mean of the target."""
 
-    def visit(self, fits: Sequence[TargetFit], take: Callable[[list[RowBatch]], None], bands: Any = None) -> None:
+    def visit(self, fits: Sequence[TargetFit], take: Callable[[list[RowBatch]], None], *_: Any, **__: Any) -> None:
         def with_constant(batches: list[RowBatch]) -> None:
             batches[0].design[0] = self.gram.weight**-0.5
             take(batches)
 
         super().visit(fits, with_constant)
-
-
-def _about_the_mean(analysis: Analysis, names: Sequence[str], rows: np.ndarray, level: float) -> Summary:
-    fit, rows_of_fit = analysis.fit, analysis.rows
-    assert rows_of_fit is not None
-    [variance] = variances([fit], analysis.options, _RowsWithConstant(**vars(rows_of_fit)))
-    analysis = dataclasses.replace(analysis, variance=variance)
-    padded = DoubleDouble.of(np.pad(rows, ((0, 0), (0, fit.target.shape[0] - rows.shape[1]))))
-    changes = (padded[:, 1:] @ (fit.target - fit.residual)[1:]).rounded[:, 0] / fit.gain
-    errors = (padded @ fit.regressors.basis).rounded
-    return analysis.combinations(names, analysis.target_mean + changes, errors, "Marginal means", level)
 
 
 def _derivatives(analysis: Analysis, inputs: list[Column], column: int, setting: Setting, spread: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._errors import warn
+from ..inference.distributions import chi_squared_p_value, f_p_value
 from ..inference.estimate import Estimate, Variance
 from ..inference.hypotheses import WaldTest, wald_test
 from ..inference.summary import summary_of
@@ -67,8 +68,6 @@ class LikelihoodRatioTest:
 
 def likelihood_ratio_test(small: Estimate, large: Estimate) -> LikelihoodRatioTest:
     """The test of two fits by ML. One without a likelihood of its own is by least squares."""
-    from scipy.special import chdtrc
-
     _require_same_rows(small, large)
     if any(own.absorbed or own.is_instrumented for own in (small, large)):
         raise ValueError("A fit with absorbed effects or instruments cannot be compared by its likelihood.")
@@ -81,7 +80,7 @@ def likelihood_ratio_test(small: Estimate, large: Estimate) -> LikelihoodRatioTe
     if high < low - _WORSE:
         raise ValueError("The fits are not nested: the second has the lower likelihood.")
     statistic = max(2 * (high - low), 0.0)
-    return LikelihoodRatioTest(statistic, many - few, float(chdtrc(many - few, statistic)))
+    return LikelihoodRatioTest(statistic, many - few, chi_squared_p_value(statistic, many - few))
 
 
 def nested_test(small: Estimate, large: Estimate, distance: Callable[[], float | None]) -> WaldTest:
@@ -89,8 +88,6 @@ def nested_test(small: Estimate, large: Estimate, distance: Callable[[], float |
 
     `distance` gives the weighted norm of the difference of their fitted values, or None if there are no rows.
     """
-    from scipy.special import fdtrc
-
     _require_same_rows(small, large)
     if small.df_resid <= large.df_resid:
         raise ValueError("The second fit must have more independent coefficients than the first.")
@@ -110,4 +107,4 @@ def nested_test(small: Estimate, large: Estimate, distance: Callable[[], float |
         )
     count = round(small.df_resid - large.df_resid)
     statistic = max(gain, 0.0) / count / ((1 - gain) / large.df_resid) if gain < 1 else math.inf
-    return WaldTest(statistic, (count, large.df_resid), float(fdtrc(count, large.df_resid, statistic)))
+    return WaldTest(statistic, (count, large.df_resid), f_p_value(statistic, count, large.df_resid))

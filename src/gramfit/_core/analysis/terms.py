@@ -11,6 +11,7 @@ from ..basis.terms import Indicators, Monomials, Term
 from ..basis.terms.computed import Comparison
 from ..basis.terms.product import Product
 from ..data.spans import spans
+from ..inference.distributions import f_p_value
 from ..inference.estimate import Variance
 from ..solve.combinations import callers_columns, products
 from .analysis import Analysis, TermTest
@@ -130,8 +131,6 @@ def _coordinates(analysis: Analysis, is_sum_coded: bool) -> tuple[np.ndarray, np
 
 def term_tests(analysis: Analysis, kind: int) -> list[TermTest]:
     """A Wald test of each term: after those before it (1), after all that do not contain it (2), or after all (3)."""
-    from scipy.special import fdtrc
-
     terms, (features, constant, coef, variance) = feature_terms(analysis), _coordinates(analysis, kind == 3)
     tests = []
     for number, (labels, own) in enumerate(terms.items()):
@@ -146,7 +145,5 @@ def term_tests(analysis: Analysis, kind: int) -> list[TermTest]:
                 analysis.estimate.root[own] @ directions.T @ directions if len(own) == len(values) else directions
             )
         statistic, squares = variance.wald(values, directions), float(values @ values) / analysis.estimate.gain**2
-        tests.append(
-            TermTest(":".join(labels), squares, len(values), statistic, float(fdtrc(len(values), df, statistic)))
-        )
+        tests.append(TermTest(":".join(labels), squares, len(values), statistic, f_p_value(statistic, len(values), df)))
     return [*tests, *analysis.smooth_tests]

@@ -11,6 +11,7 @@ from ..data.double_double import DoubleDouble
 from ..fits.predicting import predict
 from ..inference.covariance import ESTIMATORS, variances
 from ..inference.covariance.base import CovarianceOptions
+from ..inference.distributions import critical_value
 from ..inference.fit_rows import FitRows
 from ..inference.summary import Summary, summary_of
 from ..inference.target_fit import Regressors, TargetFit
@@ -53,13 +54,11 @@ class Uncertainty:
         self, rows: Rows, tail: float, kind: str, n_threads: int | None, weights: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of the classical interval at new rows, whose precisions are `weights`."""
-        from scipy.special import stdtrit
-
         solution, posterior = self._fit.solution, DensePosterior.of(*self._equations.covariance_roots())
         is_noisy, df_resid = kind == "observation", self._count - self._equations.factor.rank
         out = predict(rows, solution, n_threads, posterior, 1.0, float(is_noisy and weights is None))
         std = np.sqrt(out[-1:] ** 2 + 1 / weights) if is_noisy and weights is not None else out[-1:]
-        half = std * (-stdtrit(df_resid, tail) * np.sqrt(self._rss / self._gram.mean_decay / df_resid))[:, None]
+        half = std * (critical_value(tail, df_resid) * np.sqrt(self._rss / self._gram.mean_decay / df_resid))[:, None]
         return solution.targets.shaped(out[:-1] - half).T, solution.targets.shaped(out[:-1] + half).T
 
     def _target_fit(self) -> TargetFit:

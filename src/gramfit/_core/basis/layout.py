@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
-from ..._kernels.native.target import IS_ZEN
 from ..._kernels.rows.survey import spread_scaling
 from ..._kernels.rows.tile import ADDRESS, GAIN, OFFSET, RUN_ADDRESS, RUN_BEFORE, SHIFT, SPARE_SLOTS, Plan
+from ..._sizes import SIZES
 from ..data.block import Block, Columns, Form, column_table
 from .closure import Closure
 from .scaling import Scaling
@@ -19,7 +19,6 @@ from .terms.base import Tables, spans_of
 _DERIVED_CELLS = 2**19  # Python derives columns for this many cells at a time
 _CELLS_AHEAD = 2**13  # prefetched but not yet read: a small share of a second-level cache
 _CACHED_ROWS = 2**12  # so few rows are read from cache, in any order
-_MOST_ROWS_AHEAD = 128 if IS_ZEN else 512
 _MOST_READINGS = 8
 _ALL_ROWS = np.zeros(0, np.int64)
 
@@ -220,7 +219,7 @@ class Layout:
             columns += reading.columns
             plan = Plan(
                 columns, reading.slots, self._raw, self.products, self._bumps, self._centers, self._indicators,
-                _ALL_ROWS, self.width, 0 if weights is None else self.weight_slot, reading.lead, IS_ZEN,
+                _ALL_ROWS, self.width, 0 if weights is None else self.weight_slot, reading.lead, SIZES.prefetches_to_l1,
             )  # fmt: skip
             self._last_plan = addresses, key, plan
         return plan if block.order is None else plan._replace(order=block.order)
@@ -239,7 +238,8 @@ class Layout:
         if is_long and len(columns) and not columns[:, RUN_BEFORE].any():
             order = _zigzag(len(columns))
             columns, arrays, slots = columns[order], arrays[order], slots[order]
-        lead = max(64, min(_MOST_ROWS_AHEAD, _CELLS_AHEAD // max(1, len(columns)))) & -ROW_STEP
+        most = 128 if SIZES.prefetches_to_l1 else 512
+        lead = max(64, min(most, _CELLS_AHEAD // max(1, len(columns)))) & -ROW_STEP
         return _Reading(columns, arrays, slots, lead)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
-from ..._errors import AccuracyWarning, Message, Option, RankWarning, listing, warn
+from ..._errors import Message, Option, RankWarning, listing, warn
 from ..._immutable import immutable
 from ..basis.expansion import Expansion
 from ..basis.faults import all_finite, no_rows, no_weight, overflow
@@ -20,6 +20,8 @@ from ..solve.fit import Fit
 from ..solve.solution import Quality
 from ..solve.solver import NormalEquations
 from .foresight import looks_hard
+
+_DEPENDENT = "The features are nearly dependent: remove some, or add a penalty."
 
 
 class HasQuality(Protocol):
@@ -144,12 +146,7 @@ def checked(fit: Fit) -> Fit:
             "The fit is the minimum-norm solution.",
             RankWarning,
         )
-    shortfall = quality.shortfall()
-    if shortfall:
-        remedy = (
-            Message("The features are nearly dependent: remove some, or add a penalty.")
-            if is_best_possible
-            else Message("Sum all the rows with ", Option("accuracy", "extended"), ".")
-        )
-        warn(Message(f"Digits were lost: {shortfall}. ", remedy), AccuracyWarning)
+    if quality.shortfall():
+        extended = Message("Sum all the rows with ", Option("accuracy", "extended"), ".")
+        quality.warn_of_lost_digits(_DEPENDENT if is_best_possible else extended)
     return fit

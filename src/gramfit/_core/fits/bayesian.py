@@ -36,25 +36,20 @@ class BayesianProblem(GramProblem):
     def solve(self, gram: Gram, reread: Reread | None = None) -> Fit:
         gram.expansion.require_room_for_moments(self.n_grams)
         if self.prior_precision is None or self.noise_precision is None or self.penalty.blocks:
-            results: dict[str, Any] = self._learn(gram).results()
+            precisions = self._learn(gram)
         else:  # the evidence then decides nothing, and takes longer than a small fit
-            results = {
-                "prior_precision": float(self.prior_precision),
-                "noise_precision": float(self.noise_precision),
-                "log_evidence": Deferred(functools.partial(self._log_evidence, gram), is_number=True),
-            }
-        alpha = results["prior_precision"] / results["noise_precision"]
-        equations = RidgeProblem(self.fit_intercept, self.penalty, alpha).equations(gram)
+            log_evidence = Deferred(functools.partial(self._log_evidence, gram), is_number=True)
+            precisions = Precisions(float(self.prior_precision), float(self.noise_precision), log_evidence)
+        equations = RidgeProblem(self.fit_intercept, self.penalty, precisions.alpha).equations(gram)
         residual_error = equations.quality(residual=True, is_last=reread is None).residual  # the evidence has it
         equations.improve(reread if equations.gram is gram else None)
         quality = dataclasses.replace(equations.quality(), residual=residual_error)
         posterior = DensePosterior.of(*equations.covariance_roots())
-        return Fit(equations.solution(), gram, quality, results, posterior)
+        return Fit(equations.solution(), gram, quality, precisions.results(), posterior)
 
     def _learn(self, gram: Gram) -> Precisions:
-        # Decay makes no row noisier, so the noise is learned as from the whole rows that these are worth.
-        whole = gram.decayed(1 / gram.mean_decay) if gram.decay and self.noise_precision is None else gram
+        whole = gram.as_whole_rows() if self.noise_precision is None else gram
         return self.precisions(spectrum_of(whole, self.fit_intercept, self.penalty), whole.weight, gram.n_samples)
 
-    def _log_evidence(self, gram: Gram) -> float:
+    def _log_evidence(self, gram: Gram) -> Any:
         return self._learn(gram).log_evidence

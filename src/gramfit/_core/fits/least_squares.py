@@ -57,10 +57,10 @@ class LeastSquares(GramProblem):
         equations = NormalEquations(gram, self.fit_intercept, skips_redundant=not self.is_constrained)
         if self.is_constrained:
             from ..active_set.constraints import constrained
-            from ..active_set.elastic import combined, non_negative
+            from ..active_set.elastic import combined
 
-            problem = gram, self.fit_intercept, Penalty.plain(gram.expansion, gram.targets), 0.0
-            solutions = non_negative(*problem) if self.constraints is None else constrained(*problem, self.constraints)
+            plain = Penalty.plain(gram.expansion, gram.targets)
+            solutions = constrained(gram, self.fit_intercept, plain, 0.0, self.constraints)
             fit = combined(gram, self.fit_intercept, solutions)
             residual = max(solved.equations.quality(residual=True).residual for solved in solutions)
             rss = np.concatenate([solved.equations.rss for solved in solutions])

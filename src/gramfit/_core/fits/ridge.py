@@ -57,16 +57,15 @@ class RidgeProblem(GramProblem):
             return joined(gram, gram.targets, ((own, part.solve(gram.of_targets(own), None)) for own, part in problems))
         if self.is_constrained:
             from ..active_set.constraints import constrained
-            from ..active_set.elastic import combined, non_negative
+            from ..active_set.elastic import combined
 
-            is_scaled = rescaled_for_fit(gram, self.fit_intercept, self.penalty, self.alpha)
-            problem = is_scaled, self.fit_intercept, self.penalty, self.alpha
-            solutions = non_negative(*problem) if self.constraints is None else constrained(*problem, self.constraints)
-            return replace(combined(is_scaled, self.fit_intercept, solutions), gram=gram)
+            rescaled = rescaled_for_fit(gram, self.fit_intercept, self.penalty, self.alpha)
+            solutions = constrained(rescaled, self.fit_intercept, self.penalty, self.alpha, self.constraints)
+            return replace(combined(rescaled, self.fit_intercept, solutions), gram=gram)
         equations = self.equations(gram)
         equations.improve(reread if equations.gram is gram else None)
         return Fit(equations.solution(), gram, equations.quality())
 
     def equations(self, gram: Gram) -> NormalEquations:
-        is_scaled = rescaled_for_fit(gram, self.fit_intercept, self.penalty, self.alpha)
-        return NormalEquations(is_scaled, self.fit_intercept, self.penalty, self.alpha)
+        rescaled = rescaled_for_fit(gram, self.fit_intercept, self.penalty, self.alpha)
+        return NormalEquations(rescaled, self.fit_intercept, self.penalty, self.alpha)

@@ -22,6 +22,7 @@ from ..passes.pieces import each_piece
 from ..passes.streaming import design_blocks, predict
 from ..solve.combinations import term_sizes
 from ..solve.solution import SPREAD_GOAL
+from .row_check import RowCheck
 from .target_fit import Regressors, TargetFit
 
 # The terms of a float64 sum may be this many times its size, and leave it the digits that a covariance needs.
@@ -120,9 +121,17 @@ class FitRows:
         return bands if FAST_ERROR * growth < _MOST_LATE_ERROR else None
 
     def visit(
-        self, fits: Sequence[TargetFit], take: Callable[[list[RowBatch]], None], bands: Bands | None = None
+        self,
+        fits: Sequence[TargetFit],
+        take: Callable[[list[RowBatch]], None],
+        bands: Bands | None = None,
+        are_checked: bool = False,
     ) -> None:
-        """One pass. For some rows at a time, in order, `take` is given a batch for each of the fits."""
+        """One pass. For some rows at a time, in order, `take` is given a batch for each of the fits.
+
+        If the rows `are_checked`, it ends with an error unless they were those of the first fit.
+        """
+        check = RowCheck(fits[0])
         regressors = list(dict.fromkeys(fit.regressors for fit in fits))
         residuals = DoubleDouble.join([fit.residual for fit in fits], axis=1)
         if bands is not None:
@@ -150,6 +159,8 @@ class FitRows:
         def finish(positions: slice | np.ndarray, values: np.ndarray, matrix: Any, weights: np.ndarray | float) -> None:
             if not values.shape[1]:
                 return
+            if are_checked:
+                check.add(values[0], weights)
             pairs = zip((fit.regressors for fit in fits), values, strict=False)
             if matrix is None:
                 take([RowBatch(positions, values[lines[own]], residuals, weights) for own, residuals in pairs])
@@ -157,6 +168,8 @@ class FitRows:
                 take([SparseRowBatch(positions, matrix, residuals, weights, inverses[own]) for own, residuals in pairs])
 
         each_piece(checked, finish, self.blocks(), width, self.n_threads)
+        if are_checked:
+            check.require_fitted_rows()
 
     def _needs_exact(self, fits: Sequence[TargetFit], columns: DoubleDouble) -> bool:
         """Whether the residuals and the whitened regressors, in that order, need double-double."""

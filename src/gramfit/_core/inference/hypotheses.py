@@ -12,6 +12,7 @@ import numpy as np
 from ..._errors import suggestion
 from ..syntax.code import spelling_of
 from ..syntax.tokens import closing_bracket, tokens_of
+from .distributions import f_p_value
 from .estimate import Estimate
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -181,8 +182,6 @@ def restrictions(hypotheses: Any, names: Sequence[str]) -> Restrictions:
 
 def wald_test(estimate: Estimate, R: np.ndarray, r: np.ndarray) -> WaldTest:
     """The F test of `R @ coef = r`, without any hypothesis that repeats earlier ones."""
-    from scipy.special import fdtrc
-
     estimate.require_identified(R)
     rows = R @ estimate.root
     scales = abs(rows).max(axis=1)
@@ -202,5 +201,5 @@ def wald_test(estimate: Estimate, R: np.ndarray, r: np.ndarray) -> WaldTest:
     if math.isnan(statistic):
         cause = "there are too few clusters for them" if variance.n_clusters else "the rows that set them fit exactly"
         raise ValueError(f"These hypotheses cannot be tested, since their variance is zero or negative: {cause}.")
-    df = variance.df_of_all(R[kept] @ estimate.root)
-    return WaldTest(statistic, (len(kept), df), float(fdtrc(len(kept), df, statistic)))
+    df = len(kept), variance.df_of_all(R[kept] @ estimate.root)
+    return WaldTest(statistic, df, f_p_value(statistic, *df))

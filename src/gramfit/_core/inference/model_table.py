@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._errors import printable, suggestion
-from .summary import Summary, aligned
+from .printing import aligned, html_block
+from .summary import Summary
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 _LEGEND = "Standard errors in brackets."
@@ -184,11 +185,8 @@ class ModelTable:
             f'<{group} style="border-bottom:1px solid">{"".join(line(row, tag) for row in rows)}</{group}>'
             for group, tag, rows in zip(("thead", "tbody", "tbody"), ("th", "td", "td"), parts, strict=True)
         )
-        # The classes keep MathJax from reading a name with dollar signs as a formula.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore"><table style="border-collapse:collapse;'
-            f'font-variant-numeric:tabular-nums">{"".join(groups)}</table><p>{html.escape(self._legend)}</p></div>'
-        )
+        style = "border-collapse:collapse;font-variant-numeric:tabular-nums"
+        return html_block(f'<table style="{style}">{"".join(groups)}</table><p>{html.escape(self._legend)}</p>')
 
     def __repr__(self) -> str:
         lines = aligned([row for part in self._parts(str, lambda text: " " * len(text)) for row in part])

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..solve.fit import Fit
-from .summary import printable, ruled
+from .distributions import critical_value
+from .printing import Tabular, TextTable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PosteriorSummary:
+class PosteriorSummary(Tabular):
     """Each coefficient's Gaussian posterior, given the two precisions. It prints as a table.
 
     Attributes
@@ -37,23 +38,21 @@ class PosteriorSummary:
 
     @staticmethod
     def _of(fit: Fit, std: np.ndarray, level: float) -> "PosteriorSummary":
-        from scipy.special import ndtri
-
         shown = slice(int(std[0] == 0), None)  # only an intercept that is not fitted is certain
         names = np.array(["intercept", *fit.solution.expansion.feature_names], object)[shown]
         coef, std = fit.solution.coefficients[0, shown].copy(), std[shown]
-        interval = coef[:, None] + np.outer(std, [1, -1]) * ndtri((1 - level) / 2)
+        interval = coef[:, None] + np.outer(std, [-1, 1]) * critical_value((1 - level) / 2)
         results = {key: fit.result(key) for key in fit.results}
         return PosteriorSummary(names, coef, std, interval, level=level, **results)
 
-    def __repr__(self) -> str:
+    def _tables(self) -> list[TextTable]:
         tail = 50 * (1 - self.level)
         table = [["", "mean", "std", f"[{tail:g}%", f"{100 - tail:g}%]"]]
         for name, *values in zip(self.names, self.coef, self.std, *self.interval.T, strict=True):
-            table.append([printable(name), *(f"{value:.6g}" for value in values)])
+            table.append([name, *(f"{value:.6g}" for value in values)])
         figures = (
             f"prior std {self.prior_precision**-0.5:.6g} (precision {self.prior_precision:.6g}); "
             f"noise std {self.noise_precision**-0.5:.6g} (precision {self.noise_precision:.6g}); "
             f"log evidence {self.log_evidence:.7g}"
         )
-        return "\n".join(["Posterior of the coefficients", "", *ruled(table), figures])
+        return [TextTable("Posterior of the coefficients", table, [figures])]

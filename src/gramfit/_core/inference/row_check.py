@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ..solve.combinations import rounding_of
-from .fit_rows import RowBatch
 from .target_fit import TargetFit
 
 _SAME_RESIDUALS = 1e-8  # of their norm: how closely the rows must repeat it
@@ -20,8 +19,7 @@ class RowCheck:
         self._count = 0
         self._weight = self._rss = 0.0
 
-    def add(self, batch: RowBatch) -> None:
-        residuals, weights = batch.residuals, batch.weights
+    def add(self, residuals: np.ndarray, weights: np.ndarray | float) -> None:
         is_weighted = isinstance(weights, np.ndarray)
         self._count += len(residuals)
         self._weight += float(np.sum(weights)) if is_weighted else len(residuals)

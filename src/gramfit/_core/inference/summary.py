@@ -1,52 +1,17 @@
 """`Summary`: the table of a least-squares fit, for a terminal or a notebook."""
 
-import html
 import math
 from dataclasses import InitVar, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._errors import listing, printable, suggestion
+from ..._errors import listing, suggestion
 from ..linalg.float_cholesky import LAPACK_SIZE
+from .distributions import critical_value, f_p_value, t_p_value
 from .estimate import Estimate, times
 from .hypotheses import WaldTest, restrictions, wald_test
-
-
-def aligned(table: list[list[str]]) -> list[str]:
-    """Lines in which the first column is set left, and the others right."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join([name.ljust(widths[0]), *(c.rjust(width) for c, width in zip(cells, widths[1:], strict=True))])
-        for name, *cells in table
-    ]
-
-
-def ruled(table: list[list[str]]) -> list[str]:
-    """The `aligned` lines of a table, with a rule under its header and another under its last row."""
-    header, *lines = aligned([list(map(printable, row)) for row in table])
-    return [header, "-" * len(header), *map(str.rstrip, lines), "-" * len(header)]
-
-
-def text_table(title: str, table: list[list[str]], notes: list[str]) -> str:
-    """A table for a terminal, whose first row is its header. Control characters are spelled out."""
-    heading = [printable(title), ""] if title else []
-    return "\n".join([*heading, *ruled(table), *map(printable, notes)])
-
-
-def html_table(title: str, table: list[list[str]], notes: list[str]) -> str:
-    """A table for a notebook, whose first row is its header. Every text is escaped."""
-
-    def cells(tag: str, texts: list[str]) -> str:
-        return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-    header, *rows = table
-    body = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in rows)
-    # The classes keep MathJax from reading a name with dollar signs as a formula.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><table>{cells("caption", [title])}'
-        f"<thead><tr>{cells('th', header)}</tr></thead><tbody>{body}</tbody></table>{cells('p', notes)}</div>"
-    )
+from .printing import Tabular, TextTable
 
 
 @dataclass(frozen=True)
@@ -72,7 +37,7 @@ class Coefficient:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(Tabular):
     """Standard errors, tests and measures of fit for one target. It prints as a table, and `summary[name]` is a row.
 
     Attributes
@@ -257,17 +222,12 @@ class Summary:
             notes.append(f"No standard error, as {state} ({cause}): {listing(self._no_variance, 5)}")
         return [*notes, *estimate.notes]
 
-    def __repr__(self) -> str:
-        return text_table(self._title(), self._table(), self._notes())
-
-    def _repr_html_(self) -> str:
-        return html_table(self._title(), self._table(), self._notes())
+    def _tables(self) -> list[TextTable]:
+        return [TextTable(self._title(), self._table(), self._notes())]
 
 
 def summary_of(estimate: Estimate, level: float, uses_t: bool) -> Summary:
     """The table of an estimate, with p-values and intervals from Student's t or else the normal distribution."""
-    from scipy import special
-
     variance, count, df_resid, norm = estimate.variance, estimate.count, estimate.df_resid, estimate.residual_norm
     names, coef, tail = np.array(estimate.names, dtype=object), estimate.coef.copy(), (1 - level) / 2
     # In extreme units a standard error is a number though its square is not.
@@ -283,9 +243,8 @@ def summary_of(estimate: Estimate, level: float, uses_t: bool) -> Summary:
         t = np.where((coef == 0) & (std_err == 0), 0.0, coef / std_err)
         covariance = covariance * scales * scales[:, None]
     df = variance.df_of_each(root)
-    half = std_err * -(
-        special.stdtrit(variance.df if variance.sensitivities is None else df, tail) if uses_t else special.ndtri(tail)
-    )
+    df_of_t = (variance.df if variance.sensitivities is None else df) if uses_t else None
+    half = std_err * critical_value(tail, df_of_t)
     log_likelihood = -count / 2 * (math.log(2 * math.pi / count) + 2 * math.log(norm) + 1) if norm else math.inf
     log_likelihood, n_parameters = estimate.likelihood or (log_likelihood + estimate.log_weight / 2, count - df_resid)
     return Summary(
@@ -293,7 +252,7 @@ def summary_of(estimate: Estimate, level: float, uses_t: bool) -> Summary:
         coef=coef,
         std_err=std_err,
         t=t,
-        p_value=2 * (special.stdtr(df, -abs(t)) if uses_t else special.ndtr(-abs(t))),
+        p_value=t_p_value(t, df_of_t),
         df=df,
         conf_int=np.column_stack([coef - half, coef + half]),
         covariance=covariance,
@@ -303,7 +262,7 @@ def summary_of(estimate: Estimate, level: float, uses_t: bool) -> Summary:
         absorbed=dict(estimate.absorbed),
         residual_std=norm / math.sqrt(df_resid),
         f_statistic=estimate.f_statistic,
-        f_p_value=float(special.fdtrc(estimate.n_tested, variance.df, estimate.f_statistic)),
+        f_p_value=f_p_value(estimate.f_statistic, estimate.n_tested, variance.df),
         log_likelihood=log_likelihood,
         aic=2 * n_parameters - 2 * log_likelihood,
         bic=math.log(count) * n_parameters - 2 * log_likelihood,

@@ -112,7 +112,7 @@ class TargetFit:
         """The F statistic for the coefficients being zero along some orthonormal rows of whitened coordinates."""
         return variance.wald(directions @ self.whitened_coef, directions)
 
-    def estimate(self, variance: Variance) -> Estimate:
+    def estimate(self, variance: Variance, method: str = "Least squares") -> Estimate:
         """The figures of its table."""
         regressors, gram, tested = self.regressors, self.regressors.gram, self.regressors.slope_directions
         if regressors.whitened is regressors.basis:
@@ -137,6 +137,7 @@ class TargetFit:
             count=self.count,
             df_resid=self.df_resid,
             log_weight=gram.log_weight / gram.mean_decay,
+            method=method,
             gain=float(self.gain),
         )
 

@@ -128,10 +128,9 @@ class KeyedGrams:
     def with_gains(self, gains: np.ndarray) -> "KeyedGrams":
         if np.array_equal(gains, self.gains):
             return self
-        ratios, factors = gains / self.gains, np.zeros(self.sums.shape[2])
-        anchors = self.anchors * ratios
-        for slot, left, right in self.layout.products.tolist():
-            ratios[slot] = ratios[left] * ratios[right]
+        anchors = self.anchors * (gains / self.gains)
+        ratios = self.layout.unscaled.changed(gain=gains / self.gains).whole_gains(self.layout)
+        factors = np.zeros(self.sums.shape[2])
         factors[: len(self.entries)] = ratios[self.entries[:, A]] * ratios[self.entries[:, B]]
         return dataclasses.replace(self, gains=gains, anchors=anchors, sums=self.sums * factors)
 
@@ -240,9 +239,7 @@ class Collector:
         state = _with_room(state, len(self._encoder))
         raise_on_only_nulls(block, expansion)
         layout = state.layout
-        weights = None if block.weights is None else block.weights.column(0)
-        if weights is not None and block.order is not None:
-            weights = weights[block.order]
+        weights = None if block.weights is None else block.picked(block.weights.column(0))
         scaling, input_precision = scaling_of(layout, block), layout.input_precision(block)
         if not self._has_gains:
             self._has_gains = weights is None or bool(weights.any())

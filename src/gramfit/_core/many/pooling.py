@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._errors import AccuracyWarning, RankWarning, listing, warn
+from ..._errors import RankWarning, listing, warn
 from ..._machine import memory_bytes
 from ..data.double_double import DoubleDouble
 from ..mixed.additive import Optimum
@@ -99,8 +99,7 @@ def fit_pooled(keyed: KeyedGrams, method: Method) -> GroupTable:
     posterior = Posterior(model.left, model.free)
     quality = model.quality(posterior, point.misfit)
     Optimum(model, point, has_converged, posterior, quality).warn_unless_converged()
-    if shortfall := quality.shortfall():
-        warn(f"Digits were lost: {shortfall}. The features are nearly dependent.", AccuracyWarning)
+    quality.warn_of_lost_digits()
 
     effects = np.pad(-levels.by_level(0, point.residual), ((0, 1), (0, 0)))
     changes = point.unknowns + effects @ random.T  # from the least-squares fit to all the rows

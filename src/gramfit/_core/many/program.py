@@ -121,13 +121,9 @@ class Regression(Assembler):
         self._first, self._gram = int(not method.fit_intercept), self.rows(size + 1, width)  # where the kernels put it
         first, gram, hidden = self._first, self._gram, hidden_columns(expansion)
         self.anchor, self._following = ANCHOR + np.arange(2 * width).reshape(2, width)
-        self._gains = scaling.gain.copy()
-        for design_column, left, right in layout.products.tolist():
-            self._gains[design_column] = self._gains[left] * self._gains[right]
+        self._gains = scaling.whole_gains(layout)
         self._is_faded, self._n_hidden = is_faded, len(hidden)
-        self._present: dict[
-            int, int
-        ] = {}  # by an indicator's design column: 1 if the fit has rows of its level, and otherwise 0
+        self._present: dict[int, int] = {}  # by an indicator's column: 1 if the fit has rows of its level, or else 0
         self._used_levels: dict[Indicators, list[int]] = {}
         self._used = {design_column: self._all_used(parts) for design_column, parts in level_parts(expansion).items()}
         self._required_levels = method.required_levels(expansion)

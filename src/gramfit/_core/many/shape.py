@@ -74,18 +74,17 @@ def level_parts(expansion: Expansion) -> dict[int, list[LevelPart]]:
     if not expansion.indicators:
         return {}
     closure, shown = expansion.layout(0).closure, set(expansion.design_columns.tolist())
-    parts, first = {}, 1
-    for term in expansion.terms:
+    parts = {}
+    for term, span in expansion.term_spans:
         leaves = {closure.leaves.index(leaf.essence()): leaf for leaf in term.leaves if isinstance(leaf, Indicators)}
         design_columns = {
             n: tuple(closure.column_of[((n, k),)] for k in range(leaf.size)) for n, leaf in leaves.items()
         }
-        for design_column in shown.intersection(range(first, first + term.size)) if leaves else ():
+        for design_column in shown.intersection(range(span.start, span.stop)) if leaves else ():
             if own := [
                 LevelPart(leaves[n], k, design_columns[n]) for n, k in closure.atoms[design_column] if n in leaves
             ]:
                 parts[design_column] = own
-        first += term.size
     return parts
 
 

@@ -79,8 +79,7 @@ class AdditiveProblem(GramProblem):
 
     def solve(self, gram: Gram, reread: Reread | None = None) -> Fit:
         gram.expansion.require_room_for_moments(self.n_grams)
-        # Decay makes no row noisier, so the noise is learned as from the whole rows that these are worth.
-        whole = gram.decayed(1 / gram.mean_decay) if gram.decay else gram
+        whole = gram.as_whole_rows()
         optimum = additive_optimum(whole, self.fit_intercept, range(gram.expansion.n_features))
         if optimum.quality.meets_goal or reread is None:
             optimum.warn_unless_converged()

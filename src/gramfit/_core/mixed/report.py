@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._errors import AccuracyWarning, RankWarning, listing, warn
 from ..analysis.analysis import Analysis
-from ..basis.faults import overflow
 from ..data.double_double import DoubleDouble
 from ..inference.covariance.base import CovarianceOptions
 from ..inference.estimate import Estimate, Likelihood, Variance
@@ -17,9 +15,11 @@ from ..linalg.elimination import unit_scales
 from ..linalg.rounding import EPSILON
 from ..linalg.symmetric import with_eigenvalues
 from ..ols.design import Design
-from ..ols.fit import Fitted
+from ..ols.dropped import Dropped
+from ..ols.fit import Fitted, for_callers_weights
+from ..ols.predictor import do_terms_cancel
 from ..smooth.fitted import smooths_table
-from ..solve.combinations import about_mean, products
+from ..solve.combinations import about_mean, square_norm
 from .additive import Optimum
 from .fit import MixedSolved
 from .predictor import LevelPosterior, MixedPredictor
@@ -27,7 +27,6 @@ from .rows import MixedRows
 
 _ZERO_ROOT = 1e-5  # of the noise's standard deviation: the search leaves a root of 0 closer than this
 _SOUND_PIVOT = 1e-4  # of a matrix whose rows have a largest entry near 1
-_MOST_CANCELLATION = 1e4  # as for any predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,38 +70,29 @@ def log_likelihood(optimum: Optimum) -> Likelihood:
 
 
 def _estimate(solved: MixedSolved, fit: TargetFit, variance: Variance, method: str, notes: list[str]) -> Estimate:
-    optimum, gram, scale = solved.optimum, fit.regressors.gram, solved.panel.weight_scale
-    rotation, upper = np.linalg.qr(fit.regressors.root.T)  # the table needs only the parametric coefficients' part
+    """The figures of the table, which has only the coefficients without a penalty."""
+    optimum, gram = solved.optimum, fit.regressors.gram
+    rotation, upper = np.linalg.qr(fit.regressors.root.T)
     sensitivities = None if variance.sensitivities is None else rotation.T @ variance.sensitivities @ rotation
     matrix = np.eye(len(upper)) * optimum.noise_variance
-    centered = about_mean(gram, fit.target) if fit.regressors.has_intercept else fit.target
-    total, rss = float(products(gram, centered, centered).rounded[0, 0]), optimum.noise_variance * optimum.df_resid
-    unexplained, names = min(rss / total, 1.0) if total > 0 else 0.0, ("intercept", *gram.expansion.feature_names)
-    coef = 0.0 + fit.regressors.coefficients(fit.target - fit.residual)[:, 0] / fit.gain
-    if not np.isfinite(coef).all():
-        raise overflow("A coefficient")
-    return Estimate(
-        target=fit.name,
-        names=tuple(names[position] for position in fit.regressors.shown),
-        coef=coef,
+    total = square_norm(gram, about_mean(gram, fit.target) if fit.regressors.has_intercept else fit.target)
+    rss = optimum.noise_variance * optimum.df_resid
+    unexplained = min(rss / total, 1.0) if total > 0 else 0.0
+    estimate = dataclasses.replace(
+        fit.estimate(variance, method),
         root=upper.T / fit.gain,
         variance=dataclasses.replace(variance, matrix=matrix, floor=0 * matrix, sensitivities=sensitivities),
         f_statistic=math.nan,
         n_tested=0,
-        residual_norm=math.sqrt(rss * scale) / fit.gain,
+        residual_norm=math.sqrt(rss) / fit.gain,
         r2=1 - unexplained,
         unexplained=unexplained,
-        is_centered=fit.regressors.has_intercept,
-        count=fit.count,
         df_resid=optimum.df_resid,
-        log_weight=gram.log_weight + fit.count * math.log(scale),
-        method=method,
         notes=tuple(notes),
-        weights=solved.panel.weight_name,
-        gain=fit.gain / math.sqrt(scale),
         likelihood=log_likelihood(optimum) if solved.factors else None,
         is_penalized=True,
     )
+    return for_callers_weights(estimate, solved.panel)
 
 
 def _level_posteriors(solved: MixedSolved) -> list[LevelPosterior]:
@@ -129,23 +119,10 @@ def _predictor(solved: MixedSolved, design: Design, fit: TargetFit) -> MixedPred
     gram, size = fit.regressors.gram, fit.regressors.gram.layout.size
     expansion = dataclasses.replace(design.expansion, is_named=True, notation=design.predictors.notation)
     factors: DoubleDouble = ((fit.target - fit.residual) / fit.gain)[:size].T.copy()
-    is_exact = bool(gram.norms[1:] @ np.abs(fit.residual.rounded[1:, 0]) > _MOST_CANCELLATION * gram.norms[size])
+    is_exact = do_terms_cancel(gram, fit.residual)
     root = fit.regressors.basis.rounded[:size] * (math.sqrt(solved.optimum.noise_variance) / fit.gain)
     random = _level_posteriors(solved) if solved.factors else []
     return MixedPredictor(expansion, gram.scaling.take(slice(size)), factors, is_exact, [], 0, root, np.ones(1), random)
-
-
-def _notes(solved: MixedSolved, design: Design) -> tuple[list[str], list[str]]:
-    """The notes of the table, and the features that were dropped. It warns of whatever the caller should know."""
-    model, panel = solved.optimum.model, solved.panel
-    dropped, names = np.flatnonzero(model.equations.dropped).tolist(), model.gram.expansion.feature_names
-    notes = [f"Rows dropped: {panel.losses()}"] if panel.n_dropped else []
-    if lost := [names[k] for k in dropped if not set(design.references.get(k, ())).difference(dropped)]:
-        notes.append(f"Dropped, as explained by earlier features: {listing(lost, 5)}")
-        warn(f"{notes[-1]}.", RankWarning)
-    if shortfall := solved.optimum.quality.shortfall():
-        warn(f"Digits were lost: {shortfall}. The features are nearly dependent.", AccuracyWarning)
-    return notes, [names[k] for k in dropped]
 
 
 def report_mixed(solved: MixedSolved, design: Design) -> tuple[MixedFitted, Analysis]:
@@ -153,14 +130,19 @@ def report_mixed(solved: MixedSolved, design: Design) -> tuple[MixedFitted, Anal
     optimum, panel = solved.optimum, solved.panel
     optimum.warn_unless_converged()
     fit = optimum.model.target_fit(optimum.posterior, optimum.df_resid)
-    notes, dropped = _notes(solved, design)
+    dropped = Dropped(optimum.model.gram, design, np.flatnonzero(optimum.model.equations.dropped).tolist())
+    dropped.warn()
+    optimum.quality.warn_of_lost_digits()
     matrix = np.eye(fit.regressors.rank) * optimum.noise_variance
     variance = Variance("classical", matrix, 0 * matrix, optimum.df_resid, sensitivities=solved.sensitivities)
     is_restricted = optimum.point.model.nu < fit.count or not optimum.model.free.shape[1]
     method = f"{'Mixed' if solved.factors else 'Additive'} model by {'REML' if is_restricted else 'ML'}"
-    estimate, predictor = _estimate(solved, fit, variance, method, notes), _predictor(solved, design, fit)
+    estimate, predictor = (
+        _estimate(solved, fit, variance, method, dropped.notes(panel)),
+        _predictor(solved, design, fit),
+    )
     smooths = optimum.model.smooths(optimum.point, optimum.posterior, optimum.df_resid, panel.weight_scale)
-    fitted = Fitted([estimate], [], np.zeros(0), predictor, tuple(dropped), panel.n_dropped, design.targets)
+    fitted = Fitted([estimate], [], np.zeros(0), predictor, dropped.names, panel.n_dropped, design.targets)
     analysis = Analysis(
         fit, estimate, variance, CovarianceOptions(), True, design.predictors, solved.rows, panel.n_rows, panel.is_kept
     )

@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._errors import AccuracyWarning, RankWarning, listing, warn
+from ..._errors import listing, warn
 from ..absorb.degrees_of_freedom import count_effects
 from ..absorb.within import Within, absorb
 from ..analysis.analysis import Analysis
@@ -22,18 +21,15 @@ from ..inference.covariance.base import CovarianceOptions
 from ..inference.estimate import TWO_STAGE, Estimate, Variance
 from ..inference.fit_rows import FitRows
 from ..inference.target_fit import TargetFit
-from ..passes.gram import Gram
-from ..solve.combinations import about_mean, feature_columns, products
-from ..solve.solution import PROMISE
+from ..solve.combinations import about_mean, square_norm
+from ..solve.solution import Quality
 from .design import Design
+from .dropped import Dropped, is_absorbed
 from .panel import Observations, Panel
 from .predictor import Predictor, predictor_of
 from .two_stage import Stages, ordered_equations, solve_stages
 
 _WEAK_F = 10  # Staiger and Stock's rule of thumb
-_ABSORBED = "Dropped, as explained by the absorbed effects"
-_COLLINEAR = "Dropped, as explained by earlier features"
-_REFERENCE = "Left out as the reference"
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,35 +72,6 @@ def solve(panel: Panel, design: Design, n_threads: int, on_step: Callable[[int],
     return Solved(stages, panel, FitRows(rows.blocks, gram, within.effects if within else None, n_threads), within)
 
 
-def _is_absorbed(gram: Gram, column: np.ndarray) -> bool:
-    """Whether the effects leave nothing but rounding of a combination of the design columns."""
-    slopes = column[1:]
-    return bool(slopes @ gram.augmented.rounded[1:, 1:] @ slopes <= (np.abs(slopes) @ gram.input_rounding[1:]) ** 2)
-
-
-def _has_other_power(gram: Gram, feature: int, dropped: Sequence[int]) -> bool:
-    """Whether another power of a feature is kept. Far from 0 those explain it to rounding, reference level or not."""
-    expansion, entries = gram.expansion, gram.layout.mixing_entries
-    inputs = [set[int](), *(set(term.columns) for term in expansion.terms for _ in range(term.size))]
-    own, kept = expansion.design_columns[1 + feature], np.delete(expansion.design_columns[1:], dropped)
-    related = np.intersect1d(entries[(entries[:, :2] == own).any(axis=1), :2], kept)  # its divisors and multiples
-    return any(inputs[other] == inputs[own] for other in related)
-
-
-def _dropped_by_cause(solved: Solved, design: Design) -> dict[str, list[str]]:
-    gram, dropped = solved.rows.gram, solved.stages.dropped
-    names = gram.expansion.feature_names
-    causes: dict[str, list[str]] = {_ABSORBED: [], _COLLINEAR: [], _REFERENCE: []}
-    for feature, column in zip(dropped, feature_columns(gram, dropped)[0].rounded.T, strict=True):
-        if set(design.references.get(feature, ())).difference(dropped) and not _has_other_power(gram, feature, dropped):
-            causes[_REFERENCE].append(names[feature])
-        elif solved.within is not None and _is_absorbed(gram, column):
-            causes[_ABSORBED].append(names[feature])
-        else:
-            causes[_COLLINEAR].append(names[feature])
-    return causes
-
-
 def _with_effects_counted(solved: Solved, options: CovarianceOptions) -> list[TargetFit]:
     """The fits of the targets, of the first stages, and of the weakest one, with their degrees of freedom."""
     stages, factors = solved.stages, solved.panel.absorbed
@@ -121,24 +88,25 @@ def _with_effects_counted(solved: Solved, options: CovarianceOptions) -> list[Ta
     return fits
 
 
-def _estimate(solved: Solved, fit: TargetFit, variance: Variance, method: str) -> Estimate:
-    """A fit's figures, for the caller's own weights, and with any absorbed effects counted in R²."""
-    estimate, scale = fit.estimate(variance), solved.panel.weight_scale
-    estimate = dataclasses.replace(
-        estimate,
-        method=method,
-        weights=solved.panel.weight_name,
-        residual_norm=estimate.residual_norm * math.sqrt(scale),
-        gain=estimate.gain / math.sqrt(scale),
-        log_weight=estimate.log_weight + fit.count * math.log(scale),
-    )
+def for_callers_weights(estimate: Estimate, panel: Panel) -> Estimate:
+    """An estimate from the panel's scaled weights, as it is for the caller's own. It must be finite."""
     if not np.isfinite(estimate.coef).all():
         raise overflow("A coefficient")
+    return dataclasses.replace(
+        estimate,
+        weights=panel.weight_name,
+        residual_norm=estimate.residual_norm * math.sqrt(panel.weight_scale),
+        gain=estimate.gain / math.sqrt(panel.weight_scale),
+        log_weight=estimate.log_weight + estimate.count * math.log(panel.weight_scale),
+    )
+
+
+def _estimate(solved: Solved, fit: TargetFit, variance: Variance, method: str) -> Estimate:
+    """A fit's figures, with any absorbed effects counted in R²."""
+    estimate = for_callers_weights(fit.estimate(variance, method), solved.panel)
     if solved.within is None:
         return estimate
-    total = solved.within.total
-    centered = about_mean(total, fit.target)
-    square = float(products(total, centered, centered).rounded[0, 0])
+    square = square_norm(solved.within.total, about_mean(solved.within.total, fit.target))
     unexplained = fit.rss / square if square > 0 else 0.0
     return dataclasses.replace(
         estimate,
@@ -146,21 +114,12 @@ def _estimate(solved: Solved, fit: TargetFit, variance: Variance, method: str) -
         variance=dataclasses.replace(variance, matrix=variance.matrix[1:, 1:], floor=variance.floor[1:, 1:]),
         r2=1 - unexplained,
         unexplained=unexplained,
-        r2_within=math.nan if _is_absorbed(solved.within.gram, fit.target.rounded[:, 0]) else estimate.r2,
+        r2_within=math.nan if is_absorbed(solved.within.gram, fit.target.rounded[:, 0]) else estimate.r2,
         absorbed=(
             *((factor.name, factor.size) for factor in solved.panel.absorbed if factor.names),
             *((slope.label, slope.factor.size) for slope in solved.panel.slopes),
         ),
     )
-
-
-def _warn_of_lost_digits(solved: Solved) -> None:
-    error = max(solved.stages.quality.coefficients, 0.0 if solved.within is None else solved.within.error)
-    if not error <= PROMISE:
-        digits = int(-math.log10(error)) if error < 1 else 0
-        links = "" if solved.within is None else ", or levels are too weakly connected, as by tiny weights"
-        message = f"The features are nearly dependent{links}, so the coefficients may have as few as {digits} correct"
-        warn(f"{message} digits.", AccuracyWarning)
 
 
 def _strength_note(first: list[Estimate], each_f: list[float], weakest_f: float) -> str:
@@ -179,11 +138,6 @@ def _strength_note(first: list[Estimate], each_f: list[float], weakest_f: float)
     return note
 
 
-def _dropped_notes(solved: Solved, dropped: dict[str, list[str]]) -> list[str]:
-    notes = [f"Rows dropped: {solved.panel.losses()}"] if solved.panel.n_dropped else []
-    return notes + [f"{cause}: {listing(names, 5)}" for cause, names in dropped.items() if names]
-
-
 class StageFigures(NamedTuple):
     """A solved formula's figures under one covariance."""
 
@@ -198,7 +152,7 @@ def tables(solved: Solved, design: Design, options: CovarianceOptions, are_check
     If the rows `are_checked`, any that are read again must be seen to be those that were solved.
     """
     stages, fits = solved.stages, _with_effects_counted(solved, options)
-    notes = _dropped_notes(solved, _dropped_by_cause(solved, design))
+    notes = Dropped(solved.rows.gram, design, stages.dropped).notes(solved.panel)
     pairs = list(zip(fits, variances(fits, options, solved.rows, are_checked), strict=True))
     n_targets = len(stages.fits)
     first_pairs = pairs[n_targets : n_targets + len(stages.first)]
@@ -219,16 +173,16 @@ def tables(solved: Solved, design: Design, options: CovarianceOptions, are_check
 
 def report(solved: Solved, design: Design, options: CovarianceOptions) -> Fitted:
     """The tables and the predictor of a solved formula, with warnings of whatever the caller should know."""
-    dropped = _dropped_by_cause(solved, design)
-    for cause in (_ABSORBED, _COLLINEAR):
-        if dropped[cause]:
-            warn(f"{cause}: {listing(dropped[cause], 5)}.", RankWarning)
-    _warn_of_lost_digits(solved)
+    dropped, quality = Dropped(solved.rows.gram, design, solved.stages.dropped), solved.stages.quality
+    dropped.warn()
+    if solved.within is None:
+        Quality(quality.coefficients).warn_of_lost_digits()
+    else:
+        advice = "The features are nearly dependent, or levels are too weakly connected, as by tiny weights."
+        Quality(max(quality.coefficients, solved.within.error)).warn_of_lost_digits(advice)
     figures = tables(solved, design, options)
     predictor = predictor_of(solved.stages.fits, design.predictors, solved.panel, solved.within)
-    return Fitted(
-        *figures, predictor, tuple(itertools.chain(*dropped.values())), solved.panel.n_dropped, design.targets
-    )
+    return Fitted(*figures, predictor, dropped.names, solved.panel.n_dropped, design.targets)
 
 
 def analysis_of(

@@ -26,6 +26,7 @@ from ..data.levels import Levels
 from ..inference.target_fit import TargetFit
 from ..linalg import symmetric
 from ..passes import streaming
+from ..passes.gram import Gram
 from ..passes.pieces import each_piece
 from ..solve.redundancies import Redundancies
 from .panel import Panel
@@ -272,6 +273,12 @@ def _offsets(panel: Panel, within: Within, redundancies: Redundancies, fitted: D
     return [own @ shares for own in (*parts, *(slope.values for slope in slopes))]
 
 
+def do_terms_cancel(gram: Gram, residuals: DoubleDouble) -> bool:
+    """Whether the terms of some target's prediction are so large beside it that they need double-double."""
+    terms = gram.norms[1:] @ np.abs(residuals.rounded[1:])
+    return bool((terms > _MOST_CANCELLATION * gram.norms[gram.layout.size :]).any())
+
+
 def predictor_of(fits: Sequence[TargetFit], expansion: Expansion, panel: Panel, within: Within | None) -> Predictor:
     """The predictor of some fits. `expansion` has their first terms, without any instruments."""
     gram = fits[0].regressors.gram if within is None else within.total
@@ -283,8 +290,7 @@ def predictor_of(fits: Sequence[TargetFit], expansion: Expansion, panel: Panel, 
     gains = np.array([fit.gain for fit in fits])
     targets = DoubleDouble.join([fit.target for fit in fits], axis=1)
     residuals = DoubleDouble.join([fit.residual for fit in fits], axis=1)
-    terms = gram.norms[1:] @ np.abs(residuals.rounded[1:])
-    is_exact = bool((terms > _MOST_CANCELLATION * gram.norms[whole.size :]).any())
+    is_exact = do_terms_cancel(gram, residuals)
     effects, base = list[Effects](), 0
     fitted = ((targets - residuals) / gains)[design_columns].T.copy()
     if within is not None:

@@ -357,6 +357,10 @@ class Gram:
         decay = Decay(*(self._decay_sums * [factor, factor**2]).tolist())
         return dataclasses.replace(self, table=table, log_weight=log_weight, rounding=rounding, decay=decay)
 
+    def as_whole_rows(self) -> "Gram":
+        """The sums of the whole rows that these are worth, to learn the noise from: decay makes no row noisier."""
+        return self.decayed(1 / self.mean_decay) if self.decay else self
+
     def narrowed(self, features: list[int]) -> "Gram":
         """The sums of only these of the caller's features, in this order."""
         expansion = self.expansion.narrowed(features)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..basis.expansion import Expansion
+from ..inference.distributions import f_p_value
 from .blocks import smooth_blocks
 
 N_FIGURES = 5  # of a smooth, in a file
@@ -48,8 +49,6 @@ def smooth_test(values: np.ndarray, root: np.ndarray, rank: float, df_resid: flo
     The coordinates are orthonormal over the rows. Only the `rank` best informed directions count, the last of them in
     part, since the penalty has shrunk the others to nothing.
     """
-    from scipy.special import fdtrc
-
     directions, sizes, _ = np.linalg.svd(root, full_matrices=False)
     count = int(np.count_nonzero(sizes > _LEAST_DIRECTION * sizes.max(initial=0.0)))
     if not count:
@@ -60,7 +59,7 @@ def smooth_test(values: np.ndarray, root: np.ndarray, rank: float, df_resid: flo
     # The cross term gives the statistic the variance of a chi-squared one. Its sign is arbitrary.
     cross = math.sqrt(2 * part * (1 - part)) * scores[whole - 1] * scores[whole]
     total = float(scores[:whole] @ scores[:whole] + part * scores[whole] ** 2)
-    p_value = np.mean([fdtrc(rank, df_resid, max(total + sign * cross, 0.0) / rank) for sign in (1, -1)])
+    p_value = np.mean([f_p_value(max(total + sign * cross, 0.0) / rank, rank, df_resid) for sign in (1, -1)])
     return total / rank, rank, float(p_value)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..basis.faults import require_in_range
+from .fit import Deferred
 from .newton import minimize
 from .spectrum import Spectrum
 
@@ -26,14 +27,14 @@ _NEARBY = np.array([0.0, -1e-4, 1e-4])  # in the log of the ratio: slopes there 
 class Precisions:
     prior: float
     noise: float
-    log_evidence: float
+    log_evidence: float | Deferred
 
     @property
     def alpha(self) -> float:
         """The ridge penalty whose fit is the posterior mean."""
         return self.prior / self.noise
 
-    def results(self) -> dict[str, float]:
+    def results(self) -> dict[str, Any]:
         return {"prior_precision": self.prior, "noise_precision": self.noise, "log_evidence": self.log_evidence}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._errors import AccuracyWarning, Message, warn
 from ..._immutable import immutable
 from ..._kernels.solve.equations import write_solution
 from ..basis.expansion import Expansion
@@ -101,6 +102,10 @@ class Quality:
                 f"the fit is so close that its residual variance may have only {_digits(self.residual)} correct digits"
             )
         return None
+
+    def warn_of_lost_digits(self, advice: str = "The features are nearly dependent.") -> None:
+        if shortfall := self.shortfall():
+            warn(Message(f"Digits were lost: {shortfall}. ", advice), AccuracyWarning)
 
 
 def _digits(error: float) -> int:

@@ -1,6 +1,7 @@
 """One decomposition that answers for every strength of a penalty."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,6 @@ _DEPENDENT = 2.0**-50  # of a free feature's norm: if the others leave less of i
 class Spectrum:
     """The singular values of the penalised features, each divided by its penalty's root, with the free ones removed.
 
-    At `alpha`, `roots × (coefficients - prior mean)` is `directions.T @ (values / (values² + alpha) × shares)`.
     The coefficients of a penalty's block are taken along its eigenvectors.
     """
 
@@ -30,8 +30,31 @@ class Spectrum:
     n_free: int  # independent coefficients without a penalty
     free_log_det: float  # of their Gram
 
+    @staticmethod
+    def of(
+        svd: tuple[np.ndarray, ...], outcomes: np.ndarray, n_free: int, free_log_det: float, rest: Any = 0.0
+    ) -> "Spectrum":
+        """From the features' thin SVD and the targets, as rows that have the same products as the data's.
+
+        `rest` is any sum of squares that those rows leave out.
+        """
+        left, values, directions = svd
+        shares = left.T @ outcomes
+        beside = ((outcomes - left @ shares) ** 2).sum(axis=0) if len(values) < len(left) else np.zeros(shares.shape[1])
+        return Spectrum(values, directions, shares, rest + beside, n_free, free_log_det)
+
+    def deviations(self, alpha: float | np.ndarray) -> np.ndarray:
+        """`roots × (coefficients - prior mean)` at a penalty, with a column for each target."""
+        values = self.values[:, None]
+        return self.directions.T @ (values / (values**2 + alpha) * self.shares)
+
+    def rss(self, alpha: float) -> np.ndarray:
+        """Each target's residual sum of squares at a penalty."""
+        return self.rest + (alpha / (self.values**2 + alpha)) ** 2 @ self.shares**2
+
 
 def spectrum_of(gram: Gram, fit_intercept: bool, penalty: Penalty) -> Spectrum:
+    """The spectrum of some sums, for whose rows those of the Cholesky factor stand."""
     layout, design_columns = gram.layout, gram.expansion.design_columns
     needed = np.flatnonzero(needed_columns(gram, design_columns))
     targets = np.arange(layout.size, layout.width)
@@ -68,10 +91,6 @@ def spectrum_of(gram: Gram, fit_intercept: bool, penalty: Penalty) -> Spectrum:
     penalized = np.flatnonzero(is_used & (roots > 0))
     first = int(fit_intercept and roots[0] == 0)  # nothing is left along the constant
     design = vectors.rounded[penalized, first:].T / roots[penalized]
-    left_over = vectors.rounded[len(design_columns) :, first:].T
-    left, values, directions = thin_svd(design)
-    shares = left.T @ left_over
+    outcomes = vectors.rounded[len(design_columns) :, first:].T
     rest = (np.sqrt(np.maximum(rest, 0.0)) / gram.scaling.gain[layout.size :]) ** 2
-    if left.shape[0] > left.shape[1]:
-        rest += ((left_over - left @ shares) ** 2).sum(axis=0)
-    return Spectrum(values, directions, shares, rest, n_free, log_det)
+    return Spectrum.of(thin_svd(design), outcomes, n_free, log_det, rest)

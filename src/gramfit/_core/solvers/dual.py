@@ -70,7 +70,7 @@ class DualSolver(Solver):
             rank = len(dual.spectrum.values)
             if may_decline and not 0 < rank == dual.n_samples - problem.fit_intercept:
                 raise Declined("The rows depend on each other, or nearly so.")
-            results = problem.results(rank, rows.targets, dual.weight, dual.rss(0.0))
+            results = problem.results(rank, rows.targets, dual.weight, dual.spectrum.rss(0.0))
             return Fit(dual.solution(0.0), None, dual.quality(0.0), results)
         model = rows, expansion, problem.fit_intercept, problem.penalty
         if isinstance(problem, RidgeProblem):

@@ -102,13 +102,11 @@ class Dual:
         self._coupling, self._free_shares = left[:, :n_free].T @ features, left[:, :n_free].T @ outcomes
 
         basis = left[:, n_free:]
-        vectors, singular, directions = self._decompose(features, basis)
+        svd = self._decompose(features, basis)
         outcomes = basis.T @ outcomes
-        self.row_space = basis, vectors, outcomes  # what the free features leave; in it, the left vectors and y
-        shares = vectors.T @ outcomes
-        rest = ((outcomes - vectors @ shares) ** 2).sum(axis=0) * (len(singular) < len(outcomes))
+        self.row_space = basis, svd[0], outcomes  # what the free features leave; in it, the left vectors and y
         log_det = 2 * float(np.log(values[:n_free]).sum() + np.log(sizes[sizes > TINY]).sum())
-        self.spectrum = Spectrum(singular, directions, shares, rest, n_free, log_det)
+        self.spectrum = Spectrum.of(svd, outcomes, n_free, log_det)
 
     @staticmethod
     def of(rows: Rows, expansion: Expansion, fit_intercept: bool, penalty: Penalty, **options: bool) -> "Dual":
@@ -177,15 +175,10 @@ class Dual:
         cancellation = np.hypot.reduce(duals, axis=0)[gram > 0] / gram[gram > 0]
         return float(cancellation.max(initial=values.max() / math.sqrt(denominators.min())))
 
-    def rss(self, alpha: float) -> np.ndarray:
-        spectrum = self.spectrum
-        return spectrum.rest + (alpha / (spectrum.values**2 + alpha)) ** 2 @ spectrum.shares**2
-
     def solution(self, alpha: float | np.ndarray, base: float | np.ndarray = 0.0) -> Solution:
         """The function that predicts the targets less `base`."""
-        spectrum, design_columns, size = self.spectrum, self.expansion.design_columns, self.expansion.layout(0).size
-        values = spectrum.values[:, None]
-        scaled = spectrum.directions.T @ (values / (values**2 + alpha) * spectrum.shares)
+        design_columns, size = self.expansion.design_columns, self.expansion.layout(0).size
+        scaled = self.spectrum.deviations(alpha)
         deviations = self.inverse_roots[:, None] * scaled
         for block in self._penalty.blocks:
             deviations[block.columns] = block.axes[1] @ deviations[block.columns]

@@ -44,10 +44,6 @@ _TUNED = {"x86-64": _X86, "arm64": _ARM}.get(ARCHITECTURE, ())
 SHIPPED = _TUNED or (_GENERIC,)  # what a wheel holds
 LEVELS = {level.name: level for level in (*_TUNED, _GENERIC)}  # the best first
 
-# Zen 5 reads memory a tenth faster with prefetches into the first-level cache, where Ice Lake gains nothing. NumPy
-# names no vendor, but only AMD has this mix of features. No result depends on it.
-IS_ZEN = all(map(__cpu_features__.get, ("AVX512_ICL", "AVX512BF16"))) and not __cpu_features__.get("AVX512FP16")
-
 
 def _chosen() -> Level:
     name = os.environ.get("GRAMFIT_CPU")

@@ -7,7 +7,6 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +23,7 @@ from ..._errors import warn
 from ..._threads import thread_count
 from ..buffers import arrow_coding
 from ..pairing import require_keys
+from .ahead import worked_ahead
 from .pieces import Piece, Roles, are_truths, declared_levels, first_batch, is_plain_text
 from .progress import Progress
 from .tables import Reading, Table, have_same_types, joined
@@ -132,8 +132,7 @@ class ScannedRows(Rows):
         if self.is_repeatable:
             with contextlib.closing(self.map(work)) as results:
                 return functools.reduce(merge, results)
-        pieces = self._begun or self._read()
-        head = list(itertools.islice(pieces, 2))
+        head = self._peeked(2)
         if len(head) > 1 and not self._has_warned:
             self._has_warned = True
             warn(
@@ -141,7 +140,6 @@ class ScannedRows(Rows):
                 f"{head[0].n_rows:,} rows. If those are not typical, give them explicitly, or pass a fitted basis.",
                 UserWarning,
             )
-        self._begun = itertools.chain(head, pieces)
         return head[0].worked(work)
 
     def label_columns(self) -> set[int]:
@@ -153,10 +151,14 @@ class ScannedRows(Rows):
             with contextlib.closing(self._table_pieces()) as pieces:
                 table, reading = self._readings[0]
                 return next((piece for _, piece in pieces), None) or self._piece(_no_rows(table, reading), table, 0)
+        return self._peeked(1)[0]
+
+    def _peeked(self, count: int) -> list[Piece]:
+        """The first pieces of a stream that can be read only once, which the pass to come will still be given."""
         rest = self._begun or self._read()
-        head = list(itertools.islice(rest, 1))
+        head = list(itertools.islice(rest, count))
         self._begun = itertools.chain(head, rest)
-        return head[0]
+        return head
 
     def categories(self, columns: Sequence[int]) -> dict[int, tuple[str, ...]]:
         table = self._readings[0][0]
@@ -190,7 +192,7 @@ class ScannedRows(Rows):
         if not self._open_levels:
             return expansion
         found = zip(expansion.level_columns, block_levels(expansion.level_columns, block), strict=True)
-        return expansion.with_levels([levels * (column in self._open_levels) for column, levels in found])
+        return expansion.with_levels([levels if column in self._open_levels else () for column, levels in found])
 
     def sum_by_key(self, expansion: Expansion) -> KeyedGrams:
         names = self.roles.keys
@@ -223,22 +225,10 @@ class ScannedRows(Rows):
 
 
 def _alongside(work: Callable[[Any], Result], items: Generator[Any, None, None]) -> Generator[Result, None, None]:
-    """Work on each item while the next is read. The reading stays on this thread, to which a stream may be tied."""
-    with contextlib.closing(items), ThreadPoolExecutor(1, "gramfit-scan") as worker:
-        pending: collections.deque[Future[Result]] = collections.deque()
-        while True:
-            try:
-                item = next(items, None)
-            except ValueError:
-                for earlier in pending:
-                    earlier.result()  # its fault, if it has one, comes first in the file
-                raise
-            if item is not None:
-                pending.append(worker.submit(work, item))
-            while len(pending) > (item is not None):
-                yield pending.popleft().result()
-            if item is None:
-                return
+    """The results of `work` on each item, which runs while the next is read."""
+    with contextlib.closing(items), contextlib.closing(worked_ahead(work, items)) as results:
+        for _, result in results:
+            yield result()
 
 
 def _bundles(pieces: Generator[Piece, None, None]) -> Generator[list[Piece], None, None]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from ..estimate import Variance
 from ..fit_rows import FitRows, RowBatch
-from ..row_check import RowCheck
 from ..target_fit import TargetFit
 from . import by_period, classical, clustered, heteroskedastic, jackknife, newey_west
 from .base import CovarianceEstimator, CovarianceOptions
@@ -23,8 +22,9 @@ ESTIMATORS: dict[str, type[CovarianceEstimator]] = {
 }
 
 
-def _give(estimator: CovarianceEstimator, batches: list[RowBatch]) -> None:
-    estimator.add(batches[0])
+def _give(estimators: Sequence[CovarianceEstimator], batches: list[RowBatch]) -> None:
+    for estimator, batch in zip(estimators, batches, strict=True):
+        estimator.add(batch)
 
 
 def variances(
@@ -40,18 +40,8 @@ def variances(
     assert rows is not None
     bands = rows.bands_for(fits, kind.sparse_reach(options))
     estimators = [kind(fit, options, is_sparse=bands is not None) for fit in fits]
-    check = RowCheck(fits[0])
-
-    def take(batches: list[RowBatch]) -> None:
-        for estimator, batch in zip(estimators, batches, strict=True):
-            estimator.add(batch)
-        if are_checked:
-            check.add(batches[0])
-
-    rows.visit(fits, take, bands)
-    if are_checked:
-        check.require_fitted_rows()
+    rows.visit(fits, functools.partial(_give, estimators), bands, are_checked)
     for estimator in estimators:
         if estimator.needs_rows_again():
-            rows.visit([estimator.fit], functools.partial(_give, estimator), bands)
+            rows.visit([estimator.fit], functools.partial(_give, [estimator]), bands)
     return [estimator.variance() for estimator in estimators]

@@ -1,5 +1,6 @@
 """Turn the text of cells into numbers or labels, where pyarrow's plain reading of a number is not enough."""
 
+import bisect
 import contextlib
 import functools
 import re
@@ -50,11 +51,7 @@ def _cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 
 def _first_unparsed(text: pa.Array) -> int:
-    low, high = 0, len(text)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if _cast(text[low:middle], pa.float64()) is None else (middle, high)
-    return low
+    return bisect.bisect(range(len(text) - 1), False, key=lambda row: _cast(text[: row + 1], pa.float64()) is None)
 
 
 def _first(text: pa.Array, pattern: str) -> int | None:
@@ -162,11 +159,10 @@ class NumberColumn:
         return from_numbers(values_of(codes) % 2.0, nulls_of(codes)) if codes.null_count == text.null_count else None
 
     def _integers(self, plain: pa.Array) -> pa.Array | None:
-        whole = _cast(plain, pa.int64())
-        if whole is None:
-            plain = _compute().replace_substring_regex(plain, r"^\+|\.0*$", "")
-            whole = _cast(plain, pa.int64()) or _cast(plain, pa.uint64())
-        return whole
+        if whole := _cast(plain, pa.int64()):
+            return whole
+        plain = _compute().replace_substring_regex(plain, r"^\+|\.0*$", "")
+        return _cast(plain, pa.int64()) or _cast(plain, pa.uint64())
 
     def _examples(self, text: pa.Array, row_has_commas: bool) -> Examples:
         patterns = {}

@@ -1,7 +1,7 @@
 """`ChunkReader`: the columns of a chunk of rows, by pyarrow's typed read."""
 
 import functools
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
@@ -21,14 +21,9 @@ class Ragged(Exception):
         self.row, self.n_fields = row, n_fields
 
 
-@dataclass(frozen=True)
-class Parsed:
+class Parsed(NamedTuple):
     columns: list[pa.Array]  # those of the reading. Labels are still text
     examples: dict[int, Examples]
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.columns[0])
 
 
 @functools.lru_cache(8)  # making them takes as long as reading a tiny file

@@ -4,12 +4,11 @@ pyarrow parses a stream on one thread, and lets an open quote swallow the rows a
 of whole rows here, where its quotes are checked too, and pyarrow parses the chunks side by side.
 """
 
-import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from .lines import MOST_ROW_BYTES, TOO_LONG, Unreadable, count_lines
+from .lines import MOST_ROW_BYTES, TOO_LONG, Unreadable
 from .options import BLANKS
 
 _BAD_QUOTE = "has a quote that is not closed, or not doubled."
@@ -36,8 +35,15 @@ class Grammar:
         edge = r" \t\r\n" if separator == BLANKS else rf"{self._mark}\r\n"
         self._opening = rf'"(?:(?<![^{edge}]")|(?<= ")(?<![^{edge}] "))'
         self._body = _repeated(r'[^"\\]++|\\[\s\S]|""') if has_backslashes else '[^"]*+' + _repeated('""[^"]*+')
-        self._quoted = rf'{self._opening}{self._body}"(?= *(?:[{edge}]|\Z))'
+        self._quoted: str = rf'{self._opening}{self._body}"(?= *(?:[{edge}]|\Z))'
+        self._quoted_in_chunks = Grammar(separator, width, False)._quoted if has_backslashes else self._quoted
         self._padding = rf'(?:[ \t{self._mark}]|\xc2\xa0|" *")'
+
+    @staticmethod
+    def of(rows: Sequence[str], separator: str, width: int) -> "Grammar":
+        """The grammar of a file that starts with these rows. A backslash escapes a quote only if they need that."""
+        text, plain = "".join(rows).encode(), Grammar(separator, width, False)
+        return Grammar(separator, width, True) if b'\\"' in text and plain._whole_rows(text)[1] else plain
 
     def chunks(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         """Whole rows in the form that pyarrow reads, on the lines where they were."""
@@ -74,9 +80,6 @@ class Grammar:
                 cut = _line_start(text, cell.start())
         return cut, bool(_compiled(f'"{self._body}"').match(text, stop))
 
-    def has_sound_quotes(self, text: bytes) -> bool:
-        return not self._whole_rows(text)[1]
-
     def _respelled(self, text: bytes) -> bytes:
         is_padded = b'"' in text and b' "' in text
         if not (is_padded or self._has_backslashes or self.separator == BLANKS):
@@ -95,7 +98,7 @@ class Grammar:
 
     def rows(self, chunk: bytes) -> Iterator[tuple[re.Match[bytes], bool]]:
         """Each row of a chunk that is not blank, and whether a blank one comes just before it. This is slow."""
-        cells = _repeated(rf'[^"\r\n]++|{self._plain._quoted}|"')
+        cells = _repeated(rf'[^"\r\n]++|{self._quoted_in_chunks}|"')
         row = _compiled(rf"(?!\Z)({cells})(?:\r\n?|\n|\Z)")
         blank, follows_blank = _compiled(_repeated(self._padding)), False
         for found in row.finditer(chunk):
@@ -112,17 +115,8 @@ class Grammar:
         """A row's cells as they are written, with their quotes."""
         if b'"' not in row:
             return row.split(self.separator.encode())
-        cell = rf"(?:\A|{self._mark})((?:{self._plain._quoted})?[^{self._mark}]*)"
+        cell = rf"(?:\A|{self._mark})((?:{self._quoted_in_chunks})?[^{self._mark}]*)"
         return _compiled(cell).findall(b" " + row if row.startswith(self.separator.encode()) else row)
-
-    def line_of(self, row: re.Match[bytes]) -> int:
-        """The number of a row's first line in its chunk, from 0."""
-        return count_lines(row.string[: row.start()])
-
-    @functools.cached_property
-    def _plain(self) -> "Grammar":
-        """The grammar of the chunks, in which no quote is escaped by a backslash."""
-        return Grammar(self.separator, self.width, False)
 
 
 def _squeezed(text: bytes) -> bytes:
@@ -132,6 +126,5 @@ def _squeezed(text: bytes) -> bytes:
     return text.replace(b" \n", b"\n").replace(b"\n ", b"\n").replace(b" \r", b"\r").replace(b"\r ", b"\r")
 
 
-@functools.cache
 def _compiled(pattern: str) -> Any:
     return re.compile(pattern.encode())

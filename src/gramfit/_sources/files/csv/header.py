@@ -10,8 +10,8 @@ import functools
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ...._errors import Message, Option, warn
 from ..names import folded
@@ -26,8 +26,7 @@ _NUMBER = re.compile(r"[-+]?[0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)?")
 _NAME_THEM = Message(" If the file has no header, name its columns with ", Option("names"), ".")
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     line: int  # how many lines come before it
     end: int  # how many come before the rows
     names: list[str]
@@ -112,18 +111,11 @@ def _separated_by_whitespace(path: Path, line: str) -> ValueError:
     return ValueError(Message(fault, " Pass ", Option("separator", BLANKS), "."))
 
 
-def _grammar(rows: list[str], separator: str, width: int) -> Grammar:
-    """A backslash escapes a quote only if the first rows make no sense otherwise."""
-    text = "".join(rows).encode()
-    has_backslashes = b'\\"' in text and not Grammar(separator, width, False).has_sound_quotes(text)
-    return Grammar(separator, width, has_backslashes)
-
-
 def _given_header(path: Path, skipped: int, lines: list[str], names: list[str], separators: str) -> Header:
     rows = {separator: _row(lines, separator)[0] for separator in separators}
     for separator, cells in rows.items():
         if len(cells) >= len(names) and not any(cells[len(names) :]):
-            return Header(skipped, skipped, names, _grammar(lines, separator, len(names)), [])
+            return Header(skipped, skipped, names, Grammar.of(lines, separator, len(names)), [])
     if len(_row(lines, BLANKS)[0]) == len(names):
         raise _separated_by_whitespace(path, lines[0])
     line = f"line {skipped + 1} of {path}, {shown(lines[0].encode())}, has {max(map(len, rows.values()))} field(s)"
@@ -167,5 +159,5 @@ def find_header(path: Path, wanted: Sequence[str], options: CsvOptions) -> Heade
     hint = _NAME_THEM if not n_found and any(map(_NUMBER.fullmatch, names)) else ""
     if not (n_found or hint) and len(names) == 1:
         hint = Message(" If another character separates the columns, name it with ", Option("separator"), ".")
-    grammar = _grammar(lines[first:], separator, len(names))
+    grammar = Grammar.of(lines[first:], separator, len(names))
     return Header(skipped + first, skipped + first + n_lines, names, grammar, unnamed, hint)

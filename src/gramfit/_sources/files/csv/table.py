@@ -1,18 +1,17 @@
 """CSV files: their chunks are parsed side by side, and a fault is traced back to its line."""
 
-import collections
 import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from ...._errors import Message, Option, warn
 from ..advice import CHOOSE_COLUMNS
+from ..ahead import worked_ahead
 from ..tables import Reading, Table, regrouped
 from .cells import NotANumber, labels
 from .chunks import ChunkReader, Parsed, Ragged
@@ -26,8 +25,7 @@ _MOST_THREADS = 8  # each holds a chunk, and one thread reads for them all
 _BATCH_SHARE = 4  # of a typed file's batch, to leave room for the text
 
 
-@dataclass(frozen=True)
-class _Whereabouts:
+class _Whereabouts(NamedTuple):
     line: int
     text: bytes
     follows_blank: bool
@@ -39,19 +37,7 @@ def _parsed_ahead(
     """Each chunk, and a call that gives its result. The first two start no thread, since most files end there."""
     for chunk in itertools.islice(chunks, 2 if n_threads > 1 else None):
         yield chunk, functools.partial(parse, chunk)
-    pending: collections.deque[tuple[bytes, Callable[[], Parsed]]] = collections.deque()
-    with contextlib.ExitStack() as stack:
-        try:
-            for chunk in chunks:
-                if not pending:
-                    pool = stack.enter_context(ThreadPoolExecutor(n_threads, "gramfit-csv"))
-                pending.append((chunk, pool.submit(parse, chunk).result))
-                if len(pending) > 2 * n_threads:
-                    yield pending.popleft()
-        except (Unreadable, ValueError):
-            yield from pending  # they come before the fault
-            raise
-        yield from pending
+    yield from worked_ahead(parse, chunks, n_threads, 2 * n_threads)
 
 
 class CsvTable(Table):
@@ -112,11 +98,11 @@ class CsvTable(Table):
             try:
                 for chunk, result in results:
                     parsed = self._within_n_rows(chunk, result, reader, count)
-                    self._counts.append(parsed.n_rows)
+                    self._counts.append(len(parsed.columns[0]))
                     for position, examples in parsed.examples.items():
                         reader.numbers[position].note(examples, count, self.place)
                     yield parsed.columns
-                    count += parsed.n_rows
+                    count += self._counts[-1]
                     if count == self._options.n_rows:
                         break
             except NotANumber as fault:
@@ -138,7 +124,7 @@ class CsvTable(Table):
         if self._options.n_rows is None:
             return result()
         with contextlib.suppress(NotANumber, Ragged):
-            if count + (parsed := result()).n_rows <= self._options.n_rows:
+            if count + len((parsed := result()).columns[0]) <= self._options.n_rows:
                 return parsed
         rows = itertools.islice(self._header.grammar.rows(chunk), self._options.n_rows - count)
         return reader.parse(b"".join(row[0] for row, _ in rows))
@@ -152,9 +138,9 @@ class CsvTable(Table):
         ends = [0, *itertools.accumulate(self._counts)]
         number = sum(end <= row for end in ends) - 1
         n_lines, chunks = self._lines_before(number)
-        grammar = self._header.grammar
-        for found, follows_blank in itertools.islice(grammar.rows(next(chunks, b"")), row - ends[number], None):
-            return _Whereabouts(n_lines + grammar.line_of(found) + 1, found[1], follows_blank)
+        rows = self._header.grammar.rows(next(chunks, b""))
+        for found, follows_blank in itertools.islice(rows, row - ends[number], None):
+            return _Whereabouts(n_lines + count_lines(found.string[: found.start()]) + 1, found[1], follows_blank)
         raise ValueError(f"{self.label} changed while it was being read.")
 
     def _ending(self, row: int) -> str:
