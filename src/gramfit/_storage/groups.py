@@ -118,7 +118,7 @@ def table_record(table: GroupTable) -> Record:
         "gain": models.scaling.gain,
         "anchor": models.anchors,
         "slot_coef": models.factors,
-        "level_slots": models.level_slots,
+        "level_slots": models.level_columns,
         "has_level": models.has_level,
         "coef": table.coefficients,
         "std_err": table.errors,
@@ -137,10 +137,12 @@ def read_table(fields: Fields, expansion: Expansion, count: int) -> GroupTable:
     method = Method(fields.get("fit_intercept", bool), fields.number("alpha"), drops, are_counts, pool)
     n_models = count + bool(pool)
     scaling = Scaling.of(fields.array("shift", size + 1), fields.array("gain", size + 1))
-    level_slots = list(fields.positions("level_slots", size)) if "level_slots" in fields.record else []
-    has_level = _integers(fields, "has_level", len(level_slots), n_models) if level_slots else np.zeros((0, n_models))
+    level_columns = list(fields.positions("level_slots", size)) if "level_slots" in fields.record else []
+    has_level = (
+        _integers(fields, "has_level", len(level_columns), n_models) if level_columns else np.zeros((0, n_models))
+    )
     anchors, factors = fields.array("anchor", size, n_models), fields.array("slot_coef", size, n_models)
-    models = LocalModels(expansion, scaling, anchors, factors, level_slots, has_level != 0)
+    models = LocalModels(expansion, scaling, anchors, factors, level_columns, has_level != 0)
     places = _integers(fields, "explained", None, 2)
     explained = np.zeros((shown, count), bool)
     fields.require("explained", ((places >= 0) & (places < explained.shape)).all(), "positions in coef")

@@ -68,9 +68,7 @@ def _random_keys(parts: Parts, algebra: Algebra, node: Node, names: Sequence[str
 
 
 def _references(coded: list[Coded], expansion: Expansion, n_fixed: int) -> list[tuple[list[int], list[int]]]:
-    """For each product in the formula, the design columns that stand for a reference level, and its
-    other design columns.
-    """
+    """For each product in the formula, its design columns that stand for a reference level, and its others."""
     contrasts = tuple(each.contrasts or each.term for each in coded)
     reduced = Expansion.of(contrasts, expansion.n_inputs, expansion.input_names).with_levels_of(expansion)
     reduced.require_references()

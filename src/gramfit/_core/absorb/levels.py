@@ -152,25 +152,25 @@ class LevelSystem:
         return len(history) > worth or 2 * np.log(history[-1]) > worth * np.log(history[-3] / history[-1])
 
     def _spread(
-        self, gram: list[np.ndarray] | None, effects: np.ndarray, own: list[np.ndarray] | None = None
+        self, sums: list[np.ndarray] | None, effects: np.ndarray, own: list[np.ndarray] | None = None
     ) -> np.ndarray:
         """The other factors' level sums of the fitted rows, once the first has fitted what their `effects` leave.
 
-        Given an array for each factor in `own`, it writes the first's effects there instead. No `gram` means zeros.
+        Given an array for each factor in `own`, it writes the first's effects there instead. No `sums` means zeros.
         """
         cuts, out = self._cuts, np.zeros((len(self._cuts) - 1, *(_NONE if own else effects).shape))
 
         def spread(part: int) -> None:
             for groups, k in zip(self._each_own, self._own, strict=True):
-                arrays = gram[k] if gram else _NONE, effects, own[k] if own else _NONE, out[part]
+                arrays = sums[k] if sums else _NONE, effects, own[k] if own else _NONE, out[part]
                 schur.spread_effects(groups, groups.others.ravel(), cuts[part], cuts[part + 1], *arrays)
 
         each_task(spread, len(out), self._n_threads)
         return out.sum(axis=0)
 
-    def _reduced(self, gram: list[np.ndarray]) -> np.ndarray:
-        rest = np.concatenate(self._others(gram))
-        return rest - self._spread(gram, np.zeros_like(rest))
+    def _reduced(self, sums: list[np.ndarray]) -> np.ndarray:
+        rest = np.concatenate(self._others(sums))
+        return rest - self._spread(sums, np.zeros_like(rest))
 
     def _preconditioned(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The preconditioned residual, its product with the residual, and each column's estimated energy."""
@@ -179,14 +179,14 @@ class LevelSystem:
         product = _dots(residual, step)
         return step, product, np.maximum(product, _dots(residual, residual / self._weights[:, None]))
 
-    def energy(self, gram: list[np.ndarray]) -> np.ndarray:
+    def energy(self, sums: list[np.ndarray]) -> np.ndarray:
         """The estimated energy of each column, given the level sums of what its effects leave."""
-        own = np.sum([_dots(gram[k], gram[k] / self.totals[k][:, None]) for k in self._own], axis=0)
-        return own + self._preconditioned(self._reduced(gram))[2] if self._size else own
+        own = np.sum([_dots(sums[k], sums[k] / self.totals[k][:, None]) for k in self._own], axis=0)
+        return own + self._preconditioned(self._reduced(sums))[2] if self._size else own
 
     def solve(
         self,
-        gram: list[np.ndarray],
+        sums: list[np.ndarray],
         goal: np.ndarray,
         squares: np.ndarray,
         on_step: Callable[[int], None],
@@ -198,9 +198,9 @@ class LevelSystem:
         """
         if not self._size:
             for k in self._own:
-                np.divide(gram[k], self.totals[k][:, None], out=out[k])
+                np.divide(sums[k], self.totals[k][:, None], out=out[k])
             return
-        residual = self._reduced(gram)
+        residual = self._reduced(sums)
         effects, direction, earlier = np.zeros_like(residual), np.zeros_like(residual), np.zeros(len(goal))
         is_open, history = np.ones(len(goal), bool), []
         for _ in range(_MOST_STEPS):
@@ -226,7 +226,7 @@ class LevelSystem:
             earlier, self.n_steps = product * is_open, self.n_steps + 1
             on_step(self.n_steps)
         self.has_converged = not is_open.any()
-        self._spread(gram, effects, out)
+        self._spread(sums, effects, out)
         for own, part in zip(self._others(out), np.split(effects, self._offsets[1:-1]), strict=True):
             own[:] = part
 

@@ -34,9 +34,7 @@ from .rows import exact_rows
 from .slopes import Slope
 
 _LAYER_GAIN = 1e-20  # of the energy that a layer is to remove, the share that it may leave: ten digits of float64's 16
-_LEVEL_SUM_ERROR = (
-    1e-28  # of a design column's square norm: the energy that rounding of its float64 level sums may show
-)
+_LEVEL_SUM_ERROR = 1e-28  # of a column's square norm: the energy that rounding of its float64 level sums may show
 _ROBUST_GOAL = 1e-17  # of a design column's margin. Robust errors feel the root of it, so they keep eight digits
 _COEFFICIENT_GOAL = 1e-11  # the same for the coefficients, which feel it directly, and with what weak links may hide
 _OVERSHOOT = 1e-3  # a further layer aims this far below the goal, since a pass costs more than some steps
@@ -73,9 +71,7 @@ class Within:
 
 
 def _growth(layout: Layout, old: Scaling, new: Scaling) -> float:
-    """How many times larger than a design column in the scaling `old` the terms are that make it up
-    in the scaling `new`.
-    """
+    """The most by which the terms of a design column grow, when it is written in the scaling `new`."""
     return float(old.move_bound(layout, new, np.ones(layout.width)).max())
 
 
@@ -85,10 +81,8 @@ def _with_fewer_shifts(layout: Layout, scaling: Scaling) -> Scaling:
     return unshifted if _growth(layout, scaling, unshifted) <= _MOST_GROWTH else scaling
 
 
-def _needed_slots(expansion: Expansion, layout: Layout, scaling: Scaling) -> np.ndarray:
-    """The design columns, but for the constant, that the caller's features and the targets are made
-    of in this scaling.
-    """
+def _needed_columns(expansion: Expansion, layout: Layout, scaling: Scaling) -> np.ndarray:
+    """The design columns, bar the constant, that the features and the targets are made of in this scaling."""
     is_wanted = np.zeros((layout.width, 1))
     is_wanted[expansion.design_columns] = is_wanted[layout.size :] = 1.0
     pattern = Scaling.of(scaling.shift != 0, np.ones(layout.width))
@@ -135,7 +129,7 @@ class _Absorber:
             add_by_level(codes[rows], columns, own, totals)
 
     def _start(self, scaling: Scaling) -> None:
-        design_columns = _needed_slots(self._expansion, self._layout, scaling)
+        design_columns = _needed_columns(self._expansion, self._layout, scaling)
         layers = np.empty((0, self._starts[-1], in_quads(len(design_columns))))
         self.scaling = scaling
         self.effects = LevelEffects(design_columns, self._codes, self._starts, layers, self._loadings)
@@ -211,8 +205,7 @@ class _Absorber:
 
 
 def _margins(equations: NormalEquations) -> tuple[np.ndarray, np.ndarray]:
-    """Each design column's margin: the square norm of an error in it that is as large as a whitened feature, or a
-    residual.
+    """Each design column's margin: the square norm of an error in it that would rival a feature or a residual.
 
     The first array is for the features alone, and the second for the residuals too.
     """

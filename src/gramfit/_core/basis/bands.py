@@ -35,8 +35,9 @@ class Group(NamedTuple):
 
 
 class Bands:
-    """A row is its `dense` design columns, and `count` entries: each a design column, and a value
-    that a dense column multiplies.
+    """A layout whose row is its `dense` design columns and `count` entries, each a column with a value.
+
+    A dense column multiplies each entry's value.
     """
 
     def __init__(self, layout: Layout, dense: np.ndarray, blocks: list[_Block]) -> None:

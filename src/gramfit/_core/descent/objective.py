@@ -27,9 +27,7 @@ _EIGENVALUE_TOLERANCE = 1e-6  # relative, for the largest curvature, which only 
 
 @immutable
 class Profile:
-    """Each design column's mean, standard deviation and range in the caller's units, and a scaling
-    to read the rows in.
-    """
+    """Each design column's mean, standard deviation and range in the caller's units, with the rows' scaling."""
 
     scaling: Scaling
     weight: float

@@ -35,11 +35,11 @@ class Splits:
         """Choose from one pass over the folds, and again from an extended one if the result misses the goal."""
 
         def solve(fold_grams: FoldGrams, may_reread: bool) -> Fit:
-            gram, count = fold_grams.folds, len(self.tests)
+            grams, count = fold_grams.folds, len(self.tests)
             if self.trains is None:
-                folds = usable(Folds.of_partition(gram, accumulator.n_threads))
+                folds = usable(Folds.of_partition(grams, accumulator.n_threads))
             else:
-                folds = usable(Folds.of_pairs(gram[0], zip(gram[1:-count], gram[-count:], strict=True)))
+                folds = usable(Folds.of_pairs(grams[0], zip(grams[1:-count], grams[-count:], strict=True)))
             return choose(folds, accumulator.reread(folds.whole.scaling) if may_reread else None)
 
         accumulator.expansion.require_room_for_moments(self.n_grams)

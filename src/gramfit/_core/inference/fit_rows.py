@@ -102,7 +102,7 @@ class _RowValues(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FitRows:
-    """The rows that some `gram` were made of, less any absorbed `effects`. `blocks` starts a pass over them."""
+    """The rows that a Gram was summed from, less any absorbed `effects`. `blocks` starts a pass over them."""
 
     blocks: Callable[[], Iterable[Block]]
     gram: Gram

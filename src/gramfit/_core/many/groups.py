@@ -55,11 +55,11 @@ def _fitted(
     is_faded: bool = False,
 ) -> GroupTable:
     shown, size = len(expansion.design_columns), expansion.layout(0).size
-    level_slots = method.required_levels(expansion)
+    level_columns = method.required_levels(expansion)
     least_count = 1 if method.drops else method.least_count(expansion)
 
     def solved(method: Method, with_all: bool, groups: np.ndarray) -> Results:
-        height = 2 * (shown + size) + len(level_slots) + 1 if with_all else shown
+        height = 2 * (shown + size) + len(level_columns) + 1 if with_all else shown
         results = Results(np.empty((height, n_groups)), np.zeros(n_groups, np.uint8), np.zeros(n_groups, np.int64))
         for is_extended in (False, True):
             program = Regression(
@@ -89,7 +89,7 @@ def _fitted(
     if len(singular := np.flatnonzero(~ok & (results.counts >= least_count))) and not method.drops:
         dropping = solved(dataclasses.replace(method, drops=True), False, singular)
         explained[:, singular] = np.isnan(dropping.table[:, singular]) & (dropping.status[singular] >= SOLVED)
-    models = LocalModels.of(expansion, scaling, level_slots, local)
+    models = LocalModels.of(expansion, scaling, level_columns, local)
     return GroupTable(method, models, coefficients, errors, np.minimum(r2, 1.0), results.counts, ok, explained)
 
 

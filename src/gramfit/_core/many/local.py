@@ -20,15 +20,17 @@ class LocalModels:
     scaling: Scaling  # (2, width)
     anchors: np.ndarray  # (width - 1, models): every design column but the constant, in the scaling
     factors: np.ndarray  # (size, models)
-    level_slots: list[int]  # of the indicators whose levels a model must have seen to predict for them
+    level_columns: list[int]  # of the indicators whose levels a model must have seen to predict for them
     has_level: np.ndarray  # (level design columns, models)
 
     @staticmethod
-    def of(expansion: Expansion, scaling: Scaling, level_slots: list[int], table: np.ndarray) -> "LocalModels":
+    def of(expansion: Expansion, scaling: Scaling, level_columns: list[int], table: np.ndarray) -> "LocalModels":
         """The models in a table whose rows are what `Regression.local_model` lists."""
         size = len(scaling) - 1
         table = np.ascontiguousarray(table)  # or `take` would copy it for each piece of the rows
-        return LocalModels(expansion, scaling, table[:size], table[size : 2 * size], level_slots, table[2 * size :] > 0)
+        return LocalModels(
+            expansion, scaling, table[:size], table[size : 2 * size], level_columns, table[2 * size :] > 0
+        )
 
     def predict(self, block: Block, models: np.ndarray, *, allows_gaps: bool = False) -> np.ndarray:
         """Each row's prediction by the model given for it. With `allows_gaps`, a bad value gives NaN and no error."""
@@ -45,7 +47,7 @@ class LocalModels:
             if not allows_gaps and not np.isfinite(design_columns).all():
                 raise_on_bad_value(inputs, expansion)
                 raise overflow("A feature")
-            lacks_level = ((design_columns[self.level_slots] > 0) & ~self.has_level.take(own, axis=1)).any(axis=0)
+            lacks_level = ((design_columns[self.level_columns] > 0) & ~self.has_level.take(own, axis=1)).any(axis=0)
             anchors = self.anchors.take(own, axis=1)
             design_columns[1:] -= anchors[:-1]
             design_columns[long] += tile[rows.remainders[long]]

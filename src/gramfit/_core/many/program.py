@@ -279,7 +279,7 @@ class Regression(Assembler):
         return variances
 
     @functools.cached_property
-    def _inverse_freedom(self) -> int:
+    def _inverse_df(self) -> int:
         """The noise's variance over the residual sum of squares. NaN where no degrees of freedom are left."""
         count = self._gram[0, 0] if self._method.are_counts else FADED if self._is_faded else COUNT
         rank = self.constant(self._layout.size - self._first - self._n_hidden - len(self._kept))
@@ -352,7 +352,7 @@ class Regression(Assembler):
         return self._for_caller(rows)
 
     def standard_errors(self) -> list[int]:
-        noise = self.dot(self._rss, self._inverse_freedom)
+        noise = self.dot(self._rss, self._inverse_df)
         return self._for_caller([self.root(self.dot(noise, row)) for row in self._callers_variances])
 
     def r2(self) -> int:
@@ -360,7 +360,7 @@ class Regression(Assembler):
         return self.less(ONE, self._rss, self.reciprocal(self._total))
 
     def residual_std(self) -> int:
-        variance = self.dot(self.dot(self._rss, self._inverse_freedom), self._inverse_scale)
+        variance = self.dot(self.dot(self._rss, self._inverse_df), self._inverse_scale)
         return self.scaled(self.root(variance), 1 / self._gains[self._target])
 
     def forecast(self) -> int:

@@ -103,9 +103,7 @@ def scaling_of(layout: Layout, block: Block) -> Scaling:
 
 @functools.lru_cache(32)
 def entries_of(size: int, width: int, with_squares: bool = True, with_faded: bool = False) -> np.ndarray:
-    """The table that `_kernels/many/entries.py` describes: the first `size` design columns with
-    all, and the others' squares.
-    """
+    """The table of sums in `_kernels/many/entries.py`: the first `size` columns times all, and the rest squared."""
     a, b = np.triu_indices(size, m=width)
     rows = a * width + b
     if with_squares:

@@ -131,9 +131,9 @@ class _Fitter:
         self._needs_all_rows = not (method.drops and windows.min_periods)
         self._least_count = max(method.least_count(expansion) if self._needs_all_rows else 1, windows.min_periods or 0)
         self._solvers: dict[tuple[Scaling, bool, bool], Program] = {}
-        self._level_slots = method.required_levels(expansion)
+        self._level_columns = method.required_levels(expansion)
         self.height = (2 * len(expansion.design_columns) + 3) if statistics else len(expansion.design_columns) + 1
-        self.model_height = 2 * expansion.layout(0).size + len(self._level_slots)
+        self.model_height = 2 * expansion.layout(0).size + len(self._level_columns)
 
     def _solver(self, stretches: Stretches, is_extended: bool, with_models: bool) -> Program:
         key = stretches.scaling, is_extended, with_models
@@ -217,7 +217,7 @@ class _Fitter:
         size, order = stretches.layout.size, self._windows.grouping.order
         forecasters = self._windows.forecasters[rows]
         local = LocalModels.of(
-            self._expansion, stretches.scaling.take([*range(size), size + target]), self._level_slots, models
+            self._expansion, stretches.scaling.take([*range(size), size + target]), self._level_columns, models
         )
         block = dataclasses.replace(self._block, order=rows if order is None else order[rows])
         with np.errstate(invalid="ignore", over="ignore"):

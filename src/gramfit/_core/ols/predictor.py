@@ -120,9 +120,7 @@ def _normalized(
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Predictions are `factors @ design_columns` in the scaling, as a `Solution`'s are, plus an
-    effect of each absorbed factor.
-    """
+    """A fit's predictions: `factors @ design_columns` in the scaling, plus an effect of each absorbed factor."""
 
     expansion: Expansion
     scaling: Scaling

@@ -62,8 +62,8 @@ def bands_for_gram(layout: Layout, precision: Precision, n_rows: int = 0) -> Ban
         banded = 40 + dense * (dense / 10 + 4) + 8 * record_layout(bands).row_quads
     else:
         banded = 220 + dense * (30 + dense) + (entries - 1) * (12 * dense + 5 * entries)
-    accumulator = layout.width * (layout.width / 14 + 4) * (1 if precision is Precision.FLOAT64 else 3)
-    return bands if banded < accumulator + 57 * (layout.n_derived - bands.dense.n_derived) else None
+    plain = layout.width * (layout.width / 14 + 4) * (1 if precision is Precision.FLOAT64 else 3)
+    return bands if banded < plain + 57 * (layout.n_derived - bands.dense.n_derived) else None
 
 
 def bands_for_rows(layout: Layout) -> Bands | None:
@@ -180,9 +180,7 @@ def sum_extended_gram(
 
 
 def _whole(gram: DoubleDouble, cross: DoubleDouble, dense: np.ndarray, threads: int) -> DoubleDouble:
-    """The symmetric Gram, from the entries' triangle or diagonal, and every design column's
-    products with the dense ones.
-    """
+    """The symmetric Gram, from the entries' triangle or diagonal and all the products with dense columns."""
     width = gram.shape[0]
     workers = min(threads, 1 + width // 500)
     if gram.shape[1] == width:

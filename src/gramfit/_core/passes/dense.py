@@ -73,8 +73,8 @@ def _float64_job(layout: Layout, module: Any) -> Job:
 
     def scratch(height: int) -> Any:
         if module is blocked:
-            strips, design_columns = height // ROW_STEP, layout.n_slots | 1  # odd, or the strips would share cache sets
-            return new_tile(strips * design_columns, ROW_STEP).reshape(strips, design_columns, -1)
+            strips, n_slots = height // ROW_STEP, layout.n_slots | 1  # odd, or the strips would share cache sets
+            return new_tile(strips * n_slots, ROW_STEP).reshape(strips, n_slots, -1)
         packed = aligned_zeros(-(-layout.width // wide.BLOCK), height, wide.BLOCK)
         return new_tile(layout.n_slots + wide.BLOCK, ROW_STEP), packed
 
@@ -102,9 +102,7 @@ def _pair_job(layout: Layout, precision: Precision) -> Job:
 def sum_gram(
     layout: Layout, block: Block, scaling: Scaling, precision: Precision, n_threads: int | None
 ) -> tuple[DoubleDouble, float, float]:
-    """The Gram of `[1, features, targets]` in the scaling, the number of rows with weight, and
-    their log weights' sum.
-    """
+    """The scaled Gram of `[1, features, targets]`, the number of rows with weight, and their sum of log weights."""
     width = layout.width
     if width <= NARROW and precision is Precision.FLOAT64:
         total = sweep(_narrow_job(layout), layout, block, scaling, n_threads)

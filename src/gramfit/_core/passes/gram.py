@@ -241,9 +241,7 @@ class Gram:
         return DoubleDouble(cells)
 
     def taken(self, expansion: Expansion, features: np.ndarray, targets: np.ndarray | None = None) -> "Gram":
-        """The sums of only these of the design columns before the targets, which `expansion` has,
-        and of some targets or all.
-        """
+        """The sums of the design columns `features`, which are those of `expansion`, and of some targets or all."""
         positions = np.arange(self.targets.count) if targets is None else targets
         design_columns = np.concatenate([features, self.layout.size + positions])
         return dataclasses.replace(
@@ -267,7 +265,7 @@ class Gram:
         return self.taken(self.expansion, np.arange(self.layout.size), positions)
 
     def batches(self) -> Iterator[tuple[np.ndarray, "Gram"]]:
-        """The sums of few enough targets at a time for a square `gram`, with their positions."""
+        """The sums of few enough targets at a time for a square matrix, with their positions."""
         if not self.has_many_targets:
             yield np.arange(self.targets.count), self
             return
@@ -409,9 +407,7 @@ def _target_difference(a: Targets, b: Targets) -> str | None:
 
 
 def common_scaling(parts: Sequence[Gram]) -> Scaling:
-    """A scaling centred on all the parts' rows: the heaviest part's, except in the design columns
-    where that is too far off.
-    """
+    """A scaling centred on all the parts' rows. It is the heaviest part's, where that is not too far off."""
     scaling = max(parts, key=lambda part: part.weight).scaling
     total = sum(part.weight for part in parts)
     shares = np.array([[part.weight / total] for part in parts])

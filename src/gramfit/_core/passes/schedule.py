@@ -37,10 +37,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 
 def new_tile(n_slots: int, height: int) -> np.ndarray:
-    """Zeros aligned to a cache line.
-
-    The spare vector in each design column keeps design columns from sharing cache sets.
-    """
+    """A tile of zeros, aligned to a cache line. A spare vector in each slot keeps slots from sharing cache sets."""
     return aligned_zeros(n_slots, height + LANES)
 
 

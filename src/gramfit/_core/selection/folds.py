@@ -14,7 +14,7 @@ from ..data.tasks import mapped
 from ..passes.gram import Gram
 from ..solve.combinations import rounding_of
 
-_SLOTS_FOR_THREADS = 256  # from which a merge takes longer than waking a thread
+_COLUMNS_FOR_THREADS = 256  # from which a merge takes longer than waking a thread
 ERROR_GOAL = 1e-6  # relative, for a cross-validated error: far less than the gap between neighbouring penalties
 
 
@@ -37,7 +37,7 @@ class Folds:
     @staticmethod
     def of_partition(parts: Sequence[Gram], n_threads: int | None) -> "Folds":
         """The folds that test on each part in turn. Nothing is subtracted, so an outlier spoils only its own Grams."""
-        workers = thread_count(n_threads) if parts[0].layout.size >= _SLOTS_FOR_THREADS else 1
+        workers = thread_count(n_threads) if parts[0].layout.size >= _COLUMNS_FOR_THREADS else 1
         before, after = mapped(lambda run: list(itertools.accumulate(run, Gram.merged)), [parts, parts[:0:-1]], workers)
         between = mapped(lambda pair: pair[0].merged(pair[1]), list(zip(before, after[-2::-1], strict=False)), workers)
         return Folds.of_pairs(before[-1], zip([*after[-1:], *between, *before[-2:-1]], parts, strict=False))

@@ -9,20 +9,17 @@ from ..linalg.factorization import factorize
 from ..passes.gram import Gram
 from .combinations import products, zero_floor
 
-_MOST_REACH = (
-    1e9  # of a constraint, into other design columns. Its square is lost from 32 digits if they cancel against it
-)
+_MOST_REACH = 1e9  # of a constraint, into other columns. Its square is lost from 32 digits if they cancel against it
 _LEAST_NORM = 1e-100  # of the constant's, for a design column that is 0 in every row
 
 
 @dataclass(frozen=True, eq=False)
 class Redundancies:
-    """Design columns whose coefficient must be 0, but which others add up to, as all levels' indicators do to the
-    constant, or which absorbed effects explain.
+    """Design columns whose coefficient must be 0, but which other columns or absorbed effects explain.
 
-    Holding such a coefficient at 0 does not change the fit, and under powers of a large number it would take every
-    digit. So the design column is simply left out of the scaling's equations, and its share is moved to the others
-    afterwards.
+    The constant is one, beside indicators of all the levels. Holding such a coefficient at 0 does not change the fit,
+    and under powers of a large number it would take every digit. So the column is simply left out of the scaled
+    equations, and its share is moved to the others afterwards.
     """
 
     design_columns: np.ndarray

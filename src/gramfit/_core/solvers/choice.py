@@ -54,20 +54,20 @@ def choose(problem: Problem, accumulator: Accumulator) -> list[tuple[float, Solv
         return [(0.0, _GRAM)]
     from .costs import summing_work
 
-    gram = _GRAM.work(problem, accumulator)
+    gram_work = _GRAM.work(problem, accumulator)
     costs = []
     for solver in _rivals():
-        if solver.supports(problem, accumulator) and not _needs_gram(solver, problem, accumulator, gram):
+        if solver.supports(problem, accumulator) and not _needs_gram(solver, problem, accumulator, gram_work):
             moments = summing_work(accumulator) if _keeps_moments(solver, accumulator) else 0.0
             costs.append((solver.work(problem, accumulator) + moments, solver))
-    cheaper = sorted((each for each in costs if each[0] < gram), key=lambda each: each[0])
-    return cheaper if cheaper and gram == math.inf else [*cheaper, (gram, _GRAM)]
+    cheaper = sorted((each for each in costs if each[0] < gram_work), key=lambda each: each[0])
+    return cheaper if cheaper and gram_work == math.inf else [*cheaper, (gram_work, _GRAM)]
 
 
-def _needs_gram(solver: Solver, problem: Problem, accumulator: Accumulator, gram: float) -> bool:
+def _needs_gram(solver: Solver, problem: Problem, accumulator: Accumulator, gram_work: float) -> bool:
     """Whether the caller has asked for double-double sums, and can have them without a fit for each row."""
     is_left_out = problem.leaves_one_out and _keeps_moments(solver, accumulator)
-    return solver.is_exact and accumulator.accuracy == "extended" and gram < math.inf and not is_left_out
+    return solver.is_exact and accumulator.accuracy == "extended" and gram_work < math.inf and not is_left_out
 
 
 def _keeps_moments(solver: Solver, accumulator: Accumulator) -> bool:

@@ -26,9 +26,7 @@ def _pair_at(tile: Any, slot: Any, row: Any) -> Any:
 
 @kernel
 def sum_small(tile: Floats3, n_rows: int, is_centered: bool, scaling: Floats2, gram: Floats3) -> None:
-    """The scaling and extended Gram of `tile[0]`, which holds `[anything, columns, target]` and
-    zeros after `n_rows`.
-    """
+    """Write the scaling and extended Gram of `tile[0]`: `[anything, columns, target]`, with zeros after `n_rows`."""
     width, rows = tile.shape[1], tile.shape[2]
     for row in range(n_rows):
         tile[0, 0, row] = 1.0

@@ -47,9 +47,9 @@ class Clustered(CovarianceEstimator):
         if not self._sums_clusters:
             return
         scores = (batch.scores(),) if self.is_sparse else (batch.design.T, batch.multiples())
-        for crossing, factor, gram in self._terms:
+        for crossing, factor, sums in self._terms:
             codes = crossing.codes[batch.positions]
-            gram.add(codes, *scores)
+            sums.add(codes, *scores)
             if crossing.has_singletons:
                 self.meat += factor * batch.meat((codes == crossing.size).astype(np.float64))
 
@@ -73,7 +73,7 @@ class Clustered(CovarianceEstimator):
 
     def variance(self) -> Variance:
         fit, dimensions = self.fit, self._clustering.dimensions
-        meat: Any = sum(factor * self._meat_of(gram.totals[:-1]) for _, factor, gram in self._terms)
+        meat: Any = sum(factor * self._meat_of(sums.totals[:-1]) for _, factor, sums in self._terms)
         if len(self._terms) > 1:
             meat += self.whitened(self.meat)
         variance = self.robust(meat * (fit.count - 1) / (fit.df_resid + fit.n_nested), self._fewest - 1)
