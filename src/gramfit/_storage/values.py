@@ -13,7 +13,7 @@ from .._core.basis.terms.base import read_term, term_record
 from .._core.basis.terms.kinds import TERMS
 from .._core.data.double_double import DoubleDouble
 from .._core.data.fields import Fields
-from .._core.passes.gram import Decay, Gram, Targets, table_of
+from .._core.passes.gram import Decay, Gram, Targets, packed, table_of
 from .._core.solve.posterior import DensePosterior, Posterior, WidePosterior
 from .._core.solve.solution import Solution
 
@@ -97,12 +97,11 @@ def read_gram(fields: Fields, expansion: Expansion, targets: Targets) -> Gram:
     width = size + targets.count
     is_slim = fields.newer("slim", False, bool)
     stored = DoubleDouble(fields.array("gram", 2, size + 1 if is_slim else width, width))
-    own = np.arange(size, width)
     return Gram(
         expansion=expansion,
         targets=targets,
         scaling=_read_scaling(fields, width),
-        table=table_of(stored[:size], stored[size, size:] if is_slim else stored[own, own]),
+        table=table_of(stored[:size], stored[size, size:]) if is_slim else packed(stored, size),
         n_samples=fields.count("n_samples"),
         log_weight=fields.number("sum_log_weight"),
         is_extended=fields.choice("accuracy", ("fast", "extended")) == "extended",
