@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 
 import gramfit as gf
 from gramfit._cli import main
-from gramfit._cli.arguments import COVARIANCES
 from gramfit._core.inference.covariance import ESTIMATORS
 from tests.ols.panels import panel, with_dummies
 
@@ -87,7 +86,11 @@ def test_it_takes_every_kind_of_errors(rows, capsys, errors):
     assert json.loads(capsys.readouterr().out)["std_err"]["x"] == pytest.approx(
         gf.ols("y ~ x | year", rows, **errors)["x"].std_err
     )
-    assert tuple(ESTIMATORS) == COVARIANCES
+
+
+def test_an_unknown_covariance_is_refused_with_all_the_known_ones(rows, capsys):
+    assert main(["fit", "rows.csv", "--formula", "y ~ x", "--cov", "HC9"]) == 2
+    assert f"expected one of {', '.join(ESTIMATORS)}, got 'HC9'" in capsys.readouterr().err
 
 
 def test_a_missing_option_is_named_as_the_command_spells_it(rows, capsys):

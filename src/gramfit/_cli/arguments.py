@@ -22,8 +22,6 @@ _PREDICT_EXAMPLES = """examples:
   gramfit predict fare.model today.csv
   gramfit predict fare.model trips/ --keep id --missing null --interval 0.95 --out fares.parquet
 """
-# Those of `ESTIMATORS`, which takes too long to import for --help.
-COVARIANCES = "classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR3", "HAC", "DK"
 
 
 class _ArgumentParser(argparse.ArgumentParser):
@@ -54,6 +52,14 @@ def _alpha(text: str) -> float | str:
     if text != "auto" and not 0 <= value < math.inf:
         raise argparse.ArgumentTypeError(f"expected auto or a number of at least 0, got {text!r}")
     return text if text == "auto" else value
+
+
+def _covariance(text: str) -> str:
+    from .._core.inference.covariance import ESTIMATORS  # too slow to import for --help
+
+    if text not in ESTIMATORS:
+        raise argparse.ArgumentTypeError(f"expected one of {', '.join(ESTIMATORS)}, got {text!r}")
+    return text
 
 
 def _probability(text: str) -> float:
@@ -134,7 +140,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("formulas", "Rows with a missing value are dropped and counted.").add_argument
     add("--formula", metavar="F", help="least squares, as in 'y ~ x + [educ ~ near] | worker + firm'")
     add("--cluster", type=_names, action="extend", metavar="A,B", help="cluster the errors by one to three columns")
-    add("--cov", choices=COVARIANCES, metavar="KIND", help=f"the kind of errors: {', '.join(COVARIANCES)}")
+    add("--cov", type=_covariance, metavar="KIND", help="the kind of errors, such as HC1, cluster, CR3, HAC or DK")
     add("--lags", type=int, metavar="N", help="the longest lag, for HAC and DK")
     add("--time", metavar="COLUMN", help="each row's period, for HAC and DK")
     add("--unit", metavar="COLUMN", help="each row's unit, for HAC")
