@@ -295,3 +295,25 @@ def test_crossed_factors_count_together_and_nested_ones_not_at_all():
     assert gf.lmm("y ~ (1 | pair) + (1 | a)", rows).converged
     with pytest.raises(ValueError, match=r"b and c is crossed with a.*at least 12,000"):
         gf.lmm("y ~ (1 | a) + (1 | b) + (1 | c)", rows)
+
+
+@pytest.mark.parametrize("terms", ["(1 | pupil)", "(x | pupil) + (1 | item)"])
+def test_a_fit_without_fixed_effects_is_the_peak_of_the_dense_likelihood(terms, tmp_path):
+    rows = classes()
+    fit = gf.lmm(f"y ~ 0 + {terms}", rows, weight="w")
+    Z, G, V = dense(rows, fit)
+
+    def likelihood(V):
+        return -(np.linalg.slogdet(2 * np.pi * V)[1] + rows.y @ np.linalg.solve(V, rows.y)) / 2
+
+    assert fit.converged and fit.summary().log_likelihood == pytest.approx(likelihood(V), abs=1e-7)
+    assert max(likelihood(V + step * Z @ G @ Z.T) for step in (-0.01, 0.01)) < likelihood(V)
+    assert not len(fit.coef) and "pupil" in repr(fit)
+    fit.save(tmp_path / "fit")
+    assert_allclose(gf.load(tmp_path / "fit").predict(rows), Z @ G @ Z.T @ np.linalg.solve(V, rows.y), atol=1e-7)
+
+
+@pytest.mark.parametrize("cluster", [None, "school"])
+def test_the_bootstrap_is_refused_for_what_it_is(cluster):
+    with pytest.raises(ValueError, match="smooths or random effects"):
+        gf.lmm("y ~ x + (1 | pupil)", classes()).bootstrap("x = 0", cluster=cluster)

@@ -217,3 +217,13 @@ def test_knots_of_very_many_values_come_from_a_sample(resize):
 @parametrize_with_checks([gf.AdditiveRegression()])
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
+
+
+def test_a_power_that_another_explains_is_not_taken_for_a_reference_level():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"g": rng.choice(list("abc"), 600), "x": rng.random(600), "y": rng.normal(size=600)})
+    rows["t"] = rng.integers(0, np.where(rows.g == "a", 2, 9))  # in the first level, its square is a line in it
+    with pytest.warns(gf.RankWarning, match="earlier features"):
+        fit = gf.gam("y ~ g / poly(t, 2, raw=True) + s(x)", rows)
+    with pytest.warns(gf.RankWarning, match="earlier features"):
+        assert fit.dropped_features == gf.ols("y ~ g / poly(t, 2, raw=True)", rows).dropped_features

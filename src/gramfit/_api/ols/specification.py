@@ -134,7 +134,7 @@ class Specification:
     def _check(self, parts: Parts) -> None:
         if parts.stages and not self._endogenous.terms:
             raise fault_at(parts.formula, None, f"The formula instruments no column. {SHAPE}")
-        if not (self._exogenous.terms or self._endogenous.terms or self._exogenous.has_intercept):
+        if not (self._exogenous.terms or self._endogenous.terms or self._exogenous.has_intercept or self._random):
             raise fault_at(parts.formula, None, "The formula has no feature.")
         seen: dict[object, str] = {}
         for role, side in (

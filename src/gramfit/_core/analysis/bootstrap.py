@@ -99,6 +99,8 @@ def bootstrap(
 ) -> Bootstrap:
     """The test of `row @ coef = value`, by the clusters of the analysis."""
     fit, clustering = analysis.fit, analysis.options.clustering
+    if analysis.estimate.is_penalized:
+        raise ValueError("The wild cluster bootstrap is for least squares, and this fit has smooths or random effects.")
     if clustering is None:
         raise ValueError("The bootstrap needs clusters. Fit with clustered errors, or name the clusters in this call.")
     if analysis.instruments is not None:
