@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.factors import Factor, level_totals
+from ..linalg.rounding import UNIT_ROUNDOFF
 
-_UNIT_ROUNDOFF = 2.0**-53
 _DEPENDENT = 1e-13  # of a covariate's norm in a level: what float64 may leave of one that the others explain
-_CONSTANT = 4 * _UNIT_ROUNDOFF  # the same before centring, for values that differ only by their rounding
+_CONSTANT = 4 * UNIT_ROUNDOFF  # the same before centring, for values that differ only by their rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def slopes_of(
         loading *= scales.take(codes)
         is_rounded = given.dtype.kind in "iu" and largest > 2**53
         growth = (before + np.abs(centers) * is_rounded) * scales
-        error = _UNIT_ROUNDOFF * float(growth @ totals / totals.sum())
+        error = UNIT_ROUNDOFF * float(growth @ totals / totals.sum())
         rank = int(has_slope.sum())
         slopes.append(Slope(factor, column, name, loading, centers * unit, mix * scales, rank, error, given))
     return slopes

@@ -18,6 +18,7 @@ from .objective import DescentObjective
 _CALL_WORK = 2**27  # multiply-adds between returns to Python, which let Ctrl-C through
 _DRAWS = 2**14  # random numbers drawn at a time
 _BLOWN_UP = 1e12  # times the loss at the start: where a run that is let diverge stops
+_EXPLODED = 1e3  # times the untrained loss: no noise of mini-batches reaches it, so the run has diverged
 _PATIENCE = 10  # epochs without a better loss, after which a fixed rate has reached its noise floor
 _FULL_BATCH_FLAT = 1e-12  # the residual's correlation with a feature at which descent stops: near float64's limit
 _MINI_BATCH_FLAT = 1e-10  # the same for mini-batches, whose steps round more
@@ -154,7 +155,7 @@ def descend_at_rate(
         with np.errstate(over="ignore", invalid="ignore"):
             path.append(batches.epoch(path[-1], rate))
             loss, slope = objective.evaluate(path[-1])
-        if not loss <= 1e3 * untrained:
+        if not loss <= _EXPLODED * untrained:
             divergence = divergence or _divergence(rate, batches.stable_rate(batches.largest_row_norm()))
             if math.isfinite(loss):
                 losses.append(loss)

@@ -15,6 +15,7 @@ from ..basis.faults import overflow, raise_on_bad_value
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
 from ..data.spans import spans
+from ..linalg.rounding import UNIT_ROUNDOFF
 from ..passes.banded import banded_rows, bands_for_rows
 from ..passes.dense import NARROW, scaled_gram
 from ..passes.gram import FAST_ERROR, Gram
@@ -26,7 +27,7 @@ from .row_check import RowCheck
 from .target_fit import Regressors, TargetFit
 
 # The terms of a float64 sum may be this many times its size, and leave it the digits that a covariance needs.
-_MOST_CANCELLATION = SPREAD_GOAL / 2.0**-53
+_MOST_CANCELLATION = SPREAD_GOAL / UNIT_ROUNDOFF
 _MOST_LATE_ERROR = 1e-9  # of a meat that is summed over the design columns in float64, and whitened only then
 _MOST_DENSE_MEAT = 512  # design columns, up to which a batch's whole meat costs less than SciPy's sparse one
 _TILE_CELLS = 2**15  # so that the design columns are still in cache when they are combined

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..data.double_double import DoubleDouble
-from ..linalg.rounding import EPSILON
+from ..linalg.rounding import UNIT_ROUNDOFF
 from ..passes.gram import EXTENDED_ERROR, Gram
 from ..solve.combinations import about_mean, products, projected_out, rounding_of, square_norm
 from ..solve.redundancies import Redundancies
@@ -164,7 +164,7 @@ def quality_of(fit: TargetFit, instruments: Regressors | None = None) -> Quality
     spreads = gram.std[gram.expansion.design_columns[regressors.shown]] * gram.norms[0]
     sizes = spreads * np.abs(regressors.coefficients(fit.target - fit.residual)[:, 0])
     # Coefficients that are no more than the rounding of the target would give have no digits to speak of.
-    least = EPSILON / 2 * np.hypot.reduce(gram.norms[1:] * fit.target.rounded[1:, 0])
+    least = UNIT_ROUNDOFF * np.hypot.reduce(gram.norms[1:] * fit.target.rounded[1:, 0])
     error = (spreads * (np.abs(regressors.root) @ moves)).max() / (max(sizes.max(), least) or math.inf)
     if gram.is_extended:
         return Quality(float(error))

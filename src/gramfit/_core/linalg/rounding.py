@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 EPSILON = 2.0**-52  # the gap between 1 and the next float64: the relative rounding of an input or of one operation
+UNIT_ROUNDOFF = 2.0**-53  # half of that: the most that rounding to the nearest float64 changes a number by
 TINY = 1e-300  # added to a divisor, it keeps a quotient of zeros finite
 WHOLE_INTEGERS = 2**53  # float64 holds every integer up to here
 _LOW_BITS = 0x7FF  # without these, any 64-bit integer is a float64

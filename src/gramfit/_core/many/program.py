@@ -30,6 +30,7 @@ from .shape import LevelPart, Method, hidden_columns, level_parts
 # By whether a fit is in double-double. Its relative error is about CONDITION times the rounding, 1e-16 or 1e-32.
 SURE_CONDITION = {False: 1e5, True: 1e21}  # ten digits
 MOST_CONDITION = {False: 1e5, True: 1e23}  # beyond it, float64 hands over, and double-double calls the fit singular
+_RESIDUAL_WEIGHT = 1e-2  # of a residual sum's cancellation in CONDITION: it needs eight digits, not ten
 
 Rows = Any  # one row of the work array, or evenly spaced ones
 
@@ -341,7 +342,7 @@ class Regression(Assembler):
         if not self.is_extended:  # the cancellation in the residual sum, or with a penalty in the total, counts too
             terms = self.dot(self._squares[first:], self._spare[first:], column[size])
             left = self._total if self._method.alpha else self._rss
-            self.dot(self.scaled(terms, 1e-2), self.reciprocal(left), CONDITION, CONDITION)
+            self.dot(self.scaled(terms, _RESIDUAL_WEIGHT), self.reciprocal(left), CONDITION, CONDITION)
 
     def coefficients(self) -> list[int]:
         """The rows of the caller's coefficients, with the intercept first."""

@@ -27,6 +27,7 @@ from .running import Program, Results, Step, Stretches, numbers, warn_of_inexact
 from .shape import Method, entries_of, new_mover
 
 _BUNDLE = 20  # targets at once: a batch must stay in the second-level cache
+_FASTEST_DECAY = 1100.0  # halvings in one tick: they leave nothing of a float64
 _NONE = np.zeros(0, np.int64)
 
 
@@ -88,7 +89,9 @@ class Windows:
 
     def timeline(self, chunk: int) -> Timeline:
         clock = self.times if self.is_half_life_timed and self.times is not None else _NONE
-        return Timeline(*self._cut[:2], min(1 / self.half_life, 1100.0) if self.half_life else 0.0, clock, chunk)
+        return Timeline(
+            *self._cut[:2], min(1 / self.half_life, _FASTEST_DECAY) if self.half_life else 0.0, clock, chunk
+        )
 
     def most_checkpoints(self, line: Timeline) -> int:
         """A bound on the chunks in a block. One ends when it is full, or its starts or weights are far apart."""

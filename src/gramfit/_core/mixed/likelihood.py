@@ -35,6 +35,7 @@ _LEAST_TRACE = 1e-12  # of the effects' degrees of freedom, which a step by mome
 _BETTER = 1e-7  # by which another start's criterion must be lower, to be another peak
 _VALUE_ROUNDING = 1e-13  # for each observation
 _MOMENT_STEPS = 2
+_MOMENT_GROWTH = 1e-2, 1e6  # the least and the most that such a step multiplies a variance by, so that none reaches 0
 _NEAR = 0.25  # of a root: where a step by moments would move it less, Newton's steps do better
 _FEW_LEVELS = 15  # with so few, the likelihood may have several peaks, and other starts cost little
 _OTHER_ROOTS = (0.05, 1.0, 10.0)
@@ -354,7 +355,7 @@ class Evaluation:
                 root @ self.traces[k][block] @ root, lambda sizes: np.maximum(sizes, _LEAST_TRACE) ** -0.5
             )
             growth = with_eigenvalues(
-                half @ root @ self._squares[k][block] @ root @ half, lambda sizes: np.clip(sizes, 1e-2, 1e6)
+                half @ root @ self._squares[k][block] @ root @ half, lambda sizes: np.clip(sizes, *_MOMENT_GROWTH)
             )
             result[k][block] = with_eigenvalues(root @ growth @ root, lambda sizes: np.sqrt(np.abs(sizes)))
         return result

@@ -22,7 +22,7 @@ from ..data.double_double import DoubleDouble
 from ..linalg.elimination import last_dependent, unit_scales
 from ..linalg.factorization import factorize
 from ..linalg.float_cholesky import probes
-from ..linalg.rounding import TINY
+from ..linalg.rounding import TINY, UNIT_ROUNDOFF
 from ..passes.gram import EXTENDED_ERROR, FAST_ERROR, Gram
 from ..passes.rows import Reread
 from .combinations import EXTENDED_MARGIN, products_with, term_sizes, weighted_norms
@@ -34,7 +34,6 @@ _FLOAT_NOISE = 2.0**-51  # of a float64 residual, against the sum of its terms' 
 WELL_CONDITIONED = 1e-12  # the sums' error times the squared condition number: that is, up to about 50
 _MOST_REFINABLE = 1e-6  # sensitivity: one step of refinement multiplies the error by it, which must reach the goal
 _WEAK_SIGNAL = 1e-4  # of the target's norm: smaller coefficients need the fuller bound, which counts cancellation
-_UNIT_ROUNDOFF = 2.0**-53  # of float64: coefficients that the rounding of y alone could give have no digits to keep
 _INVOLVED = 1e-7  # of a null vector's largest standardised entry: features with less are not named as dependent
 _CANCELLED = 1e-13  # of the terms of a null vector's intercept: less is their rounding
 
@@ -305,7 +304,7 @@ class NormalEquations:
         response = float(bounds[RESPONSE, 0])
         # Coefficients that are no more than the rounding of y would give have no digits to speak of.
         scale = float(np.max(gram.rounding / (gram.norms + TINY))) + TINY
-        largest = np.maximum(bounds[LARGEST], _UNIT_ROUNDOFF * gram.norms[size:] * min(1.0, response / scale))
+        largest = np.maximum(bounds[LARGEST], UNIT_ROUNDOFF * gram.norms[size:] * min(1.0, response / scale))
         terms = self.system.variables.term_sizes(self._unknowns.rounded)
         if len(gram.layout.products):
             terms = gram.scaling.unscale_coefficient_bound(gram.layout, terms)
