@@ -227,3 +227,13 @@ def test_a_power_that_another_explains_is_not_taken_for_a_reference_level():
         fit = gf.gam("y ~ g / poly(t, 2, raw=True) + s(x)", rows)
     with pytest.warns(gf.RankWarning, match="earlier features"):
         assert fit.dropped_features == gf.ols("y ~ g / poly(t, 2, raw=True)", rows).dropped_features
+
+
+@pytest.mark.parametrize("n_rows", [100, 40_000])  # the larger is summed twice
+def test_the_estimator_warns_once_of_a_feature_that_it_drops(n_rows):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=list("xzy")).eval("twice = 2 * z")
+    with pytest.warns(gf.RankWarning, match="earlier features: twice") as caught:
+        model = gf.AdditiveRegression(gf.Formula("z + twice + s(x)")).fit(rows, rows.y)
+    without = gf.AdditiveRegression(gf.Formula("z + s(x)")).fit(rows, rows.y)
+    assert len(caught) == 1 and model.coef_[:2] == pytest.approx([without.coef_[0], 0.0])

@@ -18,6 +18,7 @@ class AdditiveRegression(PosteriorRegressor):
     """A sum of smooths and other features, where each smooth's penalty maximises the restricted likelihood.
 
     It needs only the moments, so `partial_fit` and `fit_moments` choose the smoothness afresh, on the same knots.
+    A feature without a penalty that earlier ones explain gets the coefficient 0, and a `RankWarning`.
 
     Parameters
     ----------

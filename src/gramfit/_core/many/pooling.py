@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ..._errors import RankWarning, listing, warn
 from ..._machine import memory_bytes
 from ..data.double_double import DoubleDouble
 from ..mixed.additive import Optimum
@@ -81,9 +80,8 @@ def fit_pooled(keyed: KeyedGrams, method: Method) -> GroupTable:
             f"Pooling needs a coefficient, and more observations than coefficients; there are {count:.6g} for {width}."
         )
     explained = np.append(False, model.equations.dropped)
-    if explained.any() and not method.drops:
-        names = [expansion.feature_names[k] for k in np.flatnonzero(model.equations.dropped)]
-        warn(f"Dropped from every key's fit, as explained by earlier features: {listing(names, 5)}.", RankWarning)
+    if not method.drops:
+        model.warn_of_dropped("Dropped from every key's fit")
 
     keyed = keyed.with_gains(gram.scaling.gain)
     anchor = gram.scaling.shift * gram.scaling.gain

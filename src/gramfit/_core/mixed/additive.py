@@ -82,6 +82,7 @@ class AdditiveProblem(GramProblem):
         whole = gram.as_whole_rows()
         optimum = additive_optimum(whole, self.fit_intercept, range(gram.expansion.n_features))
         if optimum.quality.meets_goal or reread is None:
+            optimum.model.warn_of_dropped()
             optimum.warn_unless_converged()
         model, posterior, shown = optimum.model, optimum.posterior, gram.expansion.design_columns
         is_zero = np.append(not self.fit_intercept, model.equations.dropped)

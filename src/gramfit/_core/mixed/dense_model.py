@@ -4,12 +4,14 @@ Whatever has no penalty is made orthonormal and projected out of the rest, in do
 then sees well-conditioned columns, whatever the units and offsets are, and penalties that are diagonal.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._errors import RankWarning, listing, warn
 from ..basis.terms.smooth import MOST_SMOOTH_FUNCTIONS
 from ..data.double_double import DoubleDouble
 from ..inference.target_fit import Regressors, TargetFit, quality_of
@@ -148,6 +150,10 @@ class DenseModel:
         if self.n_parametric < len(self.shown):  # rounding hid which feature to drop, so no digit is sure
             quality = replace(quality, coefficients=math.inf)
         return replace(quality, is_rank_certain=self.is_rank_certain or self.gram.is_extended)
+
+    def warn_of_dropped(self, start: str = "Dropped") -> None:
+        if names := list(itertools.compress(self.gram.expansion.feature_names, self.equations.dropped)):
+            warn(f"{start}, as explained by earlier features: {listing(names, 5)}.", RankWarning)
 
     def in_callers_units(self, columns: DoubleDouble) -> np.ndarray:
         """The caller's coefficient of each design column, for some combinations of the scaled ones."""
