@@ -37,7 +37,8 @@ def constraints_of(bounds: Any, constraints: Any, positive: bool, expansion: Exp
 
     count = expansion.n_features
     low, high = (None, None) if bounds is None else _pair("bounds", bounds, "(lower, upper)")
-    lower, upper = np.maximum(_bound(low, -np.inf, count), 0.0 if positive else -np.inf), _bound(high, np.inf, count)
+    lower = np.maximum(_bound(low, -np.inf, count), 0.0 if positive else -np.inf)
+    upper = _bound(high, np.inf, count)
     for k in np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))[:1]:
         name = expansion.feature_names[k]
         raise ValueError(f"The bounds cannot be met: {name!r} must be at least {lower[k]:g} and at most {upper[k]:g}.")

@@ -18,7 +18,8 @@ def check_outputs(outputs: Mapping[str, Any], inputs: Iterable[str | os.PathLike
     for key, name in outputs.items():
         if name is None:
             continue
-        option, path = Option(key, words=key), Path(name).expanduser()
+        option = Option(key, words=key)
+        path = Path(name).expanduser()
         for other, use in taken:
             if _is_same(path, other):
                 raise ValueError(Message(option, f" would overwrite {other}, which ", use, ". Choose another name."))

@@ -54,7 +54,8 @@ class Smooth(Basis):
         return isinstance(self.by, str) or super()._names_columns()
 
     def _columns_used(self, inputs: Inputs) -> tuple[set[int], set[int]]:
-        by, own = set(self._by(inputs)), {group[-1] for group in self._column_groups(inputs)}
+        by = set(self._by(inputs))
+        own = {group[-1] for group in self._column_groups(inputs)}
         return own | (by - (inputs.text or set())), by if inputs.text is None else by & inputs.text
 
     def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
@@ -99,7 +100,8 @@ def smooth_of_each(rows: Rows, columns: tuple[int, ...]) -> Expansion:
     terms: list[Term] = []
     for column in columns:
         values = distinct_values(rows, Computed((column,), FIRST_COLUMN, "Knots"))
-        source, count = Computed((column,), FIRST_COLUMN), min(len(values), Smooth().k)
+        source = Computed((column,), FIRST_COLUMN)
+        count = min(len(values), Smooth().k)
         terms.append(learned_margin(source, values, count, None, "") if count >= 3 else Monomials((column,)))
     return Expansion(
         tuple(terms), rows.n_inputs, rows.names, None, len(columns) < rows.n_inputs, notation=rows.notation

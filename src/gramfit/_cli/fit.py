@@ -62,7 +62,8 @@ def _rows_and_basis(
     basis: Any = saved
     if saved is None:
         outcomes, keys = tables[0].spelled(outcomes), tables[0].spelled(keys)
-        (inputs, basis), truths = _inputs_and_basis(options, tables, outcomes + keys), frozenset[str]()
+        inputs, basis = _inputs_and_basis(options, tables, outcomes + keys)
+        truths = frozenset[str]()
     else:
         inputs = list(saved.moments.expansion.column_labels)
         truths = truths_of(saved.moments.expansion)

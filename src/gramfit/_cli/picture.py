@@ -46,7 +46,8 @@ class Picture:
     def draw(self, model: Any) -> None:
         from matplotlib.figure import Figure
 
-        inputs, [target] = model.feature_names_in_, model._fitted.solution.targets.names
+        inputs = model.feature_names_in_
+        [target] = model._fitted.solution.targets.names
         X = pa.table({name: self._columns[name] for name in inputs})
         y = self._columns[target]
         figure = Figure(figsize=(11, 4.5), layout="constrained")  # not pyplot's, which may look for a display

@@ -55,7 +55,8 @@ def _text(title: str, weight: str | None, columns: list[list[str]], notes: list[
 
 def coefficients_record(names: list[str], columns: dict[str, Any], has_intercept: bool = True) -> dict[str, Any]:
     """The JSON of some columns of a table, such as "coef". Each has any intercept first, and then the `names`."""
-    result, names = dict[str, Any](), _distinct(names)
+    result = dict[str, Any]()
+    names = _distinct(names)
     for column, values in columns.items():
         if has_intercept:
             result["intercept" if column == "coef" else f"intercept_{column}"] = _plain(values[0])
@@ -65,7 +66,9 @@ def coefficients_record(names: list[str], columns: dict[str, Any], has_intercept
 
 class Report:
     def __init__(self, fitted: Model, n_dropped: int, weight: str | None) -> None:
-        kind, fit, gram = fitted.kind, fitted.fit, fitted.fit.gram_for("A report")
+        kind = fitted.kind
+        fit = fitted.fit
+        gram = fitted.fit.gram_for("A report")
         self._kind = kind
         self._target = (gram.targets.names or ("y",))[0]
         self._n_dropped = n_dropped
@@ -131,7 +134,9 @@ class GroupReport:
         return [list(map(as_level, each.astype(str) if each.dtype.kind in "Mm" else each)) for each in columns]
 
     def json(self) -> str:
-        fits, names, groups = self._fits, _distinct(self._fits.feature_names), []
+        fits = self._fits
+        names = _distinct(self._fits.feature_names)
+        groups = []
         for k, key in enumerate(zip(*self._keys(len(fits.ok)), strict=True)):
             group = {"key": dict(zip(self._by, key, strict=True))}
             group |= {

@@ -265,7 +265,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         from .options import kind_of, options_record
 
         checks.flag("moments", moments)
-        kind, fit = kind_of(self), self._fitted if moments else self._fitted.brief()
+        kind = kind_of(self)
+        fit = self._fitted if moments else self._fitted.brief()
         results = {key: fit.result(key) for key in self._results + self._private_results}
         results |= {key: fit.results[key] for key in self._optional_results if key in fit.results}
         save_fit(path, kind, options_record(self), dataclasses.replace(fit, results=results))
@@ -393,7 +394,8 @@ class MomentsRegressor(RegressorMixin, BaseEstimator):
         return self._adopt(checked(fit))  # a warning may be an error
 
     def _adopt(self, fit: Fit) -> Self:
-        expansion, (coef, intercept) = fit.solution.expansion, fit.solution.split()
+        expansion = fit.solution.expansion
+        coef, intercept = fit.solution.split()
         if self._is_flat(fit.solution.targets):
             coef = coef.ravel()
         state = self.__dict__

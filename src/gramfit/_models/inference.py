@@ -63,7 +63,8 @@ class InferringRegressor(MomentsRegressor):
         """
         checks.choice("kind", kind, checks.INTERVAL_KINDS)
         checks.choice("weights", weights, checks.WEIGHT_KINDS)
-        tail, rows = checks.tail_probability(level), self._query_rows(X)
+        tail = checks.tail_probability(level)
+        rows = self._query_rows(X)
         precisions = None if sample_weight is None else _precisions(column_of(X, "sample_weight", sample_weight), rows)
         uncertainty = Uncertainty(self._fitted, "predict_interval", weights)
         return uncertainty.interval(rows, tail, kind, self._threads, precisions)

@@ -45,7 +45,8 @@ def fitted_namesake(model: Any, has_names: bool) -> Any:
 
     names = (kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("gramfit."))
     kind = getattr(linear_model, next(names), linear_model.LinearRegression)
-    own, accepted = model.get_params(deep=False), inspect.signature(kind).parameters
+    own = model.get_params(deep=False)
+    accepted = inspect.signature(kind).parameters
     peer = kind(**{name: own[name] for name in _SHARED_OPTIONS if name in own and name in accepted})
     peer.coef_ = np.array(model.coef_)
     peer.intercept_ = np.array(model.intercept_)[()]

@@ -37,7 +37,8 @@ _UNFITTED = "without a fit"
 def _scorer_of(model: Any, interval: float | None) -> Scorer:
     shown = type(model).__name__
     if isinstance(model, str | os.PathLike):
-        shown, model = os.fspath(model), load(model)
+        shown = os.fspath(model)
+        model = load(model)
     if type(model).__name__.endswith("Moments"):
         raise ValueError(f"{shown} holds moments, not a model. Fit a model to them, and use that.")
     if not hasattr(type(model), "_scorer"):
@@ -86,7 +87,8 @@ def _refuse(piece: Piece, gaps: _Gaps) -> None:
 
 def _unseen(scorer: Scorer, piece: Piece) -> tuple[_Gaps, np.ndarray]:
     """The rows with an unseen level or key, by fault, and each row's place among the model's keys."""
-    inputs, gaps = piece.block().inputs, _Gaps()
+    inputs = piece.block().inputs
+    gaps = _Gaps()
     for term in (term for term in scorer.expansion.indicators if term.unknown == "error"):
         for position, mask, _ in term.faults(inputs, True):
             gaps[_LEVEL, (piece.roles.inputs[position],)] = mask

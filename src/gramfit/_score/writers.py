@@ -122,7 +122,8 @@ def writer(name: str | os.PathLike[str] | None, names: list[str], types: Types) 
         with _text_writer(_print, names, ",") as write:
             yield write
         return
-    kind, suffix = format_suffix(Path(name)), Path(name).suffix.lower()
+    kind = format_suffix(Path(name))
+    suffix = Path(name).suffix.lower()
     if kind in OTHER_FORMATS or (kind in PARQUET_SUFFIXES and kind != suffix):
         fault = f" cannot write {name}. Use .csv, .tsv, .csv.gz or .parquet."
         raise ValueError(Message(Option("out", words="out"), fault))

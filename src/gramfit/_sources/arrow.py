@@ -27,7 +27,8 @@ def ordinary(array: pa.Array) -> pa.Array:
         runs = pa.RunEndEncodedArray.from_arrays(array.run_ends, ordinary(array.values))
         return pc.run_end_decode(runs[array.offset : array.offset + len(array)])
     if pa.types.is_dictionary(kind):
-        codes, values = array.indices.cast(pa.int32()), ordinary(array.dictionary)
+        codes = array.indices.cast(pa.int32())
+        values = ordinary(array.dictionary)
         return pa.DictionaryArray.from_arrays(codes, values, ordered=kind.ordered)
     return array.cast(kind)
 

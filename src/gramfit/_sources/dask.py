@@ -97,7 +97,8 @@ def _aligned(X: Any, others: dict[str, Any]) -> tuple[list[Any], set[str]]:
         options = {"meta": (None, object), "enforce_metadata": False, "transform_divisions": False}
         packed = X.map_partitions(_packed, *others.values(), align_dataframes=False, **options).to_delayed()
         return packed, _shuffles(packed)
-    parts, lengths = [_partitions(X)], _known_lengths(X)
+    parts = [_partitions(X)]
+    lengths = _known_lengths(X)
     for name, data in others.items():
         if _is_constant(data):
             parts.append([data] * len(parts[0]))

@@ -85,7 +85,8 @@ def _partition_rows(is_weighted: bool, X: Any, y: Any, *rest: Any) -> Rows:
 
 def keyed_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, tuple[str, ...] | None]:
     """Rows that have their `keys`, and the names of those."""
-    (parts, names), taken = key_parts(X, groups), key_names(X, groups)
+    parts, names = key_parts(X, groups)
+    taken = key_names(X, groups)
     if not is_lazy(X):
         rows = training_rows(X, y, sample_weight, beside=taken)
         rows.keys = key_columns(parts, rows)

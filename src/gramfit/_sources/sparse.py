@@ -25,7 +25,9 @@ class SparseRows(Rows):
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        (self.n_rows, self.n_inputs), self.names, self.targets = X.shape, None, targets
+        self.n_rows, self.n_inputs = X.shape
+        self.names = None
+        self.targets = targets
         self._rows = Compressed(matrix, outcomes, weights, targets)
         self.compressed = None if self._rows.is_crowded or self._rows.has_long_targets else self._rows
 

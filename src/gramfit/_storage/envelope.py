@@ -82,7 +82,8 @@ def _checked_parts(path: str | os.PathLike[str]) -> tuple[memoryview, memoryview
 
 def _array(fields: Fields, data: memoryview) -> np.ndarray:
     dtype = _DTYPES[fields.choice("$array", _DTYPES)]
-    shape, offset = fields.positions("shape", 2**48), fields.count("offset")
+    shape = fields.positions("shape", 2**48)
+    offset = fields.count("offset")
     if offset + math.prod(shape) * dtype.itemsize > len(data):
         raise Malformed(f"an array of shape {shape} at offset {offset} runs past the end")
     # A copy, since kernels are compiled for writable, aligned arrays in the machine's byte order.

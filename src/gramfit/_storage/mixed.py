@@ -37,7 +37,8 @@ def save_mixed(path: str | os.PathLike[str], formula: str, figures: MixedFitted,
 
 
 def _read_factor(fields: Fields, stored: Stored, size: int, rank: int) -> LevelPosterior:
-    levels, names = read_keys(fields.part("keys")), fields.names("names")
+    levels = read_keys(fields.part("keys"))
+    names = fields.names("names")
     is_named = levels.names and set(levels.names) <= set(stored.expansion.column_labels)
     fields.require("keys", is_named, "named as columns of the model")
     width, by_level = len(names), (1 + len(levels), len(names))
@@ -49,7 +50,8 @@ def _read_factor(fields: Fields, stored: Stored, size: int, rank: int) -> LevelP
 
 def read_mixed(stored: Stored) -> tuple[str, MixedFitted]:
     """The formula and the fit of a stored record."""
-    fields, (formula, fitted) = stored.fields, read_ols(stored)
+    fields = stored.fields
+    formula, fitted = read_ols(stored)
     plain = fitted.predictor
     fields.require("whitening", stored.targets.count == 1 and not plain.effects, "that of one target without effects")
     size, rank = fields.array("whitening", None, None).shape

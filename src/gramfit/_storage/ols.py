@@ -146,7 +146,8 @@ def _positive(fields: Fields, key: str) -> float:
 
 
 def _read_estimate(fields: Fields) -> Estimate:
-    names, part = fields.names("names"), fields.part("variance")
+    names = fields.names("names")
+    part = fields.part("variance")
     square = len(names), len(names)
     numbers: dict[str, Any] = {
         key: fields.number(key) for key in ("f_statistic", "r2", "unexplained", "log_weight", "r2_within")
@@ -216,7 +217,9 @@ def _read_targets(stored: Stored) -> tuple[Term, ...]:
 
 def read_ols(stored: Stored) -> tuple[str, Fitted]:
     """The formula and the fit of a stored record."""
-    fields, count, parts = stored.fields, stored.targets.count, stored.fields.parts("effects")
+    fields = stored.fields
+    count = stored.targets.count
+    parts = stored.fields.parts("effects")
     fields.part("features").names("column_names")
     base = fields.count("base", 0, len(parts[1:]))
     n_base = len(parts[base].array("values", None, count)) if parts else 0

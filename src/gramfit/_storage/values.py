@@ -55,7 +55,8 @@ def targets_record(targets: Targets) -> Record:
 
 
 def read_targets(fields: Fields) -> Targets:
-    count, is_flat = fields.count("count", 1), fields.get("flat", bool)
+    count = fields.count("count", 1)
+    is_flat = fields.get("flat", bool)
     fields.require("count", count == 1 or not is_flat, "1 for a flat target")
     return Targets(count, is_flat, fields.names("names", count) if fields.has("names") else None)
 

@@ -51,7 +51,8 @@ def points(ax: Any, x: np.ndarray, y: np.ndarray) -> None:
             x, y, s=14 if few else 4, color="0.25", alpha=0.9 if few else 0.4, linewidths=0, label="data", gid=mark
         )
         return
-    edges, counts = (_edges(x), _edges(y)), np.zeros(_BINS**2, np.int64)
+    edges = (_edges(x), _edges(y))
+    counts = np.zeros(_BINS**2, np.int64)
     for start in range(0, len(x), _STEP):
         across, up = (
             np.minimum(((values[start : start + _STEP] - e[0]) * (_BINS / (e[-1] - e[0]))).astype(int), _BINS - 1)

@@ -112,9 +112,11 @@ class _Shown(NamedTuple):
 def _shown_ols(fit: FormulaFit, data: Any) -> _Shown:
     if len(fit.targets) > 1:
         raise ValueError(f"This plot shows one target, and the model has {len(fit.targets)}.")
-    (analysis, source), predictor = fit._analysis(data, None), fit._fitted.predictor
+    analysis, source = fit._analysis(data, None)
+    predictor = fit._fitted.predictor
     observed, panel = after.targets(analysis, 0), source.solved.panel
-    slopes, nowhere = predictor.without_effects(), np.zeros((0, 0), int)
+    slopes = predictor.without_effects()
+    nowhere = np.zeros((0, 0), int)
     # Absorbed effects are held at their mean, which makes the mean prediction that of the target.
     predicted = observed - after.residuals(analysis)
     effect = 0.0

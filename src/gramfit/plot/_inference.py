@@ -66,7 +66,8 @@ def coefficients(fits: Any, keep: str | Sequence[str] | None = None, *, level: f
         names = chosen(names, files.names_in("keep", keep), "keep")
     elif len(names) > 1:
         names = [name for name in names if name != "intercept"]
-    reaches, places = [_intervals(summary, level) for summary in summaries], {name: k for k, name in enumerate(names)}
+    reaches = [_intervals(summary, level) for summary in summaries]
+    places = {name: k for k, name in enumerate(names)}
     ax, is_labelled = axes(ax), len(names) <= _MOST_LABELS
     for title, summary, reach, offset in zip(titles, summaries, reaches, _offsets(len(titles)), strict=True):
         shown = [k for k, name in enumerate(summary.names) if name in places]
@@ -132,13 +133,15 @@ def event_study(fits: Any, *, level: float = 0.95, ax: Any = None) -> Any:
         The axes.
     """
     titles, summaries = _titled(fits, "plot.event_study")
-    found, reaches = list(map(_periods, summaries)), [_intervals(summary, level) for summary in summaries]
+    found = list(map(_periods, summaries))
+    reaches = [_intervals(summary, level) for summary in summaries]
     models = fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, list | tuple) else [fits]
     column, levels = found[0][0], list(dict.fromkeys(each for _, own in found for each in own))
     references = [
         each for each in dict.fromkeys(r for model in models for r in _references(model, column)) if each not in levels
     ]
-    ax, places = axes(ax), _places(levels + references)
+    ax = axes(ax)
+    places = _places(levels + references)
     if places is None:
         places = {each: float(k) for k, each in enumerate(sorted(levels + references))}
         ax.set_xticks(list(places.values()), list(map(text, places)))
@@ -149,7 +152,8 @@ def event_study(fits: Any, *, level: float = 0.95, ax: Any = None) -> Any:
     for title, summary, (_, own), reach, offset in zip(
         titles, summaries, found, reaches, _offsets(len(titles)), strict=True
     ):
-        x, rows = np.array([places[each] for each in own]), list(own.values())
+        x = np.array([places[each] for each in own])
+        rows = list(own.values())
         ax.errorbar(x + step * offset, summary.coef[rows], reach[:, rows], fmt="o", markersize=5, label=text(title))
     # A level far from the others, such as -1000, stands for units that are never treated.
     near = [places[each] for each in references if shown[0] - 2 * step <= places[each] <= shown[-1] + 2 * step]
@@ -216,7 +220,8 @@ def diagnostics(fit: Any, X: Any = None, y: Any = None, sample_weight: Any = Non
     left, scaled = left[is_shown], scaled[is_shown]
     ax = pyplot.figure(figsize=(9, 7), layout="constrained").subplots(2, 2) if ax is None else np.reshape(ax, (2, 2))
     (trend, normal), (spread, last) = ax
-    label, sizes = text(f"fitted {analysis.estimate.target}"), np.sqrt(np.abs(scaled))
+    label = text(f"fitted {analysis.estimate.target}")
+    sizes = np.sqrt(np.abs(scaled))
     for own, values, name in ((trend, left, "residual"), (spread, sizes, "root of |standardised residual|")):
         points(own, predicted, values)
         _trend(own, predicted, values)
@@ -276,7 +281,8 @@ def effect(
     curves = np.column_stack([means.coef, means.conf_int]).reshape(len(groups), len(values), 3)
     ax = axes(ax)
     for group, curve, offset in zip(groups, curves, _offsets(len(groups)), strict=True):
-        (mean, low, high), label = curve.T, text(f"{group:.4g}" if isinstance(group, float) else group)
+        mean, low, high = curve.T
+        label = text(f"{group:.4g}" if isinstance(group, float) else group)
         if is_category:
             ax.errorbar(np.arange(len(values)) + offset, mean, [mean - low, high - mean], fmt="o", label=label)
         else:

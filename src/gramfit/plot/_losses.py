@@ -82,7 +82,8 @@ def loss_surface(model: Any, parameters: Any = None, *, kind: str = "contour", a
 
     objective = DescentObjective(solution.expansion, Profile.of_gram(gram), None, True, gram)
     end = solution.coefficients[0]
-    (level, slope), curvature = objective.evaluate(end), objective.curvature[np.ix_(chosen, chosen)]
+    level, slope = objective.evaluate(end)
+    curvature = objective.curvature[np.ix_(chosen, chosen)]
     end, slope = end[chosen], slope[chosen]
 
     def loss_at(values: np.ndarray) -> np.ndarray:

@@ -94,13 +94,16 @@ def smooths(fit: Any, *, level: float = 0.95, ax: Any = None) -> Any:
     ndarray of Axes
         One for each smooth.
     """
-    multiple, (expansion, coefficients, root) = critical_value(checks.tail_probability(level)), _posterior(fit)
-    blocks, sample = smooth_blocks(expansion), _sample(fit)
+    multiple = critical_value(checks.tail_probability(level))
+    expansion, coefficients, root = _posterior(fit)
+    blocks = smooth_blocks(expansion)
+    sample = _sample(fit)
     figures = fit.smooths if isinstance(fit, MixedFit) else fit.smooths_
     panels = _panels(len(blocks), ax)
     for block, panel in zip(blocks, panels, strict=True):
         labels = [text(margin.subject_among(expansion.column_labels)) for margin in block.margins]
-        title, marks = text(f"{block.name}, edf {figures[block.name].edf:.1f}"), _marks(block, sample)
+        title = text(f"{block.name}, edf {figures[block.name].edf:.1f}")
+        marks = _marks(block, sample)
         if len(block.margins) == 1:
             x, design = _grid(block.margins[0], _GRID)
             curve = coefficients[block.columns] @ design
@@ -150,10 +153,8 @@ def random_effects(fit: Any, factor: str | None = None, *, level: float = 0.95, 
     """
     if not isinstance(fit, MixedFit) or not fit.random:
         raise TypeError("This plot needs a fit with random effects.")
-    name, multiple = (
-        next(iter(fit.random)) if factor is None else factor,
-        critical_value(checks.tail_probability(level)),
-    )
+    name = next(iter(fit.random)) if factor is None else factor
+    multiple = critical_value(checks.tail_probability(level))
     own = fit.random[name]
     keys = list(own.effects)
     effects = np.array(list(own.effects.values()))

@@ -51,7 +51,8 @@ class Influence:
 
     @staticmethod
     def _of(analysis: Analysis, index: Any) -> "Influence":
-        table, names = residuals.influence(analysis), np.array(analysis.estimate.names, object)
+        table = residuals.influence(analysis)
+        names = np.array(analysis.estimate.names, object)
         measures = (per_row(values, index, [name]) for name, values in zip(table._fields[:4], table, strict=False))
         return Influence(*measures, per_row(table.dfbetas.T, index, names), names)  # type: ignore[call-arg]
 

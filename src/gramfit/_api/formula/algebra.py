@@ -147,7 +147,8 @@ class Algebra:
                 for factor in frozenset.intersection(*one.terms) & frozenset().union(*other.terms):
                     problem = f"{factor.text} is on both sides of this {operator.text}, and would count only once."
                     raise self._fault(span, f"{problem} For a square, write I({self._source(factor)} ** 2).")
-        result, firsts = Summands(has_dot=left.has_dot or right.has_dot), list(left.terms.values())
+        result = Summands(has_dot=left.has_dot or right.has_dot)
+        firsts = list(left.terms.values())
         if operator.text in ("*", "/"):
             result.add(firsts)
         if operator.text == "*":
@@ -168,7 +169,8 @@ class Algebra:
         if not digits.isdecimal() or len(digits) > 9 or int(digits) < 1:
             raise self._fault(chain.span, f"A power of terms must be one whole number from 1 up. {advice}")
         self._require_no_constant(base, chain.span)
-        result, newest = Summands(dict(base.terms), has_dot=base.has_dot), list(base.terms.values())
+        result = Summands(dict(base.terms), has_dot=base.has_dot)
+        newest = list(base.terms.values())
         for count in range(2, int(digits) + 1):
             known = len(result.terms)
             result.add(self._products(newest, base.terms.values(), chain.span))

@@ -201,7 +201,8 @@ class Translation:
 
     def _standardized(self, call: ast.Call, is_scaled: bool) -> Expression:
         given = self.arguments(call, "x", "ddof") if is_scaled else self.arguments(call, "x")
-        expression, ddof = self.expression(given["x"]), self.count(given, "ddof", 0, 0, 1)
+        expression = self.expression(given["x"])
+        ddof = self.count(given, "ddof", 0, 0, 1)
         if self.rows is None:
             return "positive", expression
         spread = spread_of(self.rows, self.computed(expression))

@@ -33,7 +33,8 @@ def _margin(translation: Translation, node: ast.expr, count: Any, cyclic: Any, k
     if kind not in ("cr", "cc"):
         raise translation.fault("bs must be 'cr' or 'cc'. For a random effect, write (1 | g)")
     own = translation.fresh()
-    expression, subject = own.expression(node), ast.unparse(node).replace(" ", "")
+    expression = own.expression(node)
+    subject = ast.unparse(node).replace(" ", "")
     source = Computed(own.columns, expression, translation.label)
     try:
         period = checks.period("cyclic", cyclic) or kind == "cc"
@@ -51,7 +52,8 @@ def _margin(translation: Translation, node: ast.expr, count: Any, cyclic: Any, k
 
 def _by(translation: Translation, node: ast.expr) -> Term:
     """Indicators for `C(g)` or for a column of labels, and otherwise the number that multiplies the smooth."""
-    own, is_category = translation.fresh(), isinstance(node, ast.Call) and function_name(node) in ("C", "factor")
+    own = translation.fresh()
+    is_category = isinstance(node, ast.Call) and function_name(node) in ("C", "factor")
     expression = own.expression(own.arguments(node, "x")["x"] if is_category else node)
     if expression != FIRST_COLUMN:
         if is_category:

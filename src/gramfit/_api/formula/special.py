@@ -59,7 +59,8 @@ def _periods(translation: Translation, call: ast.Call) -> Term:
     periods = Periods((translation.columns[0],), (), label=translation.label, left_out=left_out)
     if "var" not in given:
         return periods
-    expression, label = translation.expression(given["var"]), name_in(given["var"]) or ast.unparse(given["var"])
+    expression = translation.expression(given["var"])
+    label = name_in(given["var"]) or ast.unparse(given["var"])
     if expression[0] == "column":
         return Product(
             ((periods,), (Monomials((translation.columns[expression[1]],), label=label),)), True, translation.label

@@ -47,7 +47,8 @@ class FormulaFactor:
     @staticmethod
     def of_code(tokens: Sequence[Token], formula: str, span: Span) -> "FormulaFactor":
         try:
-            code, text = tree_of(tokens), spelling_of(tokens)
+            code = tree_of(tokens)
+            text = spelling_of(tokens)
         except SyntaxError as error:
             problem = f"The factor {formula[slice(*span)]:.200} cannot be used, as it cannot be read: {error.msg}."
             raise fault_at(formula, span, problem) from None

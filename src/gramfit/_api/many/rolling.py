@@ -151,7 +151,8 @@ def fit_rolling(
     checks.flag("statistics", statistics)
     rows, block = rows_in_memory(X, y, sample_weight, [time, *key_names(X, groups)])
     expansion = expansion_of(basis, rows)
-    method, time = method.suited_to(expansion), column_of(X, "time", time)
+    method = method.suited_to(expansion)
+    time = column_of(X, "time", time)
     shared_index(rows.index, time=time)
     grouping = Grouping(np.array([0, block.n_rows]), None)
     if groups is not None:

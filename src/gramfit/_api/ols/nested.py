@@ -15,7 +15,8 @@ def _distance(small: Any, large: Any) -> float | None:
     """The weighted norm of the difference of two fits' residuals, or None unless both have their rows."""
     if not all(isinstance(fit, OLSFit) and fit._source is not None for fit in (small, large)):
         return None
-    (first, source), (second, _) = small._analysis(None, None), large._analysis(None, None)
+    first, source = small._analysis(None, None)
+    second, _ = large._analysis(None, None)
     differences, norms = residuals.residuals(first) - residuals.residuals(second), []
     first.visit(lambda batch: norms.append(np.hypot.reduce(differences[batch.positions] * np.sqrt(batch.weights))))
     return float(np.hypot.reduce(norms)) * source.solved.panel.weight_scale**0.5

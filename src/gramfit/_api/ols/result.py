@@ -102,7 +102,8 @@ class OLSFit(FormulaFit):
             return summary_of(self._fitted.estimates[position], level, True)
         if cov in ("cluster", "CR3") and cluster is None:
             cluster = list(self._fitted.estimates[0].variance.cluster_names) or None
-        errors, (source, _) = StandardErrors.of(cov or "classical", cluster, lags, time, unit), self._rows(data)
+        errors = StandardErrors.of(cov or "classical", cluster, lags, time, unit)
+        source, _ = self._rows(data)
         with reading.naming_the_file(source.rows):
             figures = tables(source.solved, source.design, source.options(errors), are_checked=True)
         return summary_of(figures.estimates[position], level, True)

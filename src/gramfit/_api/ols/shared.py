@@ -108,7 +108,8 @@ class FormulaFit(NamedResults, Questions, Tabular):
     def _analysis(
         self, data: Any, target: int | str | None, errors: StandardErrors | None = None
     ) -> tuple[Analysis, FitData]:
-        position, (source, analyses) = self._position(target), self._rows(data)
+        position = self._position(target)
+        source, analyses = self._rows(data)
         analysis = analyses[position]
         return analysis if errors is None else source.analysis(position, analysis.estimate, errors), source
 
@@ -236,7 +237,8 @@ class FormulaFit(NamedResults, Questions, Tabular):
                 raise ValueError(
                     f"An interval needs weights above 0, but {weight!r} is {precisions[row]} at row {row}."
                 )
-        half, index = self._half_widths(found[count:], tail, precisions), index_in(data)
+        half = self._half_widths(found[count:], tail, precisions)
+        index = index_in(data)
         return self._per_row(found[:count] - half, index), self._per_row(found[:count] + half, index)
 
     @property

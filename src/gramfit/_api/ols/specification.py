@@ -47,7 +47,8 @@ def _absorbed(parts: Parts, names: Sequence[str]) -> tuple[list[Key], dict[Key, 
                     raise factor.fault(f"{problem}, not {factor.text}.")
                 factor.require_column(name, names)
         columns = tuple(dict.fromkeys(str(column) for column, _, _ in found))
-        key, (_, has_intercept, covariates) = keys.setdefault(frozenset(columns), columns), found[-1]
+        key = keys.setdefault(frozenset(columns), columns)
+        _, has_intercept, covariates = found[-1]
         if has_intercept:
             intercepts[key] = None
         if covariates:

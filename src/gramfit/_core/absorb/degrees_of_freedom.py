@@ -17,7 +17,8 @@ def _connected_sets(factors: Sequence[Factor]) -> np.ndarray:
     counts = np.zeros((len(factors), len(factors)), np.int64)
     for (i, first), (j, second) in itertools.combinations(enumerate(factors), 2):
         small, large = sorted((first, second), key=lambda factor: factor.size)
-        parents, partners = np.arange(small.size), np.full(large.size, -1, np.int32)
+        parents = np.arange(small.size)
+        partners = np.full(large.size, -1, np.int32)
         counts[i, j] = counts[j, i] = count_connected_sets(large.codes, small.codes, partners, parents)
     return counts
 

@@ -51,7 +51,9 @@ class LevelSystem:
         self._n_intercepts, self._n_threads, n_rows = len(sizes) - len(loadings), n_threads, codes.shape[1]
         self.totals = [level_totals(own, size, weights) for own, size in zip(codes, sizes, strict=True)]
         self._offsets = np.cumsum([0, *self._others(sizes)])
-        self._size, self.has_converged, self.n_steps = int(self._offsets[-1]), True, 0
+        self._size = int(self._offsets[-1])
+        self.has_converged = True
+        self.n_steps = 0
         if not self._size:
             return
         counts = level_totals(codes[self.first], sizes[self.first]) if len(weights) else self.totals[self.first]
@@ -211,7 +213,8 @@ class LevelSystem:
             history.append((energy[is_open] / goal[is_open]).max())
             if not self._is_factored and self._is_slow(history):
                 self._factor()
-                (step, product, energy), earlier = self._preconditioned(residual), np.zeros(len(goal))
+                step, product, energy = self._preconditioned(residual)
+                earlier = np.zeros(len(goal))
             direction = step + direction * np.divide(product, earlier, np.zeros(len(goal)), where=earlier > 0)
             image = self._spread(None, direction)
             curvature = _dots(direction, image)
@@ -234,7 +237,9 @@ class LevelSystem:
         """For each other intercept, the connected set of each level of the first and of its own."""
         if not self._size:
             return []
-        bounds, others, parents = self._groups.bounds, self._groups.others, np.empty(self._size, np.int64)
+        bounds = self._groups.bounds
+        others = self._groups.others
+        parents = np.empty(self._size, np.int64)
         levels.connect_levels(bounds, others, parents)
         return [
             (parents[others[bounds[:-1], k]] - start, parents[start:stop] - start)

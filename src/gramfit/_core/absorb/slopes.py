@@ -56,7 +56,8 @@ def slopes_of(
         loading = np.divide(given, unit, dtype=np.float64)
         centers = mean(loading) if has_intercept else np.zeros(factor.size)
         loading -= centers.take(codes)
-        mix, before = np.zeros((1 + len(covariates), factor.size)), np.sqrt(mean(loading * loading))
+        mix = np.zeros((1 + len(covariates), factor.size))
+        before = np.sqrt(mean(loading * loading))
         mix[number] = 1 / unit
         for _ in range(2 if slopes else 1):  # the second step removes the rounding of the first
             if has_intercept:

@@ -173,7 +173,8 @@ class _Absorber:
         layers = self.effects.layers
         layers.resize((len(layers) + 1, *layers.shape[1:]), refcheck=False)  # in place, since it may be large
         spare = (0, layers.shape[2] - len(goal))
-        goal, squares = np.pad(goal, spare) + _TINY, np.pad(squares, spare)
+        goal = np.pad(goal, spare) + _TINY
+        squares = np.pad(squares, spare)
         self.system.solve(self._level_sums, goal, squares, on_step, self._by_factor(layers[-1]))
 
     def sum_within(self, precision: Precision) -> tuple[DoubleDouble, np.ndarray]:
@@ -185,7 +186,8 @@ class _Absorber:
 
         def sum_piece(piece: Block, rows: slice) -> tuple[DoubleDouble, slice, np.ndarray]:
             values = exact_rows(self._layout, self.scaling, self.effects, identity, piece, rows.start)
-            (high, low), weights = values.parts[:, :, : piece.n_rows], self._weights[rows]
+            high, low = values.parts[:, :, : piece.n_rows]
+            weights = self._weights[rows]
             block = Block(Columns(high.T), None, Columns([weights]) if len(weights) else None)
             own = sum_gram(plain, block, plain.unscaled, precision, 1)[0]
             with_low = high @ (low * weights if len(weights) else low).T  # so small that float64 will do

@@ -73,7 +73,8 @@ class Constraints:
         sizes = np.abs(self.matrix) @ (np.abs(point) + _NEAR_ZERO * scales) + np.abs(self.values)
         rows = balanced(self.matrix)[1]
         if (misses * rows > _TOLERANCE * (sizes * rows).max(initial=0.0)).any():
-            row, has_bounds = (misses * rows).argmax(), np.isfinite([self.lower, self.upper]).any()
+            row = (misses * rows).argmax()
+            has_bounds = np.isfinite([self.lower, self.upper]).any()
             why = " within the bounds" if has_bounds else ": they contradict each other"
             nearest = f"row {row} of A @ coef is {self.matrix[row] @ point:.15g}, where b is {self.values[row]:.15g}"
             raise ValueError(f"The constraints cannot be met{why}. At best, {nearest}.")
@@ -105,7 +106,9 @@ class _BoundedSet:
         # The new target is centred too.
         scaling = scaling.changed(-1, shift=scaling.shift[-1] - share.rounded[0, 0] / scaling.gain[-1])
         share[0] = share[0] + (DoubleDouble.of(scaling.shift[-1:]) - gram.scaling.shift[-1:]) * scaling.gain[-1]
-        column, matrix, rounding = -share, gram.augmented.copy(), gram.rounding.copy()
+        column = -share
+        matrix = gram.augmented.copy()
+        rounding = gram.rounding.copy()
         column[-1] = 1.0
         products = column.T @ gram.augmented
         matrix[-1] = matrix[:, -1] = products[0]
@@ -115,8 +118,11 @@ class _BoundedSet:
 
     def _minimum(self, point: np.ndarray, is_free: np.ndarray) -> ActiveSetSolution:
         """The minimum under the equalities, with the other coefficients held where they are."""
-        objective, (matrix, values), held = self.objective, self.constraints.equalities, np.where(is_free, 0.0, point)
-        (gram, share), penalty = self._without_held(held), objective.penalty
+        objective = self.objective
+        matrix, values = self.constraints.equalities
+        held = np.where(is_free, 0.0, point)
+        gram, share = self._without_held(held)
+        penalty = objective.penalty
         if penalty.scale is not None and penalty.factor[0]:  # that penalty is on the prediction at the mean row
             mean = penalty.mean.copy()
             mean[0] -= held @ objective.gram.mean.rounded[gram.expansion.design_columns[1:]]

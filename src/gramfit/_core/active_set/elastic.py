@@ -43,7 +43,10 @@ class ElasticNetGram:
     """
 
     def __init__(self, gram: Gram, fit_intercept: bool, penalty: Penalty, positive: bool) -> None:
-        self.gram, self._fit_intercept, self._penalty, self._positive = gram, fit_intercept, penalty, bool(positive)
+        self.gram = gram
+        self._fit_intercept = fit_intercept
+        self._penalty = penalty
+        self._positive = bool(positive)
         penalty.require_diagonal("A lasso or a non-negative fit")
         layout, features = gram.layout, gram.expansion.design_columns[1:]
         centered, self._means = gram.augmented, gram.augmented[:, :1] / gram.augmented[0, 0]
@@ -126,7 +129,8 @@ class ElasticNetGram:
 
     def duality_gap(self, l1: float, l2: float, coefficients: np.ndarray) -> float:
         """The duality gap at these coefficients, for each unit of weight."""
-        problem, beta = self._problem(np.array([l1]), np.array([l2])), self._standardized(coefficients)
+        problem = self._problem(np.array([l1]), np.array([l2]))
+        beta = self._standardized(coefficients)
         used = np.flatnonzero(beta)
         slope = self._cross - np.einsum("i,ij->j", beta[used], self._gram[used])
         gap = duality_gap(self._cross, problem.l1[0], problem.l2[0], self._positive, beta, slope)
@@ -174,7 +178,9 @@ def coordinate_descent(
     count, size = problem.l1.shape
     betas, gaps, sweeps = np.zeros((count, size)), np.zeros(count), np.zeros(count, np.int64)
     betas[0] = start
-    slope, factor, step = np.empty(size), empty_factor(size), 0
+    slope = np.empty(size)
+    factor = empty_factor(size)
+    step = 0
     while step < count:
         step = descend(problem, step, float(tol), int(max_iter), betas, gaps, sweeps, slope, factor)
     is_lost = ~(np.abs(betas).max(axis=1, initial=0.0) < _RUNAWAY)

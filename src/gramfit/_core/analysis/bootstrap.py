@@ -54,7 +54,8 @@ class Bootstrap:
 
 def _signs(n_clusters: int, draws: int, source: np.random.Generator) -> Iterator[np.ndarray]:
     """Rows of signs: every choice, if there are no more of those than `draws`."""
-    is_whole, step = n_clusters < draws.bit_length(), max(1, _CELLS // n_clusters)
+    is_whole = n_clusters < draws.bit_length()
+    step = max(1, _CELLS // n_clusters)
     count = 2**n_clusters if is_whole else draws
     for start in range(0, count, step):
         numbers = np.arange(start, min(start + step, count))

@@ -75,7 +75,8 @@ def _pieces(analysis: Analysis) -> Iterator[tuple[slice, list[Column], np.ndarra
 def _design(analysis: Analysis, inputs: list[Column], changes: Mapping[int, Column]) -> np.ndarray:
     """The scaled design columns, `(columns, rows)`, of rows with some inputs changed. They may not be finite."""
     gram = analysis.fit.regressors.gram
-    layout, block = gram.expansion.layout(0), Block(Columns([changes.get(k, own) for k, own in enumerate(inputs)]))
+    layout = gram.expansion.layout(0)
+    block = Block(Columns([changes.get(k, own) for k, own in enumerate(inputs)]))
     return np.hstack([own.copy() for own, _ in design_blocks(layout, block, gram.scaling.take(slice(layout.size)))])
 
 

@@ -98,7 +98,8 @@ def nested_test(small: Estimate, large: Estimate, distance: Callable[[], float |
             "With robust errors or instruments, the first fit must be the second without some of its coefficients. "
             "Write the larger formula as the smaller one plus further terms."
         )
-    gain, norm = _gain(small, large), distance()
+    gain = _gain(small, large)
+    norm = distance()
     if gain < -_SAME or (norm is not None and abs((norm / (small.residual_norm or 1.0)) ** 2 - gain) > _SAME):
         raise ValueError("The fits are not nested: the second cannot give every fit that the first can.")
     if norm is None:

@@ -115,7 +115,9 @@ def _orthonormal(columns: np.ndarray, beside: np.ndarray) -> np.ndarray:
 
 def _coordinates(analysis: Analysis, is_sum_coded: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, Variance]:
     """The features, a constant's column if that is still among them, the coefficients, and their variance."""
-    fit, estimate, coding = analysis.fit, analysis.estimate, _coding(analysis, is_sum_coded)
+    fit = analysis.fit
+    estimate = analysis.estimate
+    coding = _coding(analysis, is_sum_coded)
     regressors, gram = fit.regressors, fit.regressors.gram
     if estimate.is_penalized:  # only the table's own coordinates make the features orthogonal to the penalised ones
         features = np.linalg.solve(estimate.root, coding[gram.expansion.design_columns[regressors.shown]])
@@ -131,7 +133,8 @@ def _coordinates(analysis: Analysis, is_sum_coded: bool) -> tuple[np.ndarray, np
 
 def term_tests(analysis: Analysis, kind: int) -> list[TermTest]:
     """A Wald test of each term: after those before it (1), after all that do not contain it (2), or after all (3)."""
-    terms, (features, constant, coef, variance) = feature_terms(analysis), _coordinates(analysis, kind == 3)
+    terms = feature_terms(analysis)
+    features, constant, coef, variance = _coordinates(analysis, kind == 3)
     tests = []
     for number, (labels, own) in enumerate(terms.items()):
         given = list(terms)[:number] if kind == 1 else [other for other in terms if other != labels]
@@ -144,6 +147,7 @@ def term_tests(analysis: Analysis, kind: int) -> list[TermTest]:
             df = variance.df_of_all(
                 analysis.estimate.root[own] @ directions.T @ directions if len(own) == len(values) else directions
             )
-        statistic, squares = variance.wald(values, directions), float(values @ values) / analysis.estimate.gain**2
+        statistic = variance.wald(values, directions)
+        squares = float(values @ values) / analysis.estimate.gain**2
         tests.append(TermTest(":".join(labels), squares, len(values), statistic, f_p_value(statistic, len(values), df)))
     return [*tests, *analysis.smooth_tests]

@@ -78,12 +78,15 @@ class Uncertainty:
         self, options: CovarianceOptions, rows: Rows | None, use_t: bool | None, n_threads: int | None
     ) -> Analysis:
         """The fit with its figures, and with any rows that the caller passed again. Robust errors need those."""
-        fit, fit_rows, own = self._target_fit(), None, np.array([self._target])
+        fit = self._target_fit()
+        fit_rows = None
+        own = np.array([self._target])
         if rows is not None:
             if rows.targets.count != len(self._rss):
                 raise ValueError(f"y has {rows.targets.count} column(s), but {len(self._rss)} were fitted.")
             fit_rows = FitRows(lambda: (block.of_targets(own) for block in rows.blocks()), self._gram, None, n_threads)
-        [variance], shown = variances([fit], options, fit_rows, are_checked=True), fit.regressors.shown
+        [variance] = variances([fit], options, fit_rows, are_checked=True)
+        shown = fit.regressors.shown
         estimate = fit.estimate(variance)
         estimate = dataclasses.replace(
             estimate,

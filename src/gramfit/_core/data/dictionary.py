@@ -152,7 +152,8 @@ class Dictionary:
         codes, values = coding_of(column)
         is_used = np.zeros(len(values), bool)
         is_used[codes] = True
-        places, items = np.zeros(len(values), np.int32), _items(values)
+        places = np.zeros(len(values), np.int32)
+        items = _items(values)
         if not len(self) and is_used.all() and _are_plain_words(items):
             self._table, self._items = None, list(items)
             self._index = dict(zip(items, range(len(items)), strict=True))

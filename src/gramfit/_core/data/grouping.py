@@ -75,7 +75,8 @@ def group_rows(
     if is_integer and (found := _by_integers(first, n_threads)):  # type: ignore[arg-type]
         return Levels((found[0],), names), found[1]
     encoder = Encoder(len(columns), names)
-    codes, levels = encoder.encode(columns), encoder.levels()
+    codes = encoder.encode(columns)
+    levels = encoder.levels()
     ranked = levels.order()
     if (starts := _sorted_runs(codes, np.argsort(ranked))) is not None:
         return levels.taken(ranked), Grouping(np.append(starts, len(codes)), None)

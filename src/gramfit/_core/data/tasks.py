@@ -12,7 +12,8 @@ from ..._threads import share
 
 def share_steps(work: Callable[[Iterator[int]], Iterable[object]], n_tasks: int, workers: int) -> None:
     """Run the generator `work(tasks)` on several threads, which share the tasks. Ctrl-C stops each when it yields."""
-    numbers, is_stopped = itertools.count(), threading.Event()
+    numbers = itertools.count()
+    is_stopped = threading.Event()
 
     def run(counter: np.ndarray) -> None:
         try:

@@ -153,7 +153,8 @@ class DescentObjective:
         It says that the residual's mean, and its correlation with each feature, is under `closeness` or is rounding.
         """
         mean_y, std_y = self.profile.mean[-1], self.profile.std[-1]
-        sizes, centers = np.hypot(self._means, self._stds), np.zeros(len(parameters))
+        sizes = np.hypot(self._means, self._stds)
+        centers = np.zeros(len(parameters))
         spreads = sizes
         if self.multiplier[0]:
             centers[1:], spreads = self._means[1:], np.append(1.0, self._stds[1:])

@@ -62,7 +62,9 @@ def descend(
         rate = min(2 / (smallest + largest), 1.8 / largest)  # the optimum, kept clear of the edge of stability
     divergence = _instability(objective, rate, goes_on) if objective.has_gram else None
     loss, slope = objective.evaluate(start)
-    paths, losses, has_converged = [start[None]], [np.array([loss])], False
+    paths = [start[None]]
+    losses = [np.array([loss])]
+    has_converged = False
     per_call = max(1, min(4096, _CALL_WORK // len(start) ** 2)) if objective.has_gram and not divergence else 1
     while steps and not has_converged and not (divergence and loss > _BLOWN_UP * losses[0][0]):
         values = np.empty(1 + min(steps, per_call))
@@ -149,7 +151,9 @@ def descend_at_rate(
     """Textbook mini-batch steps at a fixed rate."""
     objective = batches.objective
     divergence = _instability(objective, rate, goes_on)
-    path, losses, has_converged = [start], [objective.evaluate(start)[0]], False
+    path = [start]
+    losses = [objective.evaluate(start)[0]]
+    has_converged = False
     untrained, best = max(losses[0], objective.evaluate(0 * start)[0]), 0
     while len(path) <= epochs and not has_converged:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -30,7 +30,8 @@ class DegreeSearch(Search):
             for fold, pair in enumerate(folds.pairs):
                 train, test = (gram.leading(expansion) for gram in pair)
                 equations = NormalEquations(train, self.fit_intercept)
-                residuals, quality = equations.residuals(), equations.quality(covariance=True)
+                residuals = equations.residuals()
+                quality = equations.quality(covariance=True)
                 columns = [residuals[:, target : target + 1] for target in range(train.targets.count)]
                 found = held_out_errors(test, train.scaling, columns)
                 found = found.with_relative_error(quality.covariance if quality.is_rank_certain else 1.0)

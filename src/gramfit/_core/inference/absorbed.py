@@ -74,7 +74,8 @@ class Dummies:
         result = np.zeros(len(factor.codes))
         for (left, left_loading), (right, right_loading) in itertools.product(entries, entries):
             result += inverse[left, right] * left_loading * right_loading
-        order, step = np.argsort(factor.codes, kind="stable"), max(1, _CELLS // self.size)
+        order = np.argsort(factor.codes, kind="stable")
+        step = max(1, _CELLS // self.size)
         cuts = np.searchsorted(factor.codes[order], np.arange(0, factor.size + step, step))
         for k, first in enumerate(range(0, factor.size, step)):
             rows = order[cuts[k] : cuts[k + 1]]

@@ -180,7 +180,9 @@ class FitRows:
 
     @np.errstate(all="ignore")  # `visit` looks for the cause
     def _rounded(self, columns: DoubleDouble, piece: Block, rows: slice) -> _RowValues:
-        layout, values, done = self.gram.layout, np.empty((columns.shape[1], piece.n_rows)), 0
+        layout = self.gram.layout
+        values = np.empty((columns.shape[1], piece.n_rows))
+        done = 0
         if layout.width <= NARROW:
             predict(layout, piece, self.gram.scaling, np.ascontiguousarray(columns.rounded.T), values, 1)
             return _RowValues(values)

@@ -44,7 +44,8 @@ class WaldTest:
 
 def _respelled(text: str, names: Sequence[str]) -> str:
     """The text with a formula's factors, such as `I(x**2)`, spelt as the names of their coefficients have them."""
-    tokens, pieces = tokens_of(text), list[str]()
+    tokens = tokens_of(text)
+    pieces = list[str]()
     position = done = 0
     while position < len(tokens) - 1:
         token, after = tokens[position : position + 2]
@@ -69,7 +70,9 @@ class _Reader:
     """Parses hypotheses. Each linear expression becomes a vector: a factor for each name, and then a constant."""
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
-        self._text, self._names, self._at = _respelled(text, names), list(names), 0
+        self._text = _respelled(text, names)
+        self._names = list(names)
+        self._at = 0
 
     def _fault(self, what: str) -> ValueError:
         return ValueError(f"The hypothesis {self._text!r} {what} at character {self._at + 1}.")
@@ -166,7 +169,8 @@ def restrictions(hypotheses: Any, names: Sequence[str]) -> Restrictions:
         labels, rows = [label for label, _ in found], np.array([row for _, row in found])
         R, r = rows[:, :-1], -rows[:, -1]
     elif isinstance(hypotheses, tuple) and len(hypotheses) == 2:
-        R, r = np.atleast_2d(np.asarray(hypotheses[0], float)), np.asarray(hypotheses[1], float)
+        R = np.atleast_2d(np.asarray(hypotheses[0], float))
+        r = np.asarray(hypotheses[1], float)
         labels = [f"c{k}" for k in range(len(R))]
     else:
         raise TypeError(f'hypotheses must be text, such as "a = b, c = 1", or a tuple (R, r); got {hypotheses!r}.')

@@ -229,7 +229,9 @@ class Summary(Tabular):
 def summary_of(estimate: Estimate, level: float, uses_t: bool) -> Summary:
     """The table of an estimate, with p-values and intervals from Student's t or else the normal distribution."""
     variance, count, df_resid, norm = estimate.variance, estimate.count, estimate.df_resid, estimate.residual_norm
-    names, coef, tail = np.array(estimate.names, dtype=object), estimate.coef.copy(), (1 - level) / 2
+    names = np.array(estimate.names, dtype=object)
+    coef = estimate.coef.copy()
+    tail = (1 - level) / 2
     # In extreme units a standard error is a number though its square is not.
     scales = np.ldexp(1.0, np.frexp(abs(estimate.root).max(axis=1, initial=0.0))[1])
     root, is_unidentified = estimate.root / scales[:, None], np.isin(np.arange(len(coef)), estimate.unidentified)

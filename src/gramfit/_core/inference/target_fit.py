@@ -42,7 +42,9 @@ class Regressors:
     @staticmethod
     def of(equations: NormalEquations, is_used: np.ndarray | None = None) -> "Regressors":
         """The regressors of some normal equations, in which only the marked features take part, or all."""
-        gram, has_intercept, root = equations.gram, equations.fit_intercept, equations.inverse_root()
+        gram = equations.gram
+        has_intercept = equations.fit_intercept
+        root = equations.inverse_root()
         zero = None if is_used is None else ~is_used
         spans_constant = has_intercept or NormalEquations(gram, True, zero=zero).factor.rank == root.shape[1]
         is_shown = np.r_[has_intercept, np.ones(gram.expansion.n_features, bool) if is_used is None else is_used]
@@ -156,7 +158,8 @@ def fit_of(regressors: Regressors, name: str, target: DoubleDouble, gain: float)
 def quality_of(fit: TargetFit, instruments: Regressors | None = None) -> Quality:
     """How far the sums' rounding may move a fit, or either of its stages. docs/numerics.md derives it."""
     regressors, gram = fit.regressors, fit.regressors.gram
-    of_whitened, of_residual = rounding_of(gram, regressors.whitened), float(rounding_of(gram, fit.residual)[0])
+    of_whitened = rounding_of(gram, regressors.whitened)
+    of_residual = float(rounding_of(gram, fit.residual)[0])
     moves, of_unpredicted = of_whitened * of_residual, np.zeros(regressors.rank)
     if instruments is not None:
         of_unpredicted = rounding_of(gram, regressors.basis - regressors.whitened)

@@ -96,7 +96,8 @@ def pivoted_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.n
 
     if not (diagonal[0] > 0 and ((diagonal >= 0) & (diagonal < np.inf)).all()):
         return None
-    norms, pair = np.sqrt(np.where(diagonal > 0, diagonal, 1.0)), DoubleDouble.zeros(*matrix.shape)
+    norms = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    pair = DoubleDouble.zeros(*matrix.shape)
     scaled = np.divide(matrix, norms, out=pair.rounded)
     scaled /= norms[:, None]
     np.fill_diagonal(scaled, diagonal > 0)
@@ -107,7 +108,8 @@ def pivoted_float_cholesky(matrix: np.ndarray, diagonal: np.ndarray, floor: np.n
     for row in range(rank):
         upper[row, :row] = 0.0
     factor = Float64Cholesky(pair, order, rank, is_pivoted=True)
-    vectors, rest = factor.null_space().rounded, diagonal[order[rank:]] - (upper[:, rank:] ** 2).sum(axis=0)
+    vectors = factor.null_space().rounded
+    rest = diagonal[order[rank:]] - (upper[:, rank:] ** 2).sum(axis=0)
     return factor if are_null(vectors, rest, floor) else None
 
 

@@ -178,10 +178,12 @@ class KeyedGrams:
 
     def products(self, columns: DoubleDouble) -> np.ndarray:
         """Each key's Gram of some combinations of its design columns, `(keys, combinations, combinations)`."""
-        entries, (width, count) = self.entries[:-1], columns.shape
+        entries = self.entries[:-1]
+        width, count = columns.shape
         index = np.empty((width, width), np.intp)
         index[entries[:, A], entries[:, B]] = index[entries[:, B], entries[:, A]] = np.arange(len(entries))
-        out, step = np.empty((len(self.sums), count, count)), max(1, _TILE_CELLS // width**2)
+        out = np.empty((len(self.sums), count, count))
+        step = max(1, _TILE_CELLS // width**2)
         for start in range(0, len(out), step):
             grams = self.sums[start : start + step].swapaxes(0, 1).take(index, axis=2)
             half = (DoubleDouble(grams.reshape(2, -1, width)) @ columns).parts.reshape(2, -1, width, count)
@@ -240,7 +242,8 @@ class Collector:
         raise_on_only_nulls(block, expansion)
         layout = state.layout
         weights = None if block.weights is None else block.picked(block.weights.column(0))
-        scaling, input_precision = scaling_of(layout, block), layout.input_precision(block)
+        scaling = scaling_of(layout, block)
+        input_precision = layout.input_precision(block)
         if not self._has_gains:
             self._has_gains = weights is None or bool(weights.any())
             state = dataclasses.replace(state, gains=scaling.gain)
@@ -301,7 +304,8 @@ class _Partitioner:
         count_partitions(codes, bits, counts)
         nexts = counts.cumsum() - counts
         height = tile_height(block.n_rows, _TILE_CELLS // layout.n_slots)
-        tile, places = new_tile(layout.n_slots, height), np.empty(height, np.int64)
+        tile = new_tile(layout.n_slots, height)
+        places = np.empty(height, np.int64)
         for plan, piece in layout.plans(block, scaling):
             for start in range(0, piece.n_rows, height):
                 count = min(height, piece.n_rows - start)

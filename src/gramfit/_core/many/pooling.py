@@ -24,7 +24,8 @@ _STEP_ARRAYS = 4  # a step holds about this many numbers for each effect and eac
 def _require_poolable(keyed: KeyedGrams, method: Method) -> None:
     if smooth_blocks(keyed.expansion):
         raise ValueError("A basis with smooths cannot be pooled. Use gramfit.lmm, which takes both kinds of term.")
-    n_keys, n_rows = np.count_nonzero(keyed.n_samples), keyed.n_samples.sum()
+    n_keys = np.count_nonzero(keyed.n_samples)
+    n_rows = keyed.n_samples.sum()
     if not 1 < n_keys < n_rows:
         raise ValueError(
             f"Pooling needs at least two keys, and fewer than there are rows. There are {n_keys:,} in {n_rows:,} rows."

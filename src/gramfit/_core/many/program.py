@@ -120,7 +120,9 @@ class Regression(Assembler):
         self._layout = layout
         self._shown = expansion.design_columns
         self._first, self._gram = int(not method.fit_intercept), self.rows(size + 1, width)  # where the kernels put it
-        first, gram, hidden = self._first, self._gram, hidden_columns(expansion)
+        first = self._first
+        gram = self._gram
+        hidden = hidden_columns(expansion)
         self.anchor, self._following = ANCHOR + np.arange(2 * width).reshape(2, width)
         self._gains = scaling.whole_gains(layout)
         self._is_faded, self._n_hidden = is_faded, len(hidden)
@@ -129,7 +131,8 @@ class Regression(Assembler):
         self._used = {design_column: self._all_used(parts) for design_column, parts in level_parts(expansion).items()}
         self._required_levels = method.required_levels(expansion)
 
-        self._squares, self._spare = gram.diagonal()[:size], self.rows(size)
+        self._squares = gram.diagonal()[:size]
+        self._spare = self.rows(size)
         for design_column in range(1, size) if method.alpha else ():
             self.dot(
                 SCALE,
@@ -271,7 +274,8 @@ class Regression(Assembler):
     @functools.cached_property
     def _callers_variances(self) -> list[int]:
         size = self._layout.size
-        variances, mixed = list(self._variances), self.rows(size)
+        variances = list(self._variances)
+        mixed = self.rows(size)
         for j, mixing in self._mixing.items():
             for c in range(j + 1, size):
                 own = self.less(self._inverse[j, c], ONE, mixing[c])

@@ -73,7 +73,8 @@ def level_parts(expansion: Expansion) -> dict[int, list[LevelPart]]:
     """For the design column of each feature that is made of indicators, those indicators."""
     if not expansion.indicators:
         return {}
-    closure, shown = expansion.layout(0).closure, set(expansion.design_columns.tolist())
+    closure = expansion.layout(0).closure
+    shown = set(expansion.design_columns.tolist())
     parts = {}
     for term, span in expansion.term_spans:
         leaves = {closure.leaves.index(leaf.essence()): leaf for leaf in term.leaves if isinstance(leaf, Indicators)}

@@ -174,7 +174,8 @@ class _Fitter:
     ) -> None:
         layout, windows, chunk, is_extended = stretches.layout, self._windows, stretches.chunk, solver.is_extended
         entries = entries_of(layout.size, layout.width, self._statistics, self._statistics and bool(windows.half_life))
-        entries, line = stretches.suited(entries), windows.timeline(chunk)
+        entries = stretches.suited(entries)
+        line = windows.timeline(chunk)
         n_checkpoints = windows.most_checkpoints(line)
 
         def prepare() -> tuple[Step, Reader]:

@@ -63,7 +63,9 @@ class DenseModel:
     """
 
     def __init__(self, gram: Gram, has_intercept: bool, features: Sequence[int]) -> None:
-        self.gram, self.target, self.gain = gram, target_column(gram, 0), float(gram.scaling.gain[gram.layout.size])
+        self.gram = gram
+        self.target = target_column(gram, 0)
+        self.gain = float(gram.scaling.gain[gram.layout.size])
         self.arguments = has_intercept, features
         design_columns, blocks = gram.expansion.design_columns[1:], smooth_blocks(gram.expansion)
         in_smooths = {column for block in blocks for column in block.columns.tolist()}
@@ -104,7 +106,8 @@ class DenseModel:
 
     def _add(self, block: SmoothBlock) -> None:
         functions, penalties = block.functions(self.gram)
-        columns, is_free = callers_columns(self.gram, block.columns, functions), ~penalties.any(axis=0)
+        columns = callers_columns(self.gram, block.columns, functions)
+        is_free = ~penalties.any(axis=0)
         sizes = term_sizes(self.gram, columns)
         exponents = np.frexp(np.where(sizes > 0, sizes, sizes.max() or 1.0))[1]
         columns = columns * np.ldexp(1.0, -exponents)
@@ -113,7 +116,8 @@ class DenseModel:
             logs = (np.log(penalties) - 2 * math.log(2) * exponents)[:, ~is_free]
         centers = np.array([own[np.isfinite(own)].mean() for own in logs])
         spans = np.array([margin.knots[-1] - margin.knots[0] for margin in block.margins])
-        (n_weights, n_columns), more = self.penalties.shape, logs.shape
+        n_weights, n_columns = self.penalties.shape
+        more = logs.shape
         places = slice(n_columns, n_columns + more[1]), slice(n_weights, n_weights + more[0])
         self._parts.append(_Part(block, n_free, *places, 3 * np.log(spans) - centers))
         self.penalties = np.pad(self.penalties, ((0, more[0]), (0, more[1])))

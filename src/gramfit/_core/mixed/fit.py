@@ -94,7 +94,8 @@ def _factors(gram: Gram, terms: list[RandomTerm]) -> Iterator[RandomFactor]:
 
 def _mixed_optimum(model: DenseModel, found: Minimum[Evaluation], quality: Quality) -> Optimum:
     point, has_converged = found
-    dense, own = DoubleDouble.join([model.penalized, model.free], axis=1), slice(point.n_crossed, None)
+    dense = DoubleDouble.join([model.penalized, model.free], axis=1)
+    own = slice(point.n_crossed, None)
     residual = model.left - dense @ point.unknowns[own, None]
     return Optimum(model, point, has_converged, Posterior(residual, dense @ point.dense_root), quality)
 
@@ -146,7 +147,8 @@ def solve_mixed(
     prepared = accumulator.solve(functools.partial(_prepared, design))
     model, gram = prepared.model, prepared.model.gram
     _require_spare_rows(model)
-    rows, factors = FitRows(observations.blocks, gram, None, n_threads), list(_factors(gram, design.random))
+    rows = FitRows(observations.blocks, gram, None, n_threads)
+    factors = list(_factors(gram, design.random))
     dense = DoubleDouble.join([model.penalized, model.free, model.left], axis=1)
     fit = model.target_fit(Posterior(model.left, model.free), 1.0)
     levels, sums, pairs = LevelPass(rows, dense, factors, coder).run(fit)

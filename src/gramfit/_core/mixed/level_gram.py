@@ -126,7 +126,8 @@ class LevelGram:
                 at = at + counts * self.widths[b]
             put(at, np.arange(self.n_random, self.size), sums[k].dense)
         owners = np.concatenate([np.repeat(np.arange(s.first, s.stop, dtype=np.int32), s.width) for s in self._spans])
-        self._pattern, self._longest = Pattern(starts, columns, owners), int(np.diff(starts).max())
+        self._pattern = Pattern(starts, columns, owners)
+        self._longest = int(np.diff(starts).max())
 
     def _lay_out_dense(
         self, sums: Sequence[LevelSums], later: Mapping[int, list[tuple[int, PairSums]]], dense: np.ndarray
@@ -209,7 +210,8 @@ class Elimination:
 
         `codes[a]` and `codes[b]` are pairs that occur in the rows. The result is `(pairs, a's width, b's)`.
         """
-        gram, (on_pattern, dense) = self._gram, inverses
+        gram = self._gram
+        on_pattern, dense = inverses
         if gram.places[a].start > gram.places[b].start:
             return self.blocks(inverses, b, a, codes).transpose(0, 2, 1)
         rows, columns = gram._columns(a, codes[a]), gram._columns(b, codes[b])

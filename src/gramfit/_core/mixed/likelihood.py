@@ -193,7 +193,8 @@ class Evaluation:
         elif rounded is None or not (pivots > 0).all():
             return None
         else:
-            self.inverse, logdet = rounded.inverse(), rounded.logdet()
+            self.inverse = rounded.inverse()
+            logdet = rounded.logdet()
             self.unknowns = self.inverse @ matrix[-1, :-1]
         if isinstance(gram, DoubleDouble):  # as a sum of two squares, D keeps its digits in a close fit
             residual = DoubleDouble.of(np.append(-self.unknowns, 1.0)[None])
@@ -230,7 +231,8 @@ class Evaluation:
 
     def level_covariances(self) -> list[np.ndarray]:
         """For each factor, that covariance within each of its levels."""
-        inverses, codes = self.effects_inverse(), list(map(np.arange, self.levels.counts))
+        inverses = self.effects_inverse()
+        codes = list(map(np.arange, self.levels.counts))
         return [self.elimination.blocks(inverses, k, k, codes) for k in range(len(codes))]
 
     @cached_property
@@ -245,7 +247,9 @@ class Evaluation:
     @cached_property
     def traces(self) -> list[np.ndarray]:
         """The derivative of `log|H|` in each factor's covariance."""
-        levels, half, products = self.levels, np.zeros(self.elimination.rest.shape), {}
+        levels = self.levels
+        half = np.zeros(self.elimination.rest.shape)
+        products = {}
         half[:-1, :-1] = self.integrated_inverse
         self.times_roots(half)
         for k in levels.crossed:
@@ -324,7 +328,10 @@ class Evaluation:
 
         The dense inverse holds all that they need, so they cost no factorisation.
         """
-        units, first, nu, dense = self.model.units, len(self.weighted), self.model.nu, slice(self.n_crossed, None)
+        units = self.model.units
+        first = len(self.weighted)
+        nu = self.model.nu
+        dense = slice(self.n_crossed, None)
         slopes = np.array([np.vdot(self._squares[k], own) for (k, _), own in zip(units, self._changes, strict=True)])
         hessian = self.hessian[first:, first:] + nu / self.misfit * self._information + np.outer(slopes, slopes) / nu
         columns = {a: self._crossed_columns(units[a][0]) for a in numbers}

@@ -137,10 +137,8 @@ def report_mixed(solved: MixedSolved, design: Design) -> tuple[MixedFitted, Anal
     variance = Variance("classical", matrix, 0 * matrix, optimum.df_resid, sensitivities=solved.sensitivities)
     is_restricted = optimum.point.model.nu < fit.count or not optimum.model.free.shape[1]
     method = f"{'Mixed' if solved.factors else 'Additive'} model by {'REML' if is_restricted else 'ML'}"
-    estimate, predictor = (
-        _estimate(solved, fit, variance, method, dropped.notes(panel)),
-        _predictor(solved, design, fit),
-    )
+    estimate = _estimate(solved, fit, variance, method, dropped.notes(panel))
+    predictor = _predictor(solved, design, fit)
     smooths = optimum.model.smooths(optimum.point, optimum.posterior, optimum.df_resid, panel.weight_scale)
     fitted = Fitted([estimate], [], np.zeros(0), predictor, dropped.names, panel.n_dropped, design.targets)
     analysis = Analysis(

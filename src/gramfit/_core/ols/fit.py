@@ -156,12 +156,14 @@ def tables(solved: Solved, design: Design, options: CovarianceOptions, are_check
     pairs = list(zip(fits, variances(fits, options, solved.rows, are_checked), strict=True))
     n_targets = len(stages.fits)
     first_pairs = pairs[n_targets : n_targets + len(stages.first)]
-    first, each_f = [_estimate(solved, *pair, "First stage") for pair in first_pairs], list[float]()
+    first = [_estimate(solved, *pair, "First stage") for pair in first_pairs]
+    each_f = list[float]()
     if (directions := stages.instrument_directions) is not None:
         each_f = [fit.f_statistic(variance, directions) for fit, variance in first_pairs]
         weakest_f = each_f[0]
         if stages.weakest is not None:
-            (fit, variance), own = pairs[-1], stages.weakest[1]
+            fit, variance = pairs[-1]
+            own = stages.weakest[1]
             weakest_f = fit.f_statistic(variance, own) * len(own) / len(directions)
         notes.append(_strength_note(first, each_f, weakest_f))
     method = TWO_STAGE if first else "Least squares"
@@ -189,7 +191,9 @@ def analysis_of(
     solved: Solved, design: Design, options: CovarianceOptions, position: int, estimate: Estimate
 ) -> Analysis:
     """The analysis of the target at a `position`, whose figures are `estimate`."""
-    fit, variance, first = _with_effects_counted(solved, options)[position], estimate.variance, solved.stages.first
+    fit = _with_effects_counted(solved, options)[position]
+    variance = estimate.variance
+    first = solved.stages.first
     mean = 0.0
     if solved.within is not None:
         total = solved.within.total

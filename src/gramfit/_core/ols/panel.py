@@ -92,7 +92,9 @@ class Panel(Rows):
         self.is_lasting = rows.is_lasting
         self.weight_name = weight
         self.weight_scale = 1.0  # a power of two that the weights are divided by. It changes no coefficient
-        self._rows, self._source, self._drops_missing = rows, _Source(rows), drops_missing
+        self._rows = rows
+        self._source = _Source(rows)
+        self._drops_missing = drops_missing
         self._keys = list(dict.fromkeys((*absorbed, *(slopes or ()), *clusters)))
         self._keeps_weights = bool(absorbed and weight)
         self._may_skip = set(rows.names) - {weight, *itertools.chain(*self._keys)} if hopeful else set()
@@ -208,10 +210,14 @@ class Panel(Rows):
 
     def _first_pass(self) -> Iterator[tuple[Block, np.ndarray | None]]:
         """Yield each block with its kept rows, and at the end record those, their levels and any weights to keep."""
-        self.gaps, self.n_missing, self.n_weightless = collections.Counter[str](), 0, 0
+        self.gaps = collections.Counter[str]()
+        self.n_missing = 0
+        self.n_weightless = 0
         encoders = {name: Encoder(1, (name,)) for key in self._keys for name in key}
         codes: dict[str, list[np.ndarray]] = {name: [] for name in encoders}
-        masks, weights, n_read = [], [np.zeros(0)], 0
+        masks = []
+        weights = [np.zeros(0)]
+        n_read = 0
         self._block_sizes = []
         for block in self._source:
             has_rows = n_read > self.n_dropped
@@ -247,7 +253,8 @@ class Panel(Rows):
         own = [self._factors[key] for key in absorbed]
         if all(level_totals(factor.codes, factor.size).min() > 1 for factor in own):
             return
-        offsets, is_kept = np.cumsum([0, *(factor.size for factor in own)]), np.ones(self.n_rows, bool)
+        offsets = np.cumsum([0, *(factor.size for factor in own)])
+        is_kept = np.ones(self.n_rows, bool)
         scratch = np.zeros((offsets[-1], 2), np.int64), np.empty(offsets[-1], np.int64)
         drop_singletons(np.stack([factor.codes for factor in own]), offsets, *scratch, is_kept)
         del own, scratch

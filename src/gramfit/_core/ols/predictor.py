@@ -159,7 +159,8 @@ class Predictor:
     def mapping(self, factor: int) -> dict[Any, Any]:
         """A mapping from a factor's levels to their effects. The base factor's include the intercept."""
         effects = self.effects[factor]
-        (keys, order), exact = keys_in_order(effects.levels), effects.exact
+        keys, order = keys_in_order(effects.levels)
+        exact = effects.exact
         if effects.column is None and factor == self.base:
             exact = exact + self.scaling.unscale_coefficients(self.expansion.layout(0), self.factors.T)[:1]
         for slope in self.effects if effects.column is None else ():
@@ -178,7 +179,8 @@ class Predictor:
 
     def at_places(self, block: Block, places: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """The predictions, `(targets, rows)`, for rows without gaps whose levels are at these `places`."""
-        layout, found = self.expansion.layout(0), np.empty((self.factors.shape[0], block.n_rows))
+        layout = self.expansion.layout(0)
+        found = np.empty((self.factors.shape[0], block.n_rows))
 
         def add_exactly(piece: Block, rows: slice) -> tuple[tuple[slice, slice], np.ndarray]:
             total = exact_rows(layout, self.scaling, no_effects(layout.size), self.factors, piece, 0)[:, : piece.n_rows]
@@ -208,7 +210,8 @@ class Predictor:
         self, block: Block, places: np.ndarray, roots: Sequence[np.ndarray], n_threads: int = 1
     ) -> np.ndarray:
         """The standard error of each prediction at rows without gaps, given each target's `error_root`."""
-        layout, out = self.expansion.layout(0), np.empty((len(roots), 2, block.n_rows))
+        layout = self.expansion.layout(0)
+        out = np.empty((len(roots), 2, block.n_rows))
         for root, own in zip(roots, out, strict=True):
             streaming.predict(layout, block, self.scaling, np.zeros((1, layout.size)), own, n_threads, root, 0.0)
         return out[:, 1]
@@ -280,7 +283,9 @@ def do_terms_cancel(gram: Gram, residuals: DoubleDouble) -> bool:
 def predictor_of(fits: Sequence[TargetFit], expansion: Expansion, panel: Panel, within: Within | None) -> Predictor:
     """The predictor of some fits. `expansion` has their first terms, without any instruments."""
     gram = fits[0].regressors.gram if within is None else within.total
-    whole, own, n_features = gram.layout, expansion.layout(0), sum(term.size for term in expansion.terms)
+    whole = gram.layout
+    own = expansion.layout(0)
+    n_features = sum(term.size for term in expansion.terms)
     design_columns = [
         design_column if design_column <= n_features else whole.closure.column_of[own.closure.atoms[design_column]]
         for design_column in range(own.size)

@@ -104,7 +104,8 @@ def solve_stages(design: Design, gram: Gram, reread: Reread | None) -> Stages:
             f"{'some combination of these' if endogenous[1:] else 'it'} that the other features do not."
         )
 
-    target_gains, (columns, gains) = gram.scaling.gain[gram.layout.size :], feature_columns(gram, endogenous)
+    target_gains = gram.scaling.gain[gram.layout.size :]
+    columns, gains = feature_columns(gram, endogenous)
     fits = [
         fit_of(second, name, target_column(gram, k), target_gains[k]) for k, name in enumerate(gram.targets.names or ())
     ]

@@ -88,7 +88,8 @@ def _sweep(
     scaling = scaling.take(bands.dense_columns)
 
     def work(chunks: Iterator[int]) -> Iterator[None]:
-        step, entries = new_step(), bands.new_entries(height)
+        step = new_step()
+        entries = bands.new_entries(height)
         for chunk in chunks:
             for start in range(cuts[chunk], cuts[chunk + 1], height):
                 piece, first = block[start : min(start + height, cuts[chunk + 1])].gathered(), 0
@@ -234,10 +235,12 @@ class BandedRows:
 def banded_rows(bands: Bands, block: Block, scaling: Scaling) -> Iterator[BandedRows]:
     layout = bands.dense
     for plan, part in layout.plans(block.gathered(), scaling.take(bands.dense_columns)):
-        tile, entries = new_tile(layout.n_slots, tile_height(part.n_rows, 2**30)), bands.new_entries(part.n_rows)
+        tile = new_tile(layout.n_slots, tile_height(part.n_rows, 2**30))
+        entries = bands.new_entries(part.n_rows)
         read_tile(plan, 0, part.n_rows, tile)
         bands.fill(entries, part.inputs)
-        (groups, offsets, sources, multipliers), rows = entries.table.T, slice(part.n_rows)
+        groups, offsets, sources, multipliers = entries.table.T
+        rows = slice(part.n_rows)
         design_columns = entries.columns[offsets[:, None] + entries.keys[groups, rows]]
         with np.errstate(all="ignore"):
             values = entries.values[sources, rows] * tile[multipliers, rows]

@@ -103,7 +103,8 @@ def _sum_crosses(
     if not (count and diagonal.max() < _MOST_SQUARE and math.isfinite(log_weight)):
         return None
     table = table_of(DoubleDouble.join([square, sums[:size]], axis=1), sums[size])
-    rounding, input_precision = np.sqrt(diagonal * FAST_ERROR), layout.input_precision(block)
+    rounding = np.sqrt(diagonal * FAST_ERROR)
+    input_precision = layout.input_precision(block)
     return Gram(expansion, targets, scaling, table, int(count), float(log_weight), False, rounding, input_precision)
 
 

@@ -103,7 +103,8 @@ class Gram:
         """The sums of all the targets, from those of the same rows and features with a batch of targets each."""
         parts = list(batches)
         first, size = parts[0], parts[0].layout.size
-        features, own = first.scaling.take(slice(size)), slice(size, None)
+        features = first.scaling.take(slice(size))
+        own = slice(size, None)
         parts = [part.rescaled(Scaling.joined([features, part.scaling.take(own)])) for part in parts]
         return dataclasses.replace(
             first,

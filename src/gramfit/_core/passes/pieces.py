@@ -24,7 +24,9 @@ def each_piece(
     Threads work at once, and take turns to finish in order. The pieces depend only on the `width` of a row, so
     `n_threads` never changes a bit.
     """
-    step, first_row, turn = max(_LEAST_ROWS, _PIECE_CELLS // width), 0, threading.Condition()
+    step = max(_LEAST_ROWS, _PIECE_CELLS // width)
+    first_row = 0
+    turn = threading.Condition()
     n_finished, has_failed = 0, False
 
     def steps(tasks: Iterator[int]) -> Iterator[None]:

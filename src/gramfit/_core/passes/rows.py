@@ -220,7 +220,9 @@ class Reread:
 
     def exactly(self, factors: np.ndarray) -> tuple[np.ndarray, DoubleDouble]:
         """The same, with the design columns and their sums in double-double. It reads every row as a dense one."""
-        expansion, scaling, n_threads = self.expansion, self.scaling, self.rows.threads(self.n_threads)
+        expansion = self.expansion
+        scaling = self.scaling
+        n_threads = self.rows.threads(self.n_threads)
         count = self.rows.targets.count
 
         def of_block(block: Block) -> DoubleDouble:

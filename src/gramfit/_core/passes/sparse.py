@@ -57,7 +57,9 @@ class Compressed:
     """A canonical CSR matrix with its targets and weights."""
 
     def __init__(self, matrix: Any, outcomes: Columns | None, weights: Columns | None, targets: Targets) -> None:
-        (self.n_rows, self.n_inputs), self.n_entries, self.targets = matrix.shape, matrix.nnz, targets
+        self.n_rows, self.n_inputs = matrix.shape
+        self.n_entries = matrix.nnz
+        self.targets = targets
         self.matrix, self.outcomes, self.weights = matrix, outcomes, weights
         if self.n_rows:
             self.outcomes, self.weights = self._beside(slice(0, self.n_rows))  # joins any chunks

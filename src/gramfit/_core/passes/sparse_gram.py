@@ -48,7 +48,8 @@ def accumulate_compressed(request: Request, rows: Compressed) -> FoldGrams:
 def _target_shifts(rows: Compressed, is_extended: bool) -> np.ndarray:
     """A middling value of each target; for the extended pass, only where subtracting it is exact."""
     assert rows.outcomes is not None
-    has_weight, shifts = rows.has_weight(), np.zeros(rows.targets.count)
+    has_weight = rows.has_weight()
+    shifts = np.zeros(rows.targets.count)
     for k in range(len(shifts)):
         values = rows.outcomes.column(k)
         values = values if has_weight is None else values[has_weight]

@@ -29,7 +29,8 @@ def _in_panels(matrix: np.ndarray) -> np.ndarray:
 
 def _job(n_slots: int, matrices: list[np.ndarray], n_penalties: int, slack: np.ndarray) -> Job:
     root, gains, factors = matrices
-    depth, row_work = max(map(len, matrices[:2])), float(sum(matrix.size for matrix in matrices))
+    depth = max(map(len, matrices[:2]))
+    row_work = float(sum(matrix.size for matrix in matrices))
 
     def step(counter: Any, own: Any, plan: Plan, chunks: Any, bands: Any, partial: Any, first_row: int) -> None:
         sum_left_out(
@@ -64,7 +65,8 @@ class _LeftOut:
         return _LeftOut(block.n_rows, squares, slack.min(initial=np.inf), np.flatnonzero(slack < LEAST_SLACK))
 
     def followed_by(self, other: "_LeftOut") -> "_LeftOut":
-        least, tight = min(self.least_slack, other.least_slack), np.append(self.tight, self.n_rows + other.tight)
+        least = min(self.least_slack, other.least_slack)
+        tight = np.append(self.tight, self.n_rows + other.tight)
         return _LeftOut(self.n_rows + other.n_rows, self.squares + other.squares, least, tight)
 
 
@@ -117,7 +119,10 @@ def left_out_residuals(
     penalty, size = penalty.with_scales_of(gram), gram.layout.size
     residuals = np.empty((len(alphas), gram.n_samples, gram.targets.count))
     for own, positions, band in ridge_bands(gram, fit_intercept, penalty, alphas):
-        scaling, factors, place, first_row = band.gram.scaling, band.factors(), 0, 0
+        scaling = band.gram.scaling
+        factors = band.factors()
+        place = 0
+        first_row = 0
         for block in rows.blocks():
             for columns, weights, numbers in clean_design_blocks(
                 block.of_targets(own), gram.expansion, len(own), scaling

@@ -82,14 +82,17 @@ class RidgeBand:
 
     def held_out_errors(self, test: Gram, pooled: bool) -> HeldOutErrors:
         """The fits' errors on the rows of a test Gram. If `pooled`, they may be one row: the mean over the targets."""
-        size, count, test = len(self.root), len(self.gradients), test.rescaled(self.gram.scaling)
+        size = len(self.root)
+        count = len(self.gradients)
+        test = test.rescaled(self.gram.scaling)
         if test.is_extended:
             parts = [test.of_targets(own) for own in np.arange(count)[:, None]]
             columns = (DoubleDouble.of(np.vstack([each.T, -np.ones(len(each))])) for each in self.factors())
             found = [held_out_errors(part, part.scaling, [own]) for part, own in zip(parts, columns, strict=True)]
             return HeldOutErrors(*np.concatenate(found, axis=1))
         # Each error is a quadratic in the move from the central fit.
-        (products, central), gradients = products_with(test, self.residuals), self.gradients * self._target_gains
+        products, central = products_with(test, self.residuals)
+        gradients = self.gradients * self._target_gains
         slopes, noises = products[:size].T @ self.root * gradients, self._noises(test)
         curvature = _symmetric_product(self.root.T, test.table.rounded[:size, :size] @ self.root)
         errors = central[:, None] - 2 * slopes @ self.steps
@@ -143,7 +146,8 @@ def _band_around_center(gram: Gram, fit_intercept: bool, penalty: Penalty, alpha
     root, raw_root = equations.covariance_roots()
     penalized = math.sqrt(center) * penalty.root_times(gram, raw_root)
     shares, rotation = np.linalg.eigh(penalized.T @ penalized)
-    gains, central = 1 / (1 + np.clip(shares, 0.0, 1.0)[:, None] * excess), equations.solution().coefficients
+    gains = 1 / (1 + np.clip(shares, 0.0, 1.0)[:, None] * excess)
+    central = equations.solution().coefficients
     gradients = math.sqrt(center) * penalty.root_times(gram, central.T).T @ penalized @ rotation
     is_unsure = equations.factor.rank < equations.system.size and not equations.quality().is_rank_certain
     return RidgeBand(
@@ -157,7 +161,9 @@ def _band_of_eigenvectors(gram: Gram, fit_intercept: bool, penalty: Penalty, alp
 
     Its central fit is the targets' mean, which is the fit at an infinite penalty.
     """
-    size, count, roots = gram.layout.size, gram.targets.count, penalty.roots(gram)
+    size = gram.layout.size
+    count = gram.targets.count
+    roots = penalty.roots(gram)
     is_plain = gram.expansion.shows_all and not len(gram.layout.products) and not gram.is_extended
     is_ridge = fit_intercept and not roots[0] and roots[1:].all() and not penalty.blocks and not penalty.mean.any()
     if size < LAPACK_SIZE or not is_plain or not is_ridge:
@@ -173,7 +179,8 @@ def _band_of_eigenvectors(gram: Gram, fit_intercept: bool, penalty: Penalty, alp
     centered = table[1:size, 1:] - np.outer(table[0, 1:size], means[1:])
     centered *= scales[:, None]
     values, vectors = np.linalg.eigh(centered[:, : size - 1] * scales)
-    largest, least = max(values[-1], squares.max()), values[0] + alphas.min()
+    largest = max(values[-1], squares.max())
+    least = values[0] + alphas.min()
     if not largest < _MOST_CONDITION * least:
         return None
     root = np.zeros((size, size))

@@ -78,7 +78,8 @@ def smooths_of(expansion: Expansion, table: np.ndarray) -> dict[str, FittedSmoot
     result, rest = {}, table.tolist()
     for block in smooth_blocks(expansion):
         end = N_FIGURES + len(block.margins)
-        (edf, most, statistic, df, p_value, *penalties), rest = rest[:end], rest[end:]
+        edf, most, statistic, df, p_value, *penalties = rest[:end]
+        rest = rest[end:]
         penalty = penalties[0] if len(penalties) == 1 else tuple(penalties)
         result[block.name] = FittedSmooth(edf, int(np.nan_to_num(most)), statistic, df, p_value, penalty)
     return result

@@ -135,7 +135,8 @@ class NormalEquations:
             if not (squares > disturbance**2).all():
                 return None
             with np.errstate(over="ignore"):
-                rss, rss_error = (np.sqrt(squares) / gains) ** 2, float((disturbance**2 / squares).max())
+                rss = (np.sqrt(squares) / gains) ** 2
+                rss_error = float((disturbance**2 / squares).max())
         factors = DoubleDouble(unknowns.parts / gains)
         factors[0] = factors[0] + gram.scaling.shift[size:]
         coefficients = features.unscale_coefficients(gram.expansion.layout(0), factors).rounded
@@ -263,7 +264,9 @@ class NormalEquations:
         self._solved[:, :count] = vectors[:, :count]
         self._rss = squares[:count]
         self._raw = None
-        self._residuals, self._error, self._rss_error = system.variables.to_design(self._unknowns), error, rss_error
+        self._residuals = system.variables.to_design(self._unknowns)
+        self._error = error
+        self._rss_error = rss_error
         if nulls is not None:
             self._nulls = vectors[:, count:]
             self._is_rank_certain = bool((squares[count:] <= self._null_tolerances(self._nulls) ** 2).all())

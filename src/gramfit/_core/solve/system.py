@@ -233,7 +233,8 @@ class _Elimination:
         assert self._diagonal is not None
         add_to_diagonal(scaled, own, self._diagonal.parts, self.input_rounding)
         if np.count_nonzero(means):
-            matrix, offsets = self.matrix(), DoubleDouble.of(means * gains[size:]) * roots[:, None]
+            matrix = self.matrix()
+            offsets = DoubleDouble.of(means * gains[size:]) * roots[:, None]
             matrix[own, size:] = cross = matrix[own, size:] + offsets * scaled[:, None]
             matrix[size:, own] = cross.T
 

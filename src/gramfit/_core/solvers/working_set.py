@@ -187,7 +187,9 @@ class _Search:
     ) -> np.ndarray:
         """The mean squared error of each penalty's fit to the rows of weights `train`, on those of weights `test`."""
         lasso = _lasso(design, self._search.family, 0, train, self._most_columns)
-        path, sample, rows = self._path(lasso, alphas, l1_ratio), lasso.sample, np.flatnonzero(test)
+        path = self._path(lasso, alphas, l1_ratio)
+        sample = lasso.sample
+        rows = np.flatnonzero(test)
         picked = np.unique(np.concatenate([support for support, _ in path]))
         coefficients = _dense_path([(np.searchsorted(picked, own), values) for own, values in path], len(picked))
         fitted = design.apply(sample, rows, picked, coefficients)

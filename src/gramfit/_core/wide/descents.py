@@ -30,7 +30,8 @@ class GramDescent:
         self._columns = columns
         self._target = target
         self._positive = positive
-        order, zeros = np.arange(len(columns)), np.zeros(columns.shape[1])
+        order = np.arange(len(columns))
+        zeros = np.zeros(columns.shape[1])
         self._gram = row_major_products(columns, order, zeros, columns.T, n_threads, is_upper=True)
         mirror_upper(self._gram)
         self._cross = np.einsum("i,ij->j", target, columns)
@@ -71,7 +72,8 @@ class ColumnDescent:
         return out
 
     def _residual(self, beta: np.ndarray) -> np.ndarray:
-        residual, used = self._target.copy(), np.flatnonzero(beta)
+        residual = self._target.copy()
+        used = np.flatnonzero(beta)
         lines.add_lines(self._columns, used, -beta[used], residual)
         return residual
 
@@ -93,7 +95,8 @@ class ColumnDescent:
     def _minimize(
         self, l1: np.ndarray, l2: np.ndarray, beta: np.ndarray, tol: float, max_iter: int
     ) -> tuple[np.ndarray, float, int]:
-        residual, signs = self._residual(beta), np.sign(beta)
+        residual = self._residual(beta)
+        signs = np.sign(beta)
         for sweep in range(1, max_iter + 1):
             lines.sweep_columns(self._columns, self._along, l1, l2, self._positive, _SWEEPS, beta, residual)
             slope = self._products(self._all, residual) + self._along * self._mean(beta)

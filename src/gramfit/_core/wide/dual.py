@@ -120,7 +120,8 @@ class Dual:
         self._precision: float = EPSILON
         for block in blocks:
             if not count and block.n_rows:
-                shift, is_target = streaming.sample_scaling(layout, block).shift, np.arange(layout.width) >= layout.size
+                shift = streaming.sample_scaling(layout, block).shift
+                is_target = np.arange(layout.width) >= layout.size
                 is_shifted = np.where(is_target, np.abs(shift) >= _WHOLE_INTEGERS, not len(layout.products))
                 self._scaling = self._scaling.changed(shift=np.where(is_shifted, shift, 0.0))
             self._precision = max(self._precision, layout.input_precision(block).max())
@@ -153,7 +154,8 @@ class Dual:
     def extremes(self) -> tuple[float, float, float]:
         """The rows' largest and least singular values, and what decomposing them has cost, against the largest."""
         values = self.spectrum.values
-        largest, least = values.max(initial=0.0), values.min() if 0 < len(values) == self.row_space[0].shape[1] else 0.0
+        largest = values.max(initial=0.0)
+        least = values.min() if 0 < len(values) == self.row_space[0].shape[1] else 0.0
         return largest, least, ROUNDING * (largest / least if largest < _GRAM_CONDITION * least else 1.0)
 
     def quality(self, alpha: float) -> Quality:

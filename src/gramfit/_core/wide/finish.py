@@ -145,8 +145,11 @@ class Finisher:
 
     def _iterated(self, picked: np.ndarray, guess: np.ndarray) -> Finished | None:
         """The minimum over these columns with their signs held. None if they are dependent, or if a sign changes."""
-        lasso, design, (rows, sample) = self._lasso, self._lasso.design, self._rows_of(picked)
-        (l1, l2), by_rows = self._penalties(picked), SparseLines(rows, len(picked), design.n_threads)
+        lasso = self._lasso
+        design = self._lasso.design
+        rows, sample = self._rows_of(picked)
+        l1, l2 = self._penalties(picked)
+        by_rows = SparseLines(rows, len(picked), design.n_threads)
         equations = SparseEquations(by_rows, sample, design.fit_intercept, l2, _MOST_STEPS)
         if isinstance(design, DenseDesign) and len(picked) <= len(sample.kept):  # an inverse is faster than a probe
             equations.least_eigenvalue = _least_eigenvalue(rows.values.reshape(-1, len(picked)), sample, l2, design)

@@ -98,10 +98,12 @@ def _held_out(dual: Dual, alphas: np.ndarray, blocks: Iterable[Block]) -> tuple[
     """On some other rows: the mean squared errors (targets, penalties), the targets' variances, and the weight."""
     base = dual.level.rounded  # predictions about it keep their digits, however far y is from 0
     solutions = [dual.solution(alpha, base=base) for alpha in alphas]
-    layout, factors = dual.expansion.layout(dual.targets.count), np.array([each.factors for each in solutions])
+    layout = dual.expansion.layout(dual.targets.count)
+    factors = np.array([each.factors for each in solutions])
     scaling = layout.unscaled.changed(np.s_[layout.size :], shift=base)
     scaling = scaling.changed(np.s_[: layout.size], shift=solutions[0].scaling.shift, gain=solutions[0].scaling.gain)
-    squares, spread = np.zeros((dual.targets.count, len(alphas))), Spread()
+    squares = np.zeros((dual.targets.count, len(alphas)))
+    spread = Spread()
     for block in blocks:
         for design_columns, weights, _ in clean_design_blocks(block, dual.expansion, dual.targets.count, scaling):
             targets = design_columns[layout.size :]

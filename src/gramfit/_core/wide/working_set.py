@@ -211,7 +211,8 @@ class WorkingSetLasso:
 
 def spread(columns: np.ndarray, support: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """The coefficient of each of some sorted columns, given those of a `support`. Any other is 0."""
-    places, out = np.searchsorted(columns, support), np.zeros(len(columns))
+    places = np.searchsorted(columns, support)
+    out = np.zeros(len(columns))
     is_found = np.append(columns, -1)[places] == support
     out[places[is_found]] = coefficients[is_found]
     return out

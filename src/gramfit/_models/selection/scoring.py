@@ -43,7 +43,9 @@ class LeftOutScoring:
 
     def __call__(self, found: Validation) -> tuple[np.ndarray | None, dict[str, Any]]:
         assert found.residuals is not None
-        (y, weights), residuals, scores = self._outcomes(), found.residuals(), None
+        y, weights = self._outcomes()
+        residuals = found.residuals()
+        scores = None
         kept = slice(None) if weights is None else np.flatnonzero(weights)
         stored = np.zeros((len(found.alphas), *y.shape))
         if self.model.scoring is None:

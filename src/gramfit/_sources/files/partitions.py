@@ -51,7 +51,8 @@ class PartitionedTable(Table):
         cells = [self._cell(position, use) if position in self._values else None for position, use in uses]
         inner = dataclasses.replace(reading, columns=columns, kept=kept if columns or kept else (0,))  # to count rows
         for arrays in self._file.batches(inner):
-            own, zeros = iter(arrays), from_numbers(np.zeros(len(arrays[0]), np.int32))
+            own = iter(arrays)
+            zeros = from_numbers(np.zeros(len(arrays[0]), np.int32))
             yield [next(own) if cell is None else cell.take(zeros) for cell in cells]
 
     def _cell(self, position: int, is_labels: bool | None) -> pa.Array:

@@ -57,7 +57,8 @@ class Mapped(Term):
 
     def derive(self, position: int, inputs: Columns) -> np.ndarray:
         column = numbers_of(inputs, position)
-        finite, result = np.isfinite(column), self._apply(column)
+        finite = np.isfinite(column)
+        result = self._apply(column)
         is_whole = np.count_nonzero(finite) == len(finite)  # quicker than `all`
         if not isinstance(self.function, np.ufunc) and finite.any():
             self._require_row_by_row(*((column, result) if is_whole else (column[finite], result[finite])))

@@ -53,7 +53,8 @@ class SmoothMargin(Splines):
         is_sound = term.degree == 3 and not term.drops_first and 3 <= len(set(term.knots)) == len(term.knots)
         fields.require("knots", is_sound and len(term.knots) <= MOST_SMOOTH_KNOTS, "those of a cubic smooth")
         origin = fields.number("origin") if fields.has("origin") else None
-        subject, is_centered = fields.newer("subject", None, str), fields.get("centered", bool)
+        subject = fields.newer("subject", None, str)
+        is_centered = fields.get("centered", bool)
         return dataclasses.replace(term, subject=subject, origin=origin, is_centered=is_centered)
 
 

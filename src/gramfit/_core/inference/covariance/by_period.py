@@ -65,7 +65,9 @@ class DriscollKraay(CovarianceEstimator):
             )
         places, codes = numbered(self._places(period_numbers(options.time)))
         self._order = np.argsort(places)
-        self._sorted_places, self._codes, self._sums = places[self._order], codes, ClusterSums(len(places))
+        self._sorted_places = places[self._order]
+        self._codes = codes
+        self._sums = ClusterSums(len(places))
 
     def _places(self, periods: np.ndarray) -> np.ndarray:
         """Each row's place on a line, where rows are correlated as far as their places are close."""

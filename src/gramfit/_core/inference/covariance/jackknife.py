@@ -37,7 +37,9 @@ class Jackknife(CovarianceEstimator):
         self._moments.add(batch, np.vstack([batch.design, batch.residuals]))
 
     def _grams_and_scores(self) -> tuple[np.ndarray, np.ndarray]:
-        totals, rank, dummies = self._moments.totals(), self.fit.regressors.rank, self._moments.dummies
+        totals = self._moments.totals()
+        rank = self.fit.regressors.rank
+        dummies = self._moments.dummies
         own = totals[:rank].transpose(1, 0, 2)
         if dummies is None:
             return own, totals[rank]
@@ -45,7 +47,8 @@ class Jackknife(CovarianceEstimator):
         return np.concatenate([own, lower], axis=1), totals[rank]
 
     def variance(self) -> Variance:
-        (grams, scores), rank = self._grams_and_scores(), self.fit.regressors.rank
+        grams, scores = self._grams_and_scores()
+        rank = self.fit.regressors.rank
         meat, lost = np.zeros((2, rank, rank))
         step = max(1, _CELLS // grams[0].size)
         for start in range(0, len(grams), step):
@@ -65,7 +68,8 @@ class Jackknife(CovarianceEstimator):
 
 def _moves(grams: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`(I - H)⁺ s` for each cluster, and the directions that one of them alone informs, a row each."""
-    rests, moves = np.eye(scores.shape[1]) - grams, np.empty_like(scores)
+    rests = np.eye(scores.shape[1]) - grams
+    moves = np.empty_like(scores)
     is_small = np.trace(grams, axis1=1, axis2=2) < 1 / 2  # so that the rest is far from singular
     moves[is_small] = np.linalg.solve(rests[is_small], scores[is_small, :, None])[:, :, 0]
     slacks, vectors = np.linalg.eigh(rests[~is_small])

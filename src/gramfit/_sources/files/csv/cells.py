@@ -32,7 +32,9 @@ Examples = dict[str, tuple[int, str]]  # the first row and cell that have each s
 
 class NotANumber(Exception):
     def __init__(self, column: "NumberColumn", text: pa.Array, row: int) -> None:
-        self.column, self.row, self.cell = column, row, text[row].as_py()
+        self.column = column
+        self.row = row
+        self.cell = text[row].as_py()
         self.has_numbers = _first(text, r"^[-+]?[0-9.,]+$") is not None
 
 
@@ -180,7 +182,8 @@ class NumberColumn:
     def note(self, examples: Examples, first_row: int, place: Callable[[int], str]) -> None:
         self.examples = {kind: (first_row + row, cell) for kind, (row, cell) in examples.items()} | self.examples
         if {"comma", "point"} <= self.examples.keys():
-            (row, cell), comma = self.examples["point"], self.examples["comma"][1]
+            row, cell = self.examples["point"]
+            comma = self.examples["comma"][1]
             fault = f"Column {self._name!r} has decimal commas, as in {comma!r}, but {cell!r} at {place(row)}."
             points, commas = Option("thousands", "."), Option("thousands", ",")
             raise ValueError(Message(fault, " If one mark separates thousands, pass ", points, " or ", commas, "."))

@@ -42,7 +42,8 @@ class Grammar:
     @staticmethod
     def of(rows: Sequence[str], separator: str, width: int) -> "Grammar":
         """The grammar of a file that starts with these rows. A backslash escapes a quote only if they need that."""
-        text, plain = "".join(rows).encode(), Grammar(separator, width, False)
+        text = "".join(rows).encode()
+        plain = Grammar(separator, width, False)
         return Grammar(separator, width, True) if b'\\"' in text and plain._whole_rows(text)[1] else plain
 
     def chunks(self, blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -97,7 +97,8 @@ def _head(path: Path, options: CsvOptions) -> tuple[int, list[str]]:
 
 
 def _pass_title(path: Path, title: list[str], separator: str, width: int, header_line: int) -> None:
-    start, option = shown(title[0].encode()), Option("skip_rows", header_line)
+    start = shown(title[0].encode())
+    option = Option("skip_rows", header_line)
     rows = (_row([line], separator)[0] for line in title)
     if separator != BLANKS and any(len(cells) == width and sum(map(bool, cells)) > max(1, width / 2) for cells in rows):
         fault = f"The columns asked for are on line {header_line + 1} of {path}, below lines that look like rows"

@@ -44,7 +44,9 @@ class CsvTable(Table):
     is_text = True
 
     def __init__(self, path: Path, wanted: Sequence[str], options: CsvOptions) -> None:
-        self.path, self.label, self._options = path, str(path), options
+        self.path = path
+        self.label = str(path)
+        self._options = options
         self._header = find_header(path, wanted, options) or Header(0, 0, [], Grammar(",", 0, False), [])
         self.names, self.hint = self._header.names, self._header.hint
         self._counts: list[int] = []  # of the rows in each chunk so far
