@@ -162,3 +162,40 @@ def test_advice_with_a_formula_names_only_what_it_takes(days, run):
     err = run("fit dots.csv --formula y~x", 1)[1]
     assert "--na-values ." in err and "--categorical" not in err and "--features" not in err
     assert json.loads(run("fit dots.csv --formula y~x --na-values . --json")[0])["n_dropped"] == 1
+
+
+def test_an_update_per_key_still_reads_weights_as_frequencies(days, run):
+    for name in "ab":
+        days[name] = days[name].assign(count=np.arange(20) % 5 + 1)
+        days[name].to_csv(f"{name}.csv", index=False)
+    gf.scan("a.csv", target="y", features="x", weight="count", groups="shop").fit(weights="frequency").save("m")
+    run("fit b.csv --update m --weight count")
+    rows = pd.concat([days["a"], days["b"]])
+    _, covariance = np.polyfit(np.repeat(rows.x, rows["count"]), np.repeat(rows.y, rows["count"]), 1, cov=True)
+    assert gf.load("m").std_err.item() == pytest.approx(covariance[0, 0] ** 0.5, rel=1e-10)
+
+
+@pytest.mark.parametrize("options", ["--by shop", "--categorical shop"])
+def test_an_update_reports_a_new_spelling_once(options, days, run):
+    days["b"].assign(shop="North").to_csv("b.csv", index=False)
+    run(f"fit a.csv --target y --features x {options} --save m")
+    assert run("fit b.csv --update m")[1].count("look alike, and each is kept: 'North' and 'north'") == 1
+
+
+def test_without_an_intercept_one_spare_row_gives_standard_errors(days, run):
+    first, second = days["a"][:1], days["b"][:1]
+    gf.LinearRegression(fit_intercept=False).fit(first[["x"]], first.y).save("m")
+    second.to_csv("b.csv", index=False)
+    report = json.loads(run("fit b.csv --update m --json")[0])
+    rows = pd.concat([first, second])
+    _, [rss], _, _ = np.linalg.lstsq(rows[["x"]], rows.y)
+    assert report["std_err"]["x"] == pytest.approx(np.sqrt(rss / (rows.x @ rows.x)), rel=1e-10)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+def test_a_key_is_shown_in_its_time_zone(zone, days, run):
+    days["a"].assign(day=pd.Timestamp("2020-01-01", tz=zone)).to_parquet("a.parquet")
+    command = "fit a.parquet --target y --features x --by day"
+    [group] = json.loads(run(f"{command} --json")[0])["groups"]
+    assert group["key"]["day"] == "2020-01-01T00:00:00+09:00"
+    assert "2020-01-01T00:00:00+09:00" in run(command)[0]

@@ -169,7 +169,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
 
 
 def _with_marks_attached(arguments: Sequence[str]) -> list[str]:
-    """argparse would take -200,-999 for an option."""
+    """The arguments, with `--na-values` joined to its value by `=`. argparse would take -200,-999 for an option."""
     result: list[str] = []
     for argument in arguments:
         if result[-1:] == ["--na-values"] and not (argument.startswith("--") and argument[2:3].isalpha()):
@@ -180,30 +180,32 @@ def _with_marks_attached(arguments: Sequence[str]) -> list[str]:
 
 
 def _fit_fault(options: argparse.Namespace) -> str | None:
-    is_new = options.update is None
-    others = "target", "features", "categorical", "by", "alpha", "degree", "update", "plot"
-    clashes = [f"--{name}" for name in others if getattr(options, name) is not None]
-    clashes += [f"--model {options.model}"] if options.model not in (None, "ols") else []
-    faults = {
-        f"--formula cannot be combined with {', '.join(clashes)}": options.formula is not None and clashes,
-        "--cluster, --cov, --lags, --time and --unit need --formula": options.formula is None
-        and any(getattr(options, name) is not None for name in ("cluster", "cov", "lags", "time", "unit")),
-        "the following arguments are required: --target or --formula": is_new
-        and options.target is options.formula is None,
-        "--alpha needs --model ridge or --model lasso": is_new
-        and options.alpha is not None
-        and options.model not in ("ridge", "lasso"),
-        "--degree must be at least 1": options.degree == 0,
-        "--decay needs --update": is_new and options.decay is not None,
-        "--again needs --update": is_new and options.again,
-        "--by needs --model ols, or ridge with a number for --alpha": options.by
-        and (options.model not in (None, "ols", "ridge") or options.alpha == "auto"),
-        "--pool needs --by, and --model ols": is_new
-        and options.pool is not None
-        and (not options.by or options.model not in (None, "ols")),
-        "--plot cannot be combined with --by or --update": options.plot is not None and (options.by or not is_new),
-    }
-    return next((message for message, holds in faults.items() if holds), None)
+    """What is wrong with this combination of the options of `fit`, or None if nothing is."""
+    if options.formula is not None:
+        others = "target", "features", "categorical", "by", "alpha", "degree", "update", "plot"
+        clashes = [f"--{name}" for name in others if getattr(options, name) is not None]
+        if options.model not in (None, "ols"):
+            clashes.append(f"--model {options.model}")
+        if clashes:
+            return f"--formula cannot be combined with {', '.join(clashes)}"
+    elif any(getattr(options, name) is not None for name in ("cluster", "cov", "lags", "time", "unit")):
+        return "--cluster, --cov, --lags, --time and --unit need --formula"
+    if options.update is None:
+        if options.target is None and options.formula is None:
+            return "the following arguments are required: --target or --formula"
+        if options.alpha is not None and options.model not in ("ridge", "lasso"):
+            return "--alpha needs --model ridge or --model lasso"
+        if options.decay is not None or options.again:
+            return f"{'--again' if options.decay is None else '--decay'} needs --update"
+        if options.pool is not None and (not options.by or options.model not in (None, "ols")):
+            return "--pool needs --by, and --model ols"
+    if options.degree == 0:
+        return "--degree must be at least 1"
+    if options.by and (options.model not in (None, "ols", "ridge") or options.alpha == "auto"):
+        return "--by needs --model ols, or ridge with a number for --alpha"
+    if options.plot is not None and (options.by or options.update is not None):
+        return "--plot cannot be combined with --by or --update"
+    return None
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:

@@ -9,6 +9,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
 from .._api.functions import rmse
+from .._api.outputs import check_outputs
 from .._atomic import replacing
 from .._models.bayesian import BayesianRegression
 from .._models.descent import GradientDescentRegressor
@@ -64,7 +65,7 @@ def _race(n_rows: int) -> None:
     print(f"  largest difference in a coefficient: {np.abs(coef - expected).max():.0e}")
 
 
-def _draw(models: dict[str, Any], X: np.ndarray, y: np.ndarray, path: str) -> None:
+def _draw(models: dict[str, Any], X: np.ndarray, y: np.ndarray, path: str, file_format: str) -> None:
     from matplotlib.figure import Figure
 
     from .. import plot
@@ -79,14 +80,17 @@ def _draw(models: dict[str, Any], X: np.ndarray, y: np.ndarray, path: str) -> No
     for text, name in zip(legend.get_texts(), load_diabetes().feature_names, strict=False):
         text.set_text(name)  # names come from data frames, and pandas may not be installed
     with replacing(path) as temporary:
-        figure.savefig(temporary, format=path.rpartition(".")[2] if "." in path else "png")
+        figure.savefig(temporary, format=file_format)
     print(f"\nThe pictures are in {path}.")
 
 
 def run(plot: str | None) -> None:
     if plot is not None:
-        from .. import plot as _  # noqa: F401  # a missing extra should show before the work does
+        from .picture import picture_format  # a missing extra or a bad name should show before the work does
+
+        file_format = picture_format(plot)
+        check_outputs({"plot": plot}, [])
     fitted = _fit_diabetes()
     _race(SIZES.demo_rows)
     if plot is not None:
-        _draw(*fitted, plot)
+        _draw(*fitted, plot, file_format)

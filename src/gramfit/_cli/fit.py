@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from .._api import files
 from .._api.binding import Terms
+from .._api.many.groups import GroupFits
 from .._api.many.moments import GroupMoments
 from .._api.outputs import check_outputs
 from .._api.scan import summed, summed_by_key
 from .._core.basis.terms import Indicators, Monomials, Term
 from .._core.basis.terms.monomials import MOST_DEGREE
+from .._core.many.shape import Method
 from .._core.passes.gram import Targets
 from .._sources.files.paths import DATA_SUFFIXES, format_suffix
 from .._storage import noting
@@ -42,12 +44,12 @@ def _inputs_and_basis(options: argparse.Namespace, tables: "list[Table]", taken:
     return inputs, Terms((*terms, *(Indicators((inputs.index(name),), (), True) for name in categories)))
 
 
-def _outcomes(options: argparse.Namespace) -> list[str]:
+def _target_and_weight(options: argparse.Namespace) -> list[str]:
     return [options.target] + ([] if options.weight is None else [options.weight])
 
 
 def _tables(options: argparse.Namespace) -> "list[Table]":
-    wanted = _outcomes(options) + (options.by or []) + (options.features or []) + (options.categorical or [])
+    wanted = _target_and_weight(options) + (options.by or []) + (options.features or []) + (options.categorical or [])
     tables = files.tables_of(options.files, wanted, files.csv_options(csv_arguments(options)))
     check_outputs({"save": options.save, "plot": options.plot}, [table.label for table in tables])
     return tables
@@ -58,7 +60,8 @@ def _rows_and_basis(
 ) -> "tuple[ScannedRows, Any]":
     from .._sources.files.pieces import truths_of
 
-    outcomes, keys = _outcomes(options), options.by or []
+    outcomes = _target_and_weight(options)
+    keys = options.by or []
     basis: Any = saved
     if saved is None:
         outcomes, keys = tables[0].spelled(outcomes), tables[0].spelled(keys)
@@ -68,7 +71,7 @@ def _rows_and_basis(
         inputs = list(saved.moments.expansion.column_labels)
         truths = truths_of(saved.moments.expansion)
     targets = Targets(1, True, (outcomes[0],))
-    weight = next(iter(outcomes[1:]), None)
+    weight = None if options.weight is None else outcomes[1]
     missing = "drop" if options.drop_missing else "error"
     return files.scanned_rows(tables, inputs, targets, weight, basis, missing, None, keys, truths), basis
 
@@ -79,33 +82,28 @@ def _require_rows(count: int, rows: "ScannedRows") -> None:
         raise ValueError(f"There are no rows to fit: {reason}.")
 
 
-def _with_earlier(new: Any, saved: Saved | None, decay: float | None) -> Any:
+def _fit_single(options: argparse.Namespace, rows: "ScannedRows", basis: Any, saved: Saved | None) -> Model:
     if saved is None:
-        return new
-    return (saved.moments if decay is None else saved.moments.decayed(decay)).merged(new)
+        folds = summed(rows, basis, "auto", False, N_FOLDS if options.alpha == "auto" else 1, None)
+        _require_rows(sum(fold.n_samples for fold in folds), rows)
+        return fitted(options.model or "ols", options.alpha, folds)
+    needs_ranges = getattr(saved.model, "scale", None) == "range"
+    [new] = summed(rows, basis, saved.model.accuracy, needs_ranges, 1, None)
+    gram = saved.decayed(options.decay).merged(new)
+    _require_rows(gram.n_samples, rows)
+    return refitted(saved.model, gram)
 
 
-def _single(options: argparse.Namespace, rows: "ScannedRows", basis: Any, saved: Saved | None) -> Model:
-    accuracy, ranges = (
-        ("auto", False) if saved is None else (saved.model.accuracy, getattr(saved.model, "scale", None) == "range")
-    )
-    folds = summed(rows, basis, accuracy, ranges, N_FOLDS if options.alpha == "auto" else 1, None)
-    folds[0] = _with_earlier(folds[0], saved, options.decay)
-    _require_rows(sum(fold.n_samples for fold in folds), rows)
-    return fitted(options.model or "ols", options.alpha, folds) if saved is None else refitted(saved.model, folds[0])
-
-
-def _per_key(options: argparse.Namespace, rows: "ScannedRows", basis: Any, saved: Saved | None) -> Any:
-    keyed = _with_earlier(summed_by_key(rows, basis), saved, options.decay)
-    _require_rows(keyed.n_samples.sum(), rows)
-    pool = "diagonal" if options.pool == "diagonal" else options.pool is not None
+def _fit_per_key(options: argparse.Namespace, rows: "ScannedRows", basis: Any, saved: Saved | None) -> GroupFits:
+    moments = GroupMoments(summed_by_key(rows, basis))
     if saved is None:
-        alpha = float(options.model == "ridge") if options.alpha is None else options.alpha
-        return GroupMoments(keyed).fit(alpha, pool=pool)
-    method = saved.model._table.method
-    return GroupMoments(keyed).fit(
-        method.alpha, fit_intercept=method.fit_intercept, singular="drop" if method.drops else "nan", pool=pool
-    )
+        default_alpha = 1.0 if options.model == "ridge" else 0.0
+        method = Method(alpha=default_alpha if options.alpha is None else options.alpha, pool=options.pool)
+    else:
+        moments = GroupMoments(saved.decayed(options.decay)) + moments
+        method = saved.model._table.method
+    _require_rows(moments.n_samples.sum(), rows)
+    return moments._fit(method, None)
 
 
 def _report(options: argparse.Namespace, model: Any, n_dropped: int) -> None:
@@ -122,7 +120,7 @@ def _fit_tables(options: argparse.Namespace, tables: "list[Table]", saved: Saved
 
         picture = Picture(options.plot)
         rows.watch = picture.add
-    model: Any = (_per_key if options.by else _single)(options, rows, basis, saved)
+    model: Any = (_fit_per_key if options.by else _fit_single)(options, rows, basis, saved)
     _report(options, model, rows.n_dropped)
     if picture is not None:
         picture.draw(model.estimator())
@@ -143,7 +141,8 @@ def _fit(options: argparse.Namespace) -> None:
     if saved is not None and not tables:
         model: Any = saved.model if options.by else Model(saved.kind, saved.model._fitted, saved.model)
         _report(options, model, 0)
-        path = None if Path(path).expanduser().resolve() == Path(options.update).expanduser().resolve() else path
+        if Path(path).expanduser().resolve() == Path(options.update).expanduser().resolve():
+            return  # the file already holds this model
     else:
         model, notes["target"] = _fit_tables(options, tables, saved)
     if path is not None:

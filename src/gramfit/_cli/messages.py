@@ -40,6 +40,7 @@ def describe(problem: BaseException, command: str) -> str:
 
 
 def say(kind: str, message: str) -> None:
+    """Print a message on one line of standard error, after its `kind`, such as "warning"."""
     text = printable(message.replace("\n", " ").strip())
     wipe = "\r\x1b[K" if sys.stderr.isatty() else ""  # a line of progress may be there
     print(f"{wipe}gramfit: {kind}: {text}", file=sys.stderr)

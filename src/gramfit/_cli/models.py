@@ -52,7 +52,8 @@ def fitted(kind: str, alpha: float | str | None, folds: list[Gram]) -> Model:
         if kind == "lasso" and estimator.alpha_ == estimator.alphas_.min():
             estimator.set_params(eps=_LONG_PATH).fit_moments(parts)
     else:
-        estimator = _class(_CLASSES[kind])(*([] if alpha is None else [alpha])).fit_moments(parts[0])
+        options = {} if alpha is None else {"alpha": alpha}
+        estimator = _class(_CLASSES[kind])(**options).fit_moments(parts[0])
     return Model(kind, estimator._fitted, estimator)
 
 

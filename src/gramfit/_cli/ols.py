@@ -12,7 +12,7 @@ from .._api.ols.fitting import ols
 from .._api.outputs import check_outputs
 from .._core.inference.summary import Summary
 from .arguments import csv_arguments
-from .report import _plain, coefficients_record, show
+from .report import coefficients_record, json_value, show
 
 
 def _record(summary: Summary) -> dict[str, Any]:
@@ -21,13 +21,13 @@ def _record(summary: Summary) -> dict[str, Any]:
     has_intercept = estimate.names[:1] == ("intercept",)
     columns = {name: getattr(summary, name) for name in ("coef", "std_err", "p_value")}
     result = coefficients_record(list(estimate.names[int(has_intercept) :]), columns, has_intercept)
-    figures = {name: _plain(getattr(summary, name)) for name in ("r2", "adj_r2", "r2_within", "residual_std")}
+    figures = {name: json_value(getattr(summary, name)) for name in ("r2", "adj_r2", "r2_within", "residual_std")}
     return {"target": estimate.target, **result, **figures, "df_resid": summary.df_resid}
 
 
 def _mixed_record(fit: MixedFit) -> dict[str, Any]:
     smooths = {
-        name: {key: _plain(getattr(own, key)) for key in ("edf", "p_value")} for name, own in fit.smooths.items()
+        name: {key: json_value(getattr(own, key)) for key in ("edf", "p_value")} for name, own in fit.smooths.items()
     }
     random = {name: {"names": own.names, "covariance": own.covariance.tolist()} for name, own in fit.random.items()}
     flags = {"method": fit.method, "converged": fit.converged, "singular": fit.singular}
@@ -46,7 +46,7 @@ def _json(fit: Any) -> str:
         "clusters": dict(zip(variance.cluster_names, variance.n_clusters, strict=True)),
         "absorbed": summaries[0].absorbed,
         "dropped_features": fit.dropped_features,
-        "first_stage_f": {name: _plain(value) for name, value in fit.first_stage_f.items()},
+        "first_stage_f": {name: json_value(value) for name, value in fit.first_stage_f.items()},
     }
     return json.dumps(result, indent=2)
 

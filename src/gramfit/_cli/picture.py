@@ -1,32 +1,40 @@
 """`gramfit fit --plot`: the fit and its residuals, on a sample that is drawn while the rows go by."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
 from .. import plot
 from .._atomic import replacing
 from .._core.data.equality import as_level
 from .._sizes import SIZES
-from .._sources.files.pieces import Piece
+
+if TYPE_CHECKING:
+    from .._sources.files.pieces import Piece
+
+
+def picture_format(path: str) -> str:
+    """The format that a file's suffix asks for, or PNG if it has none. One that matplotlib cannot write is refused."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    suffix = Path(path).suffix[1:].lower() or "png"
+    if suffix not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"--plot cannot write a .{suffix} file. Use .png, .svg or .pdf.")
+    return suffix
 
 
 class Picture:
-    """Every row draws a random key, and those with the least keys are the sample."""
+    """A picture of a random sample of the rows: each draws a random key, and those with the least keys are kept."""
 
     def __init__(self, path: str) -> None:
-        from matplotlib.backend_bases import FigureCanvasBase
-
-        self._path, self._format = path, Path(path).suffix[1:].lower() or "png"
-        if self._format not in FigureCanvasBase.get_supported_filetypes():
-            raise ValueError(f"--plot cannot write a .{self._format} file. Use .png, .svg or .pdf.")
+        self._path = path
+        self._format = picture_format(path)
         self._random = np.random.default_rng(0)
         self._keys = np.zeros(0)
         self._columns: dict[str, np.ndarray] = {}
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: "Piece") -> None:
         roles, keys = piece.roles, self._random.random(piece.n_rows)
         is_wanted = keys < (self._keys.max() if len(self._keys) == SIZES.plotted_rows else 1)
         if roles.weight is not None:
@@ -44,6 +52,7 @@ class Picture:
             self._columns[name] = np.concatenate([self._columns.get(name, values[:0]), values])[kept]
 
     def draw(self, model: Any) -> None:
+        import pyarrow as pa  # not at the top, since the demo does without it
         from matplotlib.figure import Figure
 
         inputs = model.feature_names_in_

@@ -11,6 +11,7 @@ import numpy as np
 from .._api.many.groups import GroupFits
 from .._core.analysis.uncertainty import Uncertainty
 from .._core.data.equality import as_level
+from .._core.data.labels import in_zone
 from .._core.inference.printing import TextTable
 from .models import Model
 
@@ -32,7 +33,7 @@ def show(report: str) -> None:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """Column a_b and level b of column a have the same name, and a JSON object would keep only one."""
+    """The names, with primes added to repeats, such as column a_b and level b of column a. JSON would keep only one."""
     result: dict[str, None] = {}
     for name in names:
         while name in result:
@@ -41,8 +42,8 @@ def _distinct(names: list[str]) -> list[str]:
     return list(result)
 
 
-def _plain(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+def json_value(value: Any) -> Any:
+    """A value as one of Python's own types, with None for NaN and infinity, which JSON lacks."""
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
@@ -59,8 +60,8 @@ def coefficients_record(names: list[str], columns: dict[str, Any], has_intercept
     names = _distinct(names)
     for column, values in columns.items():
         if has_intercept:
-            result["intercept" if column == "coef" else f"intercept_{column}"] = _plain(values[0])
-        result[column] = dict(zip(names, map(_plain, values[int(has_intercept) :]), strict=True))
+            result["intercept" if column == "coef" else f"intercept_{column}"] = json_value(values[0])
+        result[column] = dict(zip(names, map(json_value, values[int(has_intercept) :]), strict=True))
     return result
 
 
@@ -68,14 +69,15 @@ class Report:
     def __init__(self, fitted: Model, n_dropped: int, weight: str | None) -> None:
         kind = fitted.kind
         fit = fitted.fit
-        gram = fitted.fit.gram_for("A report")
+        gram = fit.gram_for("A report")
         self._kind = kind
         self._target = (gram.targets.names or ("y",))[0]
         self._n_dropped = n_dropped
         self._weight = weight
-        self._names, self._n_samples = gram.expansion.feature_names, gram.n_samples
+        self._names = gram.expansion.feature_names
+        self._n_samples = gram.n_samples
         is_free = kind == "ols" and not fit.results["held_positive"]
-        has_residuals = is_free and gram.count / gram.mean_decay > fit.results["rank"] + 1
+        has_residuals = is_free and gram.count / gram.mean_decay > fit.results["rank"] + fit.results["has_intercept"]
         self._summary = Uncertainty(fit, "summary").summary() if has_residuals else None
         self._columns = {"coef": fit.solution.coefficients[0]}  # the intercept, then the features
         model: Any = None if kind == "ols" else fitted.estimator()
@@ -101,7 +103,7 @@ class Report:
         result = {"model": self._kind, "target": self._target, "n_samples": self._n_samples}
         result["n_dropped"] = self._n_dropped
         result |= coefficients_record(self._names, self._columns)
-        return json.dumps(result | {name: _plain(value) for name, value in self._figures.items()}, indent=2)
+        return json.dumps(result | {name: json_value(value) for name, value in self._figures.items()}, indent=2)
 
     def text(self) -> str:
         if self._summary is not None:
@@ -130,8 +132,18 @@ class GroupReport:
         self._target = (fits._moments.targets.names or ("y",))[0]
 
     def _keys(self, count: int) -> list[list[Any]]:
-        columns = (column[:count] for column in self._fits._keys.columns)
-        return [list(map(as_level, each.astype(str) if each.dtype.kind in "Mm" else each)) for each in columns]
+        """The first keys, as a list of plain values for each column. Times are ISO text, in their own zone."""
+        keys = self._fits._keys
+        columns = []
+        for position, column in enumerate(keys.columns):
+            values = in_zone(column[:count], keys.zone(position))
+            if column.dtype.kind not in "Mm":
+                columns.append(list(map(as_level, values)))
+            elif values.dtype == object:
+                columns.append([time.isoformat() for time in values])
+            else:
+                columns.append(values.astype(str).tolist())
+        return columns
 
     def json(self) -> str:
         fits = self._fits
@@ -139,17 +151,11 @@ class GroupReport:
         groups = []
         for k, key in enumerate(zip(*self._keys(len(fits.ok)), strict=True)):
             group = {"key": dict(zip(self._by, key, strict=True))}
-            group |= {
-                name: _plain(getattr(fits, name)[k])
-                for name in ("n_samples", "ok", "reason", "r2", "intercept", "intercept_std_err")
-            }
-            groups.append(
-                group
-                | {
-                    name: dict(zip(names, map(_plain, getattr(fits, name)[k]), strict=True))
-                    for name in ("coef", "std_err")
-                }
-            )
+            for name in ("n_samples", "ok", "reason", "r2", "intercept", "intercept_std_err"):
+                group[name] = json_value(getattr(fits, name)[k])
+            for name in ("coef", "std_err"):
+                group[name] = dict(zip(names, map(json_value, getattr(fits, name)[k]), strict=True))
+            groups.append(group)
         counts = {"n_samples": int(fits.n_samples.sum()), "n_dropped": self._n_dropped}
         pool = {"pool": fits._table.method.pool} if fits._table.method.pool else {}
         return json.dumps(

@@ -35,6 +35,10 @@ class Saved:
     moments: Gram | KeyedGrams
     inputs: tuple[str, ...]  # the digests of the files that it holds
 
+    def decayed(self, factor: float | None) -> Any:
+        """The model's moments, after any `--decay`."""
+        return self.moments if factor is None else self.moments.decayed(factor)
+
     def _bound(self, rows: Rows) -> Expansion:
         return rows.with_levels(self.moments.expansion)
 
@@ -71,11 +75,14 @@ def _own_options(saved: Saved) -> dict[str, Any]:
 
 
 def _comparable(value: Any) -> Any:
-    return set(map(folded, value)) if isinstance(value, list) else folded(value) if isinstance(value, str) else value
+    """An option's value, regardless of the order and the spelling of the names in it."""
+    if isinstance(value, list):
+        return set(map(folded, value))
+    return folded(value) if isinstance(value, str) else value
 
 
 def load_for_update(options: argparse.Namespace) -> Saved:
-    """`options` get the model's own. Any that were given as well must agree."""
+    """Load the model of `--update`, and set `options` to those it was fitted with. Any that were given must agree."""
     path = options.update
     with opened(path) as stored:
         notation = Notation(*(getattr(options, name) for name in Notation._fields)).or_else(stored.expansion.notation)
@@ -96,7 +103,8 @@ def load_for_update(options: argparse.Namespace) -> Saved:
         own["weight"] = noted["weight"]
     elif options.weight is None and _has_weights(moments):
         warn(f"{path} was fitted with weights, but the new rows have none. Name them with --weight.", UserWarning)
-    options.features = options.features and options.features + own["categorical"]
+    if options.features:
+        options.features = options.features + own["categorical"]
     for name, value in own.items():
         given = getattr(options, name)
         if given is not None and _comparable(given) != _comparable(value):

@@ -39,13 +39,9 @@ from .missing import complete_rows, rows_among
 def _shown(key: Any) -> str:
     if isinstance(key, tuple):
         return f"({', '.join(map(_shown, key))})"
-    return repr(
-        str(key)
-        if isinstance(key, np.datetime64 | np.timedelta64)
-        else key.item()
-        if isinstance(key, np.generic)
-        else key
-    )
+    if isinstance(key, np.datetime64 | np.timedelta64):
+        return repr(str(key))
+    return repr(key.item() if isinstance(key, np.generic) else key)
 
 
 def _reasons(table: GroupTable) -> np.ndarray:
@@ -56,11 +52,11 @@ def _reasons(table: GroupTable) -> np.ndarray:
     least = table.method.least_count(expansion)
     is_short = ~table.ok & (table.counts < (1 if table.method.drops else least))
     faulty = np.flatnonzero(~table.ok | table.explained.any(axis=0))
+    if not len(faulty):
+        return reasons
     faults = np.column_stack(
         [np.where(is_short, table.counts, -1)[faulty], table.ok[faulty], table.explained.T[faulty]]
     )
-    if not len(faulty):
-        return reasons
     distinct, codes = numbered(faults)
     words = []
     for count, is_ok, *mask in distinct.tolist():
@@ -149,7 +145,8 @@ class GroupFits:
         sizes = f"{len(self.ok):,} groups, {self.n_samples.sum():,} rows, {len(self.feature_names):,} features"
         return f"<GroupFits of {sizes}; {np.count_nonzero(self.ok):,} fits are ok>"
 
-    def _announced(self) -> "GroupFits":
+    def _checked(self) -> "GroupFits":
+        """These fits, after a warning if some groups could not be fitted."""
         if len(failed := np.flatnonzero(~self.ok)):
             fault = f"{len(failed):,} of {len(self.ok):,} groups could not be fitted, and their results are NaN."
             example = f" The first is {_shown(self.groups[failed[0]])}, with the reason: {self.reason[failed[0]]}."
@@ -158,7 +155,8 @@ class GroupFits:
         return self
 
     @functools.cached_property
-    def _pooled(self) -> Solution:
+    def _overall(self) -> Solution:
+        """One fit to all the groups' rows, which `unknown="pooled"` predicts by."""
         method = self._table.method
         gram = self._moments if isinstance(self._moments, Gram) else self._moments.total()
         if not gram.n_samples:
@@ -215,7 +213,7 @@ class GroupFits:
         if unknown == "nan":
             out[unseen] = np.nan
         elif len(unseen) and not self._table.method.pool:  # with pooling, the model at -1 is the common fit
-            out[unseen] = predict_block(self._pooled, None, None, 1.0, 0.0, block)[0, unseen]
+            out[unseen] = predict_block(self._overall, None, None, 1.0, 0.0, block)[0, unseen]
         return out
 
     def to_frame(self, backend: Any = "pandas") -> Any:
@@ -344,8 +342,9 @@ def fit_groups(
     rows, block = rows_in_memory(X, y, sample_weight, key_names(X, groups))
     require_one_target(rows.targets)
     parts, names = key_parts(X, groups)
-    columns, kept = key_columns(parts, rows), None
-    if missing == "drop" and (kept := complete_rows(rows, block, basis, columns, names)) is not None:
+    columns = key_columns(parts, rows)
+    kept = complete_rows(rows, block, basis, columns, names) if missing == "drop" else None
+    if kept is not None:
         columns = [column[kept] for column in columns]
         rows = rows_among(rows, block, kept)
     expansion = expansion_of(basis, rows)
@@ -360,4 +359,4 @@ def fit_groups(
     if kept is not None:
         grouping = Grouping(grouping.bounds, kept if grouping.order is None else kept[grouping.order])
     table = fit_rows(block, grouping, expansion, method, n_threads)
-    return GroupFits._of(keys, table, Accumulator(rows, expansion, "auto", n_threads).for_merging()[0])._announced()
+    return GroupFits._of(keys, table, Accumulator(rows, expansion, "auto", n_threads).for_merging()[0])._checked()

@@ -11,6 +11,7 @@ from ..._core.data.missing import is_missing
 from ..._core.many.groups import fit_grams
 from ..._core.many.keyed import KeyedGrams
 from ..._core.many.pooling import fit_pooled
+from ..._core.many.shape import Method
 from ..._errors import Message, Option
 from ..._storage import Stored, save_record
 from ..._storage.groups import keyed_record, keys_record, read_keyed, read_keys
@@ -28,10 +29,10 @@ class GroupMoments:
     `g[key]` is one key's `Moments`; `len`, `in` and iteration go by the keys.
     """
 
-    def __init__(self, gram: KeyedGrams) -> None:
-        if not isinstance(gram, KeyedGrams):
+    def __init__(self, keyed: KeyedGrams) -> None:
+        if not isinstance(keyed, KeyedGrams):
             raise TypeError("GroupMoments are made by gramfit.accumulate, gramfit.scan or gramfit.load.")
-        self._keyed = gram
+        self._keyed = keyed
 
     @property
     def groups(self) -> np.ndarray:
@@ -96,13 +97,15 @@ class GroupMoments:
         GroupFits
             What `fit_groups` gives for all the rows.
         """
-        method = method_of(alpha, fit_intercept, singular, weights, n_threads, pool)
+        return self._fit(method_of(alpha, fit_intercept, singular, weights, n_threads, pool), n_threads)
+
+    def _fit(self, method: Method, n_threads: int | None) -> GroupFits:
         keyed = self._keyed
         require_one_target(keyed.targets)
         if not len(self):
             raise ValueError("These moments hold no rows.")
         table = fit_pooled(keyed, method) if method.pool else fit_grams(keyed, method, n_threads)
-        return GroupFits._of(keyed.keys, table, keyed)._announced()
+        return GroupFits._of(keyed.keys, table, keyed)._checked()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all the keys' moments to one file that `gramfit.load` reads, in this release and every later one.
@@ -122,12 +125,12 @@ class GroupMoments:
         return GroupMoments(read_keyed(stored.fields.part("group_moments"), stored.expansion, stored.targets, keys))
 
     def _place(self, key: Any) -> int:
-        keys, parts = self._keyed.keys, key if isinstance(key, tuple) else (key,)
-        if len(parts) != keys.width or any(map(is_missing, parts)):
+        """The position of a key, or -1 if it has no moments."""
+        parts = key if isinstance(key, tuple) else (key,)
+        if len(parts) != self._keyed.keys.width or any(map(is_missing, parts)):
             return -1
-        return int(
-            keys.find([np.array([part]) if isinstance(part, np.generic) else objects_of([part]) for part in parts])[0]
-        )
+        columns = [np.array([part]) if isinstance(part, np.generic) else objects_of([part]) for part in parts]
+        return int(self._keyed.keys.find(columns)[0])
 
     def __getitem__(self, key: Any) -> Moments:
         if (place := self._place(key)) < 0:

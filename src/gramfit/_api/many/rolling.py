@@ -165,11 +165,16 @@ def fit_rolling(
 
     table = fit_windows(block, expansion, method, windows, statistics, n_threads)
     count = rows.targets.count
-    arrays = [table.coefficients[:, 1:], table.coefficients[:, 0], table.forecasts, table.ok]
+    arrays = {
+        "coef": table.coefficients[:, 1:],
+        "intercept": table.coefficients[:, 0],
+        "forecast": table.forecasts,
+        "ok": table.ok,
+    }
     if statistics:
-        errors, *measures = table.statistics
-        arrays += errors[:, 1:], errors[:, 0], *measures
-    arrays = [np.moveaxis(array if count > 1 else array[0], -1, 0) for array in arrays]
-    targets = (rows.targets.names or tuple(f"y{k}" for k in range(count))) * (count > 1)
+        errors, arrays["r2"], arrays["residual_std"], arrays["n_samples"] = table.statistics
+        arrays |= {"std_err": errors[:, 1:], "intercept_std_err": errors[:, 0]}
+    by_row = {name: np.moveaxis(array if count > 1 else array[0], -1, 0) for name, array in arrays.items()}
+    targets = (rows.targets.names or tuple(f"y{k}" for k in range(count))) if count > 1 else ()
     index = index_of(groups) if rows.index is None else rows.index
-    return RollingFits(*arrays[:4], expansion.feature_names, *arrays[4:], _targets=targets, _index=index)  # type: ignore[call-arg, arg-type, misc]
+    return RollingFits(**by_row, feature_names=expansion.feature_names, _targets=targets, _index=index)

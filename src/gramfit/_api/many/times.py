@@ -41,10 +41,9 @@ def _nanoseconds(name: str, given: Any) -> Fraction:
     if isinstance(value, np.timedelta64):
         length = Fraction(int(value.astype(np.int64)) * (_tick(value.dtype) or 0))
     elif re.fullmatch(f"(?:{_PART})+", value):
-        parts = [
-            (Fraction(count), _NANOSECONDS.get(_UNITS.get(unit, unit), 0)) for count, unit in re.findall(_PART, value)
-        ]
-        length = sum((count * unit for count, unit in parts), length) * all(unit for _, unit in parts)
+        parts = [(Fraction(count), _UNITS.get(unit, unit)) for count, unit in re.findall(_PART, value)]
+        if all(unit in _NANOSECONDS for _, unit in parts):
+            length = sum((count * _NANOSECONDS[unit] for count, unit in parts), length)
     if length <= 0:
         raise ValueError(
             f'{name} must be a duration above zero, in weeks, days or less, such as "365D", "12h" or "30min"; got '
@@ -71,6 +70,7 @@ def _time_array(time: Any, n_rows: int) -> np.ndarray:
 
 
 def _in_order(times: np.ndarray, grouping: Grouping) -> np.ndarray:
+    """The times as numbers, group after group. One that goes backwards within its group is refused."""
     times = times if grouping.order is None else times[grouping.order]
     plain = times.view(np.int64) if times.dtype.kind in "Mm" else times
     is_back = plain[1:] < plain[:-1]
