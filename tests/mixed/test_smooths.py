@@ -237,3 +237,24 @@ def test_the_estimator_warns_once_of_a_feature_that_it_drops(n_rows):
         model = gf.AdditiveRegression(gf.Formula("z + twice + s(x)")).fit(rows, rows.y)
     without = gf.AdditiveRegression(gf.Formula("z + s(x)")).fit(rows, rows.y)
     assert len(caught) == 1 and model.coef_[:2] == pytest.approx([without.coef_[0], 0.0])
+
+
+def test_a_smooth_does_not_take_another_cycle_for_its_own():
+    rows = curves(100)
+    basis = gf.Smooth("x", cyclic=(0, 1)).fit(rows)
+    moments = gf.accumulate(rows, rows.y, basis=basis)
+    gf.AdditiveRegression(basis=gf.Smooth("x", cyclic=(0, 1))).fit_moments(moments)
+    with pytest.raises(ValueError, match="A basis travels with its moments"):
+        gf.AdditiveRegression(basis=gf.Smooth("x", cyclic=(0, 2))).fit_moments(moments)
+    model = gf.AdditiveRegression(basis=basis.set_params(cyclic=(0, 2))).fit(rows, rows.y)
+    start, middle, end = model.predict(pd.DataFrame({"x": [0.25, 1.25, 2.25]}))
+    assert start == pytest.approx(end) and start != pytest.approx(middle)
+
+
+@pytest.mark.parametrize("cyclic", [np.True_, (-0.1, 1.3), (-1e9 - 0.1, 1.7)])
+def test_a_cyclic_models_own_basis_describes_its_moments(cyclic):
+    rows = curves(100)
+    basis = gf.Smooth("x", k=4, cyclic=cyclic)
+    moments = gf.accumulate(rows, rows.y, basis=basis)
+    own = gf.Ridge(basis=basis).fit_moments(moments).basis_
+    assert gf.Ridge(basis=own).fit_moments(moments).basis_.cyclic == own.cyclic

@@ -40,7 +40,7 @@ def integer(name: str, value: Any, *, least: int = 1, most: float = math.inf, op
     is_integer = isinstance(value, _INTEGERS) and not isinstance(value, bool)
     if not is_integer or not least <= value <= most:
         bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-        message = f"{name} must be an integer {bounds}{', or None' * optional}; got {value!r}."
+        message = f"{name} must be an integer {bounds}{', or None' if optional else ''}; got {value!r}."
         raise ValueError(message) if is_integer else TypeError(message)
 
 
@@ -51,7 +51,7 @@ def number(name: str, value: Any, *, positive: bool = False, most: float = math.
     is_number = isinstance(value, _REALS) and not isinstance(value, bool)
     if not is_number or not (math.isfinite(value) and 0 <= value <= most) or (positive and value == 0):
         bounds = ("above 0" if positive else "of at least 0") + ("" if most == math.inf else f" and at most {most}")
-        message = f"{name} must be a finite number {bounds}{', or None' * optional}; got {value!r}."
+        message = f"{name} must be a finite number {bounds}{', or None' if optional else ''}; got {value!r}."
         raise ValueError(message) if is_number else TypeError(message)
 
 
@@ -137,17 +137,17 @@ def random_source(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
-def tail_probability(level: Any) -> float:
+def tail_probability(level: Any, name: str = "level") -> float:
     """The probability on each side of a central interval."""
-    number("level", level, positive=True)
+    number(name, level, positive=True)
     if level >= 1:
-        raise ValueError(f"level must be a probability below 1, such as 0.95; got {level!r}.")
+        raise ValueError(f"{name} must be a probability below 1, such as 0.95; got {level!r}.")
     return (1 - level) / 2
 
 
 def period(name: str, value: Any) -> tuple[float, float] | bool:
     """The two ends of a cycle, True for a column's own range, or False for none."""
-    if value is None or isinstance(value, bool):
+    if value is None or isinstance(value, _FLAGS):
         return bool(value)
     if (ends := finite_array(name, value)).shape != (2,) or not ends[0] < ends[1]:
         raise ValueError(f"{name} must be True, or the two ends of the cycle with the lower first; got {value!r}.")

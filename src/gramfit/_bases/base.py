@@ -64,13 +64,14 @@ class Basis(TransformerMixin, BaseEstimator):
         terms = tuple([self._term(columns, rows) for columns in self._column_groups(inputs)])
         return rows.with_levels(Expansion.of(terms, rows.n_inputs, rows.names))
 
+    def _gives(self, columns: tuple[int, ...], term: Term) -> bool:
+        """Whether `_term` could have given this term for these columns."""
+        return type(term) is self._term_kind and columns == term.columns and self._stands_for(term)
+
     def _rest(self, terms: tuple[Term, ...], inputs: Inputs) -> tuple[Term, ...] | None:
-        """The terms after its own, or None if binding it could not have given the leading ones."""
+        """The terms that follow this basis's own, or None if it could not have given the leading ones."""
         groups = self._column_groups(inputs)
-        is_own = len(groups) <= len(terms) and all(
-            type(term) is self._term_kind and columns == term.columns and self._stands_for(term)
-            for columns, term in zip(groups, terms, strict=False)
-        )
+        is_own = len(groups) <= len(terms) and all(map(self._gives, groups, terms))
         return terms[len(groups) :] if is_own else None
 
     def _bound(self, rows: Rows, *, relearn: bool = False) -> Expansion:
@@ -85,6 +86,7 @@ class Basis(TransformerMixin, BaseEstimator):
         return expansion if expansion.is_named == is_named else dataclasses.replace(expansion, is_named=is_named)
 
     def _over(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
+        """The expansion that this basis has learned, if it suits these columns and its options, or else a new one."""
         if not relearn and hasattr(self, "_expansion"):
             learned = self._expansion
             learned = learned.on_names(rows.names) if self._names_columns() else learned
@@ -96,13 +98,12 @@ class Basis(TransformerMixin, BaseEstimator):
     def _describes(self, expansion: Expansion) -> bool:
         """Whether binding it to some rows could have given these terms."""
         names, count = expansion.input_names, expansion.n_inputs
-        unused, unread = (
-            frozenset(range(count)) - set(each) for each in (expansion.used_columns, expansion.number_columns)
-        )
-        ways = [Inputs(names, count)]
-        if expansion.is_named:
-            ways.append(Inputs(names, count, unused, unread if len(unread) < count else None))
-        return any(self._rest(expansion.terms, inputs) == () for inputs in ways)
+        candidates = [Inputs(names, count)]
+        if expansion.is_named:  # `columns=None` may have passed over weights, keys or text
+            unused = frozenset(range(count)) - set(expansion.used_columns)
+            not_numbers = frozenset(range(count)) - expansion.number_columns
+            candidates.append(Inputs(names, count, unused, not_numbers if len(not_numbers) < count else None))
+        return any(self._rest(expansion.terms, inputs) == () for inputs in candidates)
 
     def _adopt(self, expansion: Expansion) -> Self:
         self._expansion: Expansion = expansion
@@ -162,15 +163,16 @@ class Basis(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         expansion, rows = self._expansion, query_rows(X, like=self._expansion)
         checks.same_inputs(type(self).__name__, rows, expansion)
-        features, start = np.empty((expansion.n_features, rows.n_rows)), 0
+        features = np.empty((expansion.n_features, rows.n_rows))
+        start = 0
         for block in rows.blocks():
             lenient, is_unseen = forgiving(expansion, block)
-            for design_columns, _ in design_blocks(lenient.layout(0), block, lenient.layout(0).unscaled):
-                if not np.isfinite(design_columns).all():
+            for values, _ in design_blocks(lenient.layout(0), block, lenient.layout(0).unscaled):
+                if not np.isfinite(values).all():
                     require_finite(rows, lenient)
                     raise overflow("A feature")
-                features[:, start : start + design_columns.shape[1]] = design_columns[expansion.design_columns[1:]]
-                start += design_columns.shape[1]
+                features[:, start : start + values.shape[1]] = values[expansion.design_columns[1:]]
+                start += values.shape[1]
             if is_unseen is not None:
                 features[:, start - block.n_rows : start][:, is_unseen] = np.nan
         return features.T

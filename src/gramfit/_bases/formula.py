@@ -44,7 +44,7 @@ class Formula(Basis):
         wanted = [{factor.text for factor in term} for term in self._right_side().side(inputs).terms]
         found: list[set[str | None]] = []
         while not all(factors in found for factors in wanted):
-            own = {label for term in terms[len(found) :][:1] for label in term.factor_labels}
+            own: set[str | None] = set(terms[len(found)].factor_labels) if len(found) < len(terms) else set()
             if not own or not any(own <= factors for factors in wanted):
                 return None
             found.append(own)

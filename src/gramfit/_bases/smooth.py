@@ -60,7 +60,7 @@ class Smooth(Basis):
 
     def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
         period = checks.period("cyclic", self.cyclic)
-        checks.integer("k", self.k, least=3 + bool(period), most=MOST_SMOOTH_KNOTS)
+        checks.integer("k", self.k, least=4 if period else 3, most=MOST_SMOOTH_KNOTS)
         source = Computed(columns[-1:], FIRST_COLUMN)
         subject = (
             f"Column {rows.names[columns[-1]]!r}" if rows.names else f"Column {columns[-1]} (n_samples = {rows.n_rows})"
@@ -73,26 +73,23 @@ class Smooth(Basis):
         by = Monomials(columns[:1]) if order is None else Indicators((columns[0],), (), order=order)
         return Product(((by,), (margin,)))
 
-    def _rest(self, terms: tuple[Term, ...], inputs: Inputs) -> tuple[Term, ...] | None:
-        groups = self._column_groups(inputs)
-        is_own = len(groups) <= len(terms) and all(
-            tuple(leaf.columns[0] for leaf in term.leaves) == columns and self._stands_for(term.leaves[-1])
-            for columns, term in zip(groups, terms, strict=False)
-        )
-        return terms[len(groups) :] if is_own else None
+    def _gives(self, columns: tuple[int, ...], term: Term) -> bool:
+        return tuple(leaf.columns[0] for leaf in term.leaves) == columns and self._stands_for(term.leaves[-1])
 
-    def _stands_for(self, term: Any) -> bool:
-        return (
-            isinstance(term, SmoothMargin)
-            and len(term.knots) == self.k
-            and (term.origin is None) == (not checks.period("cyclic", self.cyclic))
-        )
+    def _stands_for(self, term: Term) -> bool:
+        if not isinstance(term, SmoothMargin) or len(term.knots) != self.k:
+            return False
+        period = checks.period("cyclic", self.cyclic)
+        if isinstance(period, bool):
+            return period == (term.origin is not None)
+        low, high = period
+        # `_term` subtracts the ends and `_of` adds the length, and either may round.
+        return term.origin == low and (term.knots[-1] == high - low or low + term.knots[-1] == high)
 
     @classmethod
     def _of(cls, term: Any, columns: Any) -> Basis:
-        return cls(
-            columns, len(term.knots), None, None if term.origin is None else (term.origin, term.origin + term.knots[-1])
-        )
+        cyclic = None if term.origin is None else (term.origin, term.origin + term.knots[-1])
+        return cls(columns, len(term.knots), cyclic=cyclic)
 
 
 def smooth_of_each(rows: Rows, columns: tuple[int, ...]) -> Expansion:

@@ -49,7 +49,7 @@ class Spline(Basis):
     def _term(self, columns: tuple[int, ...], rows: Rows) -> Term:
         checks.integer("degree", self.degree, least=0, most=MOST_SPLINE_DEGREE)
         if isinstance(self.knots, Integral):
-            checks.integer("knots", self.knots, least=2 + (not self.degree), most=MOST_KNOTS)
+            checks.integer("knots", self.knots, least=2 if self.degree else 3, most=MOST_KNOTS)
             knots = np.unique(quantiles_of(rows, Computed(columns, FIRST_COLUMN, "Knots"), int(self.knots)))
             if len(knots) < 2:
                 column = repr(rows.names[columns[0]]) if rows.names else columns[0]
