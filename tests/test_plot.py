@@ -163,3 +163,9 @@ def test_a_column_that_holds_no_numbers_is_refused_by_name(column):
     for draw in (plot.fit, plot.residuals):
         with pytest.raises((ValueError, TypeError), match=f"horizontal axis.*'{column}'"):
             draw(model, X, X.x**2, column=column)
+
+
+@pytest.mark.parametrize("options", [{"fit_intercept": False}, {"basis": gf.Formula("x0 + x1 - 1")}])
+def test_the_loss_surface_has_no_axis_for_an_absent_intercept(options, rng):
+    ax = plot.loss_surface(gf.LinearRegression(**options).fit(rng.normal(size=(20, 2)), rng.normal(size=20)))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("coefficient of x0", "coefficient of x1")

@@ -1,5 +1,7 @@
 """What the pictures share: axes, labels and points."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,34 @@ from matplotlib import colormaps, colors, pyplot
 MOST_POINTS = 20_000  # beyond this, points become a density
 MOST_LEGEND_ENTRIES = 10
 _LEAST_WIDTH = 1e-6  # of a constant's size: an axis this wide about it still has distinct bins
+_MOST_PANELS = 60
 _BINS = 200
-_STEP = 2**18
+_STEP = 2**18  # rows that are binned at a time
 
 
 def axes(ax: Any, projection: str | None = None) -> Any:
     return pyplot.figure(layout="constrained").add_subplot(projection=projection) if ax is None else ax
+
+
+def panel_axes(count: int, ax: Any) -> np.ndarray:
+    """The axes for a picture of several panels: the caller's, or a grid in a new figure."""
+    if not 0 < count <= _MOST_PANELS:
+        raise ValueError(f"This plot has 1 to {_MOST_PANELS} panels, and the fit would give it {count}.")
+    if ax is not None:
+        if np.size(ax) != count:
+            raise ValueError(f"ax must be {count} axes, one for each panel; got {np.size(ax)}.")
+        return np.ravel(ax)
+    across = count if count <= 3 else math.ceil(math.sqrt(count))
+    down = math.ceil(count / across)
+    figure = pyplot.figure(figsize=(4.2 * across, 3.4 * down), layout="constrained")
+    return np.array([figure.add_subplot(down, across, k + 1) for k in range(count)])
+
+
+def listed(models: Any) -> list[Any]:
+    """One model, or a list or dict of them, as a list."""
+    if isinstance(models, Mapping):
+        return list(models.values())
+    return list(models) if isinstance(models, list | tuple) else [models]
 
 
 def text(name: object) -> str:
@@ -22,15 +46,17 @@ def text(name: object) -> str:
     return f" {label}" if label.startswith("_") else label
 
 
+def require_one_target(count: int) -> None:
+    if count > 1:
+        raise ValueError(f"This plot shows one target, and the model has {count}.")
+
+
 def fitted(model: Any, attribute: str = "_fitted", kind: str = "a gramfit model") -> Any:
     """The model's `Fit`, after checking that it is the kind of model that has `attribute`."""
-    if not hasattr(type(model), "_fitted"):
+    fit: Any = model._fitted if hasattr(type(model), "_fitted") else None  # which refuses a model that is not fitted
+    if fit is None or not hasattr(model, attribute):
         raise TypeError(f"This plot needs {kind}; got {type(model).__name__}.")
-    fit = model._fitted
-    if not hasattr(model, attribute):
-        raise TypeError(f"This plot needs {kind}; got {type(model).__name__}.")
-    if fit.solution.targets.count > 1:
-        raise ValueError(f"This plot shows one target, and the model has {fit.solution.targets.count}.")
+    require_one_target(fit.solution.targets.count)
     return fit
 
 

@@ -13,7 +13,7 @@ from .._api import checks
 from .._api.binding import expansion_of
 from .._api.ols.shared import FormulaFit
 from .._bases.base import Basis
-from .._core.analysis import residuals as after
+from .._core.analysis import residuals as residual_analysis
 from .._core.basis.expansion import Expansion
 from .._core.data.block import Block, Columns
 from .._core.data.double_double import DoubleDouble
@@ -24,8 +24,9 @@ from .._core.passes.clean import clean_design_blocks
 from .._core.passes.rows import BlockRows, Rows
 from .._core.solve.posterior import DensePosterior
 from .._core.solve.solution import Solution
+from .._models.linear import LinearRegression
 from .._sources import query_rows, targets_of
-from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, points, text
+from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, points, require_one_target, text
 
 _GRID = 400
 
@@ -110,26 +111,27 @@ class _Shown(NamedTuple):
 
 
 def _shown_ols(fit: FormulaFit, data: Any) -> _Shown:
-    if len(fit.targets) > 1:
-        raise ValueError(f"This plot shows one target, and the model has {len(fit.targets)}.")
+    require_one_target(len(fit.targets))
     analysis, source = fit._analysis(data, None)
     predictor = fit._fitted.predictor
-    observed, panel = after.targets(analysis, 0), source.solved.panel
+    panel = source.solved.panel
+    observed = residual_analysis.targets(analysis, 0)
+    predicted = observed - residual_analysis.residuals(analysis)
     slopes = predictor.without_effects()
-    nowhere = np.zeros((0, 0), int)
+    no_levels = np.zeros((0, 0), int)  # the rows' levels in each absorbed factor, of which `slopes` has none
     # Absorbed effects are held at their mean, which makes the mean prediction that of the target.
-    predicted = observed - after.residuals(analysis)
     effect = 0.0
     if predictor.effects:
-        effect = predicted.mean() - np.concatenate([slopes.at_places(own, nowhere)[0] for own in panel.blocks()]).mean()
+        without_effects = np.concatenate([slopes.at_places(own, no_levels)[0] for own in panel.blocks()])
+        effect = predicted.mean() - without_effects.mean()
 
     def curve(rows: BlockRows) -> np.ndarray:
-        return slopes.at_places(rows.block, nowhere)[0] + effect
+        return slopes.at_places(rows.block, no_levels)[0] + effect
 
     def band(rows: BlockRows) -> Any:
         if predictor.whitening is None:
             return None
-        [half] = fit._half_widths(slopes.deviations(rows.block, nowhere, fit._error_roots("A band")), 0.025, np.inf)
+        [half] = fit._half_widths(slopes.deviations(rows.block, no_levels, fit._error_roots("A band")), 0.025, np.inf)
         return curve(rows) - half, curve(rows) + half
 
     return _Shown(predictor.expansion, panel, observed, predicted, text(fit.targets[0]), curve, band)
@@ -143,10 +145,10 @@ def _shown(model: Any, X: Any, y: Any) -> _Shown:
         raise TypeError(f"A {type(model).__name__} keeps no rows, so this plot needs X and y.")
 
     def band(rows: BlockRows) -> Any:
+        if not isinstance(model, LinearRegression):
+            return None
         try:
-            return (
-                np.reshape(model.predict_interval(rows, kind="mean"), (2, -1)) if hasattr(type(model), "vif") else None
-            )
+            return np.reshape(model.predict_interval(rows, kind="mean"), (2, -1))
         except ValueError:  # constraints, or no rows to spare for the noise
             return None
 
@@ -308,7 +310,7 @@ def descent(
         steps = np.unique(np.rint(np.geomspace(1, model.n_iter_ + 1, 40 if animate else 8)).astype(int)) - 1
     steps = checks.positions("steps", steps, None, model.n_iter_ + 1)
     model._query_rows(X)
-    sweep = _Sweep(X, column, model._fitted.solution.expansion)
+    sweep = _Sweep(X, column, solution.expansion)
     curves = sweep.curves_of(solution, np.column_stack([model.intercept_history_[steps], model.coef_history_[steps]]))
     ax = axes(ax)
     points(ax, sweep.x, observed)
@@ -359,7 +361,7 @@ def basis(basis: Any, X: Any, *, column: Any = None, ax: Any = None) -> Any:
         basis._query_rows(X)
     sweep = _Sweep(X, column, expansion)
     pieces = clean_design_blocks(sweep.rows.whole_block(), expansion, 0, expansion.layout(0).unscaled)
-    features = np.concatenate([design_columns[expansion.design_columns[1:]] for design_columns, _, _ in pieces], axis=1)
+    features = np.concatenate([values[expansion.design_columns[1:]] for values, _, _ in pieces], axis=1)
     ax = axes(ax)
     for name, values in zip(expansion.feature_names, features, strict=True):
         if np.ptp(values):  # the others do not depend on this column

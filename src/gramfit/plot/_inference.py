@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import pyplot
 
 from .._api import checks, files
 from .._api.ols.shared import FormulaFit
@@ -17,7 +16,7 @@ from .._core.basis.terms.periods import Periods
 from .._core.inference.distributions import critical_value
 from .._core.inference.model_table import chosen
 from .._core.inference.summary import Summary, summary_of
-from ._canvas import MOST_LEGEND_ENTRIES, axes, points, text
+from ._canvas import MOST_LEGEND_ENTRIES, axes, listed, panel_axes, points, require_one_target, text
 
 _MOST_LABELS = 60
 _QUANTILES = 400  # in a normal plot, beside the most extreme rows
@@ -33,7 +32,7 @@ def _intervals(summary: Summary, level: float) -> np.ndarray:
 
 
 def _titled(fits: Any, purpose: str) -> tuple[list[str], list[Summary]]:
-    return titled_summaries(fits if isinstance(fits, Mapping | list | tuple) else [fits], purpose)
+    return titled_summaries(fits if isinstance(fits, Mapping) else listed(fits), purpose)
 
 
 def _offsets(count: int) -> np.ndarray:
@@ -68,7 +67,8 @@ def coefficients(fits: Any, keep: str | Sequence[str] | None = None, *, level: f
         names = [name for name in names if name != "intercept"]
     reaches = [_intervals(summary, level) for summary in summaries]
     places = {name: k for k, name in enumerate(names)}
-    ax, is_labelled = axes(ax), len(names) <= _MOST_LABELS
+    is_labelled = len(names) <= _MOST_LABELS
+    ax = axes(ax)
     for title, summary, reach, offset in zip(titles, summaries, reaches, _offsets(len(titles)), strict=True):
         shown = [k for k, name in enumerate(summary.names) if name in places]
         heights = [places[summary.names[k]] + offset for k in shown]
@@ -135,11 +135,10 @@ def event_study(fits: Any, *, level: float = 0.95, ax: Any = None) -> Any:
     titles, summaries = _titled(fits, "plot.event_study")
     found = list(map(_periods, summaries))
     reaches = [_intervals(summary, level) for summary in summaries]
-    models = fits.values() if isinstance(fits, Mapping) else fits if isinstance(fits, list | tuple) else [fits]
-    column, levels = found[0][0], list(dict.fromkeys(each for _, own in found for each in own))
-    references = [
-        each for each in dict.fromkeys(r for model in models for r in _references(model, column)) if each not in levels
-    ]
+    column = found[0][0]
+    levels = list(dict.fromkeys(each for _, own in found for each in own))
+    left_out = dict.fromkeys(each for model in listed(fits) for each in _references(model, column))
+    references = [each for each in left_out if each not in levels]
     ax = axes(ax)
     places = _places(levels + references)
     if places is None:
@@ -167,8 +166,7 @@ def event_study(fits: Any, *, level: float = 0.95, ax: Any = None) -> Any:
 
 
 def _analysis(fit: Any, X: Any, y: Any, sample_weight: Any, purpose: str) -> Analysis:
-    if len(summaries_of(fit, purpose)) > 1:
-        raise ValueError("This plot shows one target, and the fit has several.")
+    require_one_target(len(summaries_of(fit, purpose)))
     if isinstance(fit, FormulaFit):
         return fit._analysis(X, None)[0]
     if X is None or y is None or isinstance(fit, Summary):
@@ -209,20 +207,18 @@ def diagnostics(fit: Any, X: Any = None, y: Any = None, sample_weight: Any = Non
     ndarray of shape (2, 2)
         The axes.
     """
-    if ax is not None and np.size(ax) != 4:
-        raise ValueError(f"ax must be four axes; got {np.size(ax)}.")
     analysis = _analysis(fit, X, y, sample_weight, "plot.diagnostics")
     if not analysis.fit.rss:
         raise ValueError("The fit is exact, so it has no residuals to show.")
-    left, scaled, leverage = residuals.standardized(analysis)
+    raw, scaled, leverage = residuals.standardized(analysis)
     is_shown = np.isfinite(scaled)
-    predicted = (residuals.targets(analysis, 0) - left)[is_shown]
-    left, scaled = left[is_shown], scaled[is_shown]
-    ax = pyplot.figure(figsize=(9, 7), layout="constrained").subplots(2, 2) if ax is None else np.reshape(ax, (2, 2))
+    predicted = (residuals.targets(analysis, 0) - raw)[is_shown]
+    raw, scaled = raw[is_shown], scaled[is_shown]
+    ax = panel_axes(4, ax).reshape(2, 2)
     (trend, normal), (spread, last) = ax
     label = text(f"fitted {analysis.estimate.target}")
     sizes = np.sqrt(np.abs(scaled))
-    for own, values, name in ((trend, left, "residual"), (spread, sizes, "root of |standardised residual|")):
+    for own, values, name in ((trend, raw, "residual"), (spread, sizes, "root of |standardised residual|")):
         points(own, predicted, values)
         _trend(own, predicted, values)
         own.set(xlabel=label, ylabel=name)

@@ -1,12 +1,13 @@
 """Pictures of losses: against the step, the parameters and the penalty."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._api import checks
 from .._core.descent.objective import DescentObjective, Profile
-from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, text
+from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, listed, text
 
 _GRID = 121
 _MOST_MARKERS = 200
@@ -27,10 +28,8 @@ def loss(models: Any, *, ax: Any = None) -> Any:
     Axes
         The axes.
     """
-    labels = list(models) if isinstance(models, dict) else None
-    runs = (
-        list(models.values()) if isinstance(models, dict) else models if isinstance(models, list | tuple) else [models]
-    )
+    labels = list(models) if isinstance(models, Mapping) else None
+    runs = listed(models)
     if not runs:
         raise ValueError("There are no runs to plot.")
     for run in runs:
@@ -73,7 +72,8 @@ def loss_surface(model: Any, parameters: Any = None, *, kind: str = "contour", a
     gram = model._fitted.gram_for("loss_surface")
     names = ["intercept", *solution.expansion.feature_names]
     if parameters is None:
-        parameters = list(range(not model.fit_intercept, len(names)))[:2]
+        first = 0 if model.fit_intercept and solution.expansion.allows_intercept else 1
+        parameters = list(range(first, len(names)))[:2]
     chosen = checks.positions("parameters", parameters, names, len(names))
     if len(chosen) > 2 or (kind == "surface" and len(chosen) < 2):
         raise ValueError(f"parameters must be one or two, and two for a surface; got {len(chosen)}.")
@@ -99,7 +99,7 @@ def loss_surface(model: Any, parameters: Any = None, *, kind: str = "contour", a
 
     ax = axes(ax, "3d" if kind == "surface" else None)
     labels = [text(names[k] if k == 0 else f"coefficient of {names[k]}") for k in chosen]
-    ax.set(xlabel=labels[0], ylabel=[*labels, "loss J"][1])
+    ax.set(xlabel=labels[0], ylabel=labels[1] if len(chosen) == 2 else "loss J")
     if len(chosen) == 1:
         ax.plot(grid[:, 0], losses, color="C0", label="loss")
     elif kind == "surface":
@@ -109,13 +109,11 @@ def loss_surface(model: Any, parameters: Any = None, *, kind: str = "contour", a
         ax.locator_params(nbins=5)
     else:
         levels = losses.min() + np.ptp(losses) * np.linspace(0.03, 1, 14) ** 3
-        ax.clabel(
-            ax.contour(grid[..., 0], grid[..., 1], losses, levels, cmap="viridis", linewidths=0.9),
-            levels[3::3],
-            fmt="%.3g",
-            fontsize="x-small",
-        )
-    track = [*steps.T, *([loss_at(steps)] if len(chosen) == 1 or kind == "surface" else [])]
+        contours = ax.contour(grid[..., 0], grid[..., 1], losses, levels, cmap="viridis", linewidths=0.9)
+        ax.clabel(contours, levels[3::3], fmt="%.3g", fontsize="x-small")
+    track = list(steps.T)
+    if len(chosen) == 1 or kind == "surface":
+        track.append(loss_at(steps))
     if has_path:
         markers = list(range(min(len(steps), _MOST_MARKERS)))
         ax.plot(*track, color="C3", marker=".", markevery=markers, linewidth=1, zorder=5, label="descent")

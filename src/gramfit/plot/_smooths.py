@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from matplotlib import pyplot
 
 from .._api import checks
 from .._api.mixed.result import MixedFit
@@ -16,26 +15,12 @@ from .._core.data.block import Block, Columns
 from .._core.data.double_double import DoubleDouble
 from .._core.inference.distributions import critical_value
 from .._core.smooth.blocks import SmoothBlock, smooth_blocks
-from ._canvas import text
+from ._canvas import panel_axes, text
 
 _GRID, _SURFACE_GRID = 200, 60
 _RUG = 2_000  # rows
-_MOST_PANELS = 60
 _MOST_LABELS = 40
 _MOST_LEVELS = 2_000
-
-
-def _panels(count: int, ax: Any) -> np.ndarray:
-    if not 0 < count <= _MOST_PANELS:
-        raise ValueError(f"This plot has 1 to {_MOST_PANELS} panels, and the fit would give it {count}.")
-    if ax is not None:
-        if np.size(ax) != count:
-            raise ValueError(f"ax must be {count} axes, one for each panel; got {np.size(ax)}.")
-        return np.ravel(ax)
-    across = count if count <= 3 else math.ceil(math.sqrt(count))
-    down = math.ceil(count / across)
-    figure = pyplot.figure(figsize=(4.2 * across, 3.4 * down), layout="constrained")
-    return np.array([figure.add_subplot(down, across, k + 1) for k in range(count)])
 
 
 def _posterior(model: Any) -> tuple[Expansion, np.ndarray, np.ndarray]:
@@ -53,10 +38,14 @@ def _posterior(model: Any) -> tuple[Expansion, np.ndarray, np.ndarray]:
     return solution.expansion, raw[:, 0], raw[:, 1:]
 
 
+def _b_splines(margin: SmoothMargin, values: np.ndarray) -> np.ndarray:
+    return Splines((0,), FIRST_COLUMN, None, margin.knots).derive(Columns([values]))
+
+
 def _grid(margin: SmoothMargin, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Even steps over a margin's knots, and its B-splines there."""
     steps = np.linspace(margin.knots[0], margin.knots[-1], count)
-    return steps + (margin.origin or 0.0), Splines((0,), FIRST_COLUMN, None, margin.knots).derive(Columns([steps]))
+    return steps + (margin.origin or 0.0), _b_splines(margin, steps)
 
 
 def _sample(model: Any) -> list[Block]:
@@ -70,9 +59,10 @@ def _sample(model: Any) -> list[Block]:
 
 
 def _marks(block: SmoothBlock, sample: list[Block]) -> list[np.ndarray]:
-    """Each margin's values at the rows of the sample, or without one its knots."""
+    """Each margin's values at the rows of the sample. Without a sample, the knots of a smooth of one column."""
     if not sample:
-        return [np.array(block.margins[0].knots) + (block.margins[0].origin or 0.0)][: len(block.margins) == 1]
+        first = block.margins[0]
+        return [np.array(first.knots) + (first.origin or 0.0)] if len(block.margins) == 1 else []
     return [np.concatenate([own.values(rows.inputs) for rows in sample]) + (own.origin or 0.0) for own in block.margins]
 
 
@@ -99,7 +89,7 @@ def smooths(fit: Any, *, level: float = 0.95, ax: Any = None) -> Any:
     blocks = smooth_blocks(expansion)
     sample = _sample(fit)
     figures = fit.smooths if isinstance(fit, MixedFit) else fit.smooths_
-    panels = _panels(len(blocks), ax)
+    panels = panel_axes(len(blocks), ax)
     for block, panel in zip(blocks, panels, strict=True):
         labels = [text(margin.subject_among(expansion.column_labels)) for margin in block.margins]
         title = text(f"{block.name}, edf {figures[block.name].edf:.1f}")
@@ -110,20 +100,14 @@ def smooths(fit: Any, *, level: float = 0.95, ax: Any = None) -> Any:
             half = multiple * np.linalg.norm(root[block.columns].T @ design, axis=0)
             panel.plot(x, curve, color="C0")
             panel.fill_between(x, curve - half, curve + half, color="C0", alpha=0.2, linewidth=0)
-            panel.plot(
-                marks[0],
-                np.full(len(marks[0]), 0.02),
-                "|",
-                color="0.3",
-                alpha=0.4,
-                transform=panel.get_xaxis_transform(),
-            )
+            heights = np.full(len(marks[0]), 0.02)
+            panel.plot(marks[0], heights, "|", color="0.3", alpha=0.4, transform=panel.get_xaxis_transform())
             panel.set(xlabel=labels[0], ylabel=title)
             continue
         table = coefficients[block.columns].reshape([margin.size for margin in block.margins])
         for margin in block.margins[:1:-1]:
             middle = np.array([margin.knots[len(margin.knots) // 2]])
-            table = table @ Splines((0,), FIRST_COLUMN, None, margin.knots).derive(Columns([middle]))[:, 0]
+            table = table @ _b_splines(margin, middle)[:, 0]
         (x, across), (y, up) = (_grid(margin, _SURFACE_GRID) for margin in block.margins[:2])
         panel.clabel(panel.contour(x, y, up.T @ table.T @ across, 12, cmap="viridis", linewidths=1), fontsize="x-small")
         if marks:
@@ -160,11 +144,10 @@ def random_effects(fit: Any, factor: str | None = None, *, level: float = 0.95, 
     effects = np.array(list(own.effects.values()))
     errors = np.array(list(own.std_err.values()))
     order = np.argsort(effects[:, 0])[np.linspace(0, len(keys) - 1, min(len(keys), _MOST_LEVELS)).round().astype(int)]
-    panels, is_labelled = _panels(len(own.names), ax), len(order) <= _MOST_LABELS
+    is_labelled = len(order) <= _MOST_LABELS
+    style = {"markersize": 4, "linewidth": 1} if is_labelled else {"markersize": 1, "linewidth": 0.2, "ecolor": "0.7"}
+    panels = panel_axes(len(own.names), ax)
     for k, panel in enumerate(panels):
-        style = (
-            {"markersize": 4, "linewidth": 1} if is_labelled else {"markersize": 1, "linewidth": 0.2, "ecolor": "0.7"}
-        )
         panel.errorbar(effects[order, k], range(len(order)), xerr=multiple * errors[order, k], fmt="o", **style)
         panel.axvline(0, color="0.4", linewidth=0.8)
         labels = [text(keys[each]) for each in order] if is_labelled and not k else []
