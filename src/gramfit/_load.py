@@ -37,8 +37,10 @@ def load(path: str | os.PathLike[str]) -> Any:
 def restored(stored: Stored) -> Any:
     if stored.kind == "Moments":
         return Moments(stored.gram())
-    if stored.kind in ("GroupMoments", "GroupFits"):
-        return (GroupMoments if stored.kind == "GroupMoments" else GroupFits)._restored(stored)
+    if stored.kind == "GroupMoments":
+        return GroupMoments._restored(stored)
+    if stored.kind == "GroupFits":
+        return GroupFits._restored(stored)
     if stored.kind == "OLSFit":
         return OLSFit._restored(stored)
     if stored.kind == "MixedFit":

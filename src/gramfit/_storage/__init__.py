@@ -62,7 +62,7 @@ class Stored:
 
 @contextlib.contextmanager
 def noting(options: Record) -> Iterator[None]:
-    """Whatever is saved in the block also holds the command's options, of which no model need know."""
+    """Add the command's options to every file that is saved in the block, so that no model need know of them."""
     token = _notes.set(options)
     try:
         yield
@@ -81,7 +81,7 @@ def save_gram(path: str | os.PathLike[str], gram: Gram) -> None:
 
 
 def save_fit(path: str | os.PathLike[str], kind: str, options: Record, fit: Fit) -> None:
-    """Options that are left out take their defaults."""
+    """Write an estimator's fit. Any of its options that `options` leaves out is loaded with its default."""
     rest = {
         "options": options,
         "results": fit.results,
@@ -104,7 +104,7 @@ def _read_notation(fields: Fields) -> Notation:
 
 @contextlib.contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[Stored]:
-    """What the block finds malformed becomes a ValueError that names the file."""
+    """Yield a file's record. Whatever is found malformed, here or in the block, is a ValueError that names the file."""
     try:
         fields = Fields(envelope.read(path))
         expansion = read_expansion(

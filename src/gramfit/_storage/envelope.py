@@ -51,7 +51,7 @@ def write(path: str | os.PathLike[str], record: dict[str, Any]) -> None:
 
 
 def _checked_parts(path: str | os.PathLike[str]) -> tuple[memoryview, memoryview]:
-    """The record's bytes and the arrays'."""
+    """The bytes of a file's record and those of its arrays, after a check of its version, length and checksum."""
     name = repr(os.fspath(path))
     with open(os.path.expanduser(path), "rb") as file:
         start = file.read(_PREAMBLE.size)

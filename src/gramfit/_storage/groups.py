@@ -1,12 +1,10 @@
 """The records of keys, of each key's moments and of each key's fit."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from .._core.basis.expansion import Expansion
-from .._core.basis.scaling import Scaling
 from .._core.data.equality import as_instants, as_level
 from .._core.data.fields import Fields
 from .._core.data.labels import objects_of
@@ -16,7 +14,7 @@ from .._core.many.keyed import KeyedGrams
 from .._core.many.local import LocalModels
 from .._core.many.shape import POOLS, Method
 from .._core.passes.gram import Targets
-from .values import Record, design_size
+from .values import Record, design_size, read_integers, read_scaling, scaling_record
 
 _TIME_UNITS = "Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns"
 _TIMES = [f"{kind}64[{unit}]" for kind in ("datetime", "timedelta") for unit in _TIME_UNITS]
@@ -36,17 +34,10 @@ def _column_record(keys: np.ndarray) -> Record:
     return {"type": "list", "values": list(map(str, values)) if str in set(map(type, values)) else values}
 
 
-def _integers(fields: Fields, key: str, *shape: int | None) -> np.ndarray:
-    array = fields.get(key, np.ndarray)
-    has_shape = array.ndim == len(shape) and all(n in (None, own) for n, own in zip(shape, array.shape, strict=True))
-    fields.require(key, array.dtype == np.int64 and has_shape, f"an int64 array of shape {shape}")
-    return array
-
-
 def _read_column(fields: Fields) -> np.ndarray:
     kind = fields.choice("type", [*_WHOLE, "float64", "bytes", "list"])
     if kind in _WHOLE:
-        return _integers(fields, "values", None).astype(kind)
+        return read_integers(fields, "values", None).astype(kind)
     if kind == "float64":
         return fields.array("values", None)
     if kind == "bytes":
@@ -90,12 +81,15 @@ def keyed_record(keyed: KeyedGrams) -> Record:
 
 def read_keyed(fields: Fields, expansion: Expansion, targets: Targets, keys: Levels) -> KeyedGrams:
     count, width = len(keys), design_size(expansion) + targets.count
-    gram = fields.array("gram", count, 2, width * (width + 1) // 2)
-    n_samples = _integers(fields, "n_samples", count)
+    n_products = width * (width + 1) // 2
+    products = fields.array("gram", count, 2, n_products)
+    n_samples = read_integers(fields, "n_samples", count)
     gains, input_precision = fields.array("gain", width), fields.array("input_precision", width)
     keyed = KeyedGrams.empty(expansion, targets, keys)
-    keyed.sums[:, :, : gram.shape[2]], keyed.sums[:, 0, gram.shape[2]] = gram, n_samples
-    keyed.anchors[:, 0], keyed.anchors[:, 1:] = n_samples > 0, fields.array("anchor", count, width - 1)
+    keyed.sums[:, :, :n_products] = products
+    keyed.sums[:, 0, n_products] = n_samples
+    keyed.anchors[:, 0] = n_samples > 0
+    keyed.anchors[:, 1:] = fields.array("anchor", count, width - 1)
     keyed.log_weights[:] = fields.array("sum_log_weight", count)
     decays = None
     if fields.has("sum_decay"):  # version 2 has no sum of squares, so each key's rows are taken to have decayed alike
@@ -114,8 +108,7 @@ def table_record(table: GroupTable) -> Record:
         "singular": "drop" if method.drops else "nan",
         "weights": "frequency" if method.are_counts else "precision",
         **({"pool": method.pool, "common": table.common, "covariance": table.covariance} if method.pool else {}),
-        "shift": models.scaling.shift,
-        "gain": models.scaling.gain,
+        **scaling_record(models.scaling),
         "anchor": models.anchors,
         "slot_coef": models.factors,
         "level_slots": models.level_columns,
@@ -135,24 +128,27 @@ def read_table(fields: Fields, expansion: Expansion, count: int) -> GroupTable:
     are_counts = "weights" not in fields.record or fields.choice("weights", ("precision", "frequency")) == "frequency"
     pool = fields.choice("pool", POOLS) if "pool" in fields.record else None
     method = Method(fields.get("fit_intercept", bool), fields.number("alpha"), drops, are_counts, pool)
-    n_models = count + bool(pool)
-    scaling = Scaling.of(fields.array("shift", size + 1), fields.array("gain", size + 1))
+    n_models = count + 1 if pool else count  # the last is the common fit
+    scaling = read_scaling(fields, size + 1)
     level_columns = list(fields.positions("level_slots", size)) if "level_slots" in fields.record else []
     has_level = (
-        _integers(fields, "has_level", len(level_columns), n_models) if level_columns else np.zeros((0, n_models))
+        read_integers(fields, "has_level", len(level_columns), n_models) if level_columns else np.zeros((0, n_models))
     )
     anchors, factors = fields.array("anchor", size, n_models), fields.array("slot_coef", size, n_models)
     models = LocalModels(expansion, scaling, anchors, factors, level_columns, has_level != 0)
-    places = _integers(fields, "explained", None, 2)
+    places = read_integers(fields, "explained", None, 2)
     explained = np.zeros((shown, count), bool)
     fields.require("explained", ((places >= 0) & (places < explained.shape)).all(), "positions in coef")
     explained[tuple(places.T)] = True
-    arrays: list[Any] = [
-        fields.array("coef", shown, count),
-        fields.array("std_err", shown, count),
-        fields.array("r2", count),
-    ]
-    arrays += _integers(fields, "n_samples", count), _integers(fields, "ok", count) != 0, explained
-    if pool:
-        arrays += fields.array("common", shown), fields.array("covariance", shown, shown)
-    return GroupTable(method, models, *arrays)
+    return GroupTable(
+        method,
+        models,
+        coefficients=fields.array("coef", shown, count),
+        errors=fields.array("std_err", shown, count),
+        r2=fields.array("r2", count),
+        counts=read_integers(fields, "n_samples", count),
+        ok=read_integers(fields, "ok", count) != 0,
+        explained=explained,
+        common=fields.array("common", shown) if pool else None,
+        covariance=fields.array("covariance", shown, shown) if pool else None,
+    )

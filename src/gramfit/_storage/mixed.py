@@ -41,7 +41,8 @@ def _read_factor(fields: Fields, stored: Stored, size: int, rank: int) -> LevelP
     names = fields.names("names")
     is_named = levels.names and set(levels.names) <= set(stored.expansion.column_labels)
     fields.require("keys", is_named, "named as columns of the model")
-    width, by_level = len(names), (1 + len(levels), len(names))
+    width = len(names)
+    by_level = 1 + len(levels), width
     shapes = (width, size), (width, width), by_level, (*by_level, width), (*by_level, rank)
     return LevelPosterior(
         levels, names, *(fields.array(key, *shape) for key, shape in zip(_ARRAYS, shapes, strict=True))
@@ -56,7 +57,8 @@ def read_mixed(stored: Stored) -> tuple[str, MixedFitted]:
     fields.require("whitening", stored.targets.count == 1 and not plain.effects, "that of one target without effects")
     size, rank = fields.array("whitening", None, None).shape
     random = [_read_factor(part, stored, size, rank) for part in fields.parts("random")]
-    predictor = MixedPredictor(*(getattr(plain, field.name) for field in dataclasses.fields(plain)), random)  # type: ignore[call-arg, arg-type]
+    shared = {field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)}
+    predictor = MixedPredictor(**shared, random=random)
     flags = (fields.get(key, bool) for key in ("restricted", "singular", "converged"))
     smooths = fields.array("smooths", table_size(stored.expansion))
     return formula, MixedFitted(dataclasses.replace(fitted, predictor=predictor), smooths, *flags)

@@ -19,6 +19,7 @@ from .._core.ols.predictor import Effects, Predictor
 from .._core.passes.gram import Targets
 from . import Stored, save_record
 from .groups import keys_record, read_keys
+from .values import read_integers, read_scaling, scaling_record
 
 KIND = "OLSFit"
 
@@ -85,8 +86,7 @@ def fit_record(formula: str, fitted: Fitted) -> dict[str, Any]:
         "first_stage_f": fitted.first_stage_f,
         "dropped_features": fitted.dropped,
         "n_dropped": fitted.n_dropped,
-        "shift": predictor.scaling.shift,
-        "gain": predictor.scaling.gain,
+        **scaling_record(predictor.scaling),
         "slot_coef": predictor.factors.parts,
         "exact": predictor.is_exact,
         "effects": list(map(_effects_record, predictor.effects)),
@@ -101,15 +101,9 @@ def save_ols(path: str | os.PathLike[str], formula: str, fitted: Fitted, targets
     save_record(path, KIND, fitted.predictor.expansion, targets, fit_record(formula, fitted))
 
 
-def _integers(fields: Fields, key: str, count: int) -> np.ndarray:
-    array = fields.get(key, np.ndarray)
-    fields.require(key, array.shape == (count,) and array.dtype == np.int64, f"{count} integers")
-    return array
-
-
 def _keys(fields: Fields, count: int) -> np.ndarray:
     if isinstance(keys := fields.get("keys", list, np.ndarray), np.ndarray):
-        return _integers(fields, "keys", count)
+        return read_integers(fields, "keys", count)
     is_plain = all(isinstance(key, str | int | float) for key in keys)
     fields.require("keys", is_plain and len(keys) == count, f"{count} keys: text, numbers or booleans")
     return np.fromiter(keys, object)
@@ -129,9 +123,9 @@ def _read_effects(fields: Fields, stored: Stored, n_base: int) -> Effects:
     fields.require("values", len(values) == len(levels) > 0, "one row for each of some levels")
     is_named = levels.names and set(levels.names) <= set(stored.expansion.column_labels)
     fields.require("keys" if "keys" in fields.record else "columns", is_named, "named as columns of the model")
-    sets = (
-        (_integers(fields, "base_sets", n_base), _integers(fields, "sets", len(values))) if fields.has("sets") else None
-    )
+    sets = None
+    if fields.has("sets"):
+        sets = read_integers(fields, "base_sets", n_base), read_integers(fields, "sets", len(values))
     low = None if fields.newer("low", None) is None else fields.array("low", *values.shape)
     offsets = fields.array("offsets", *values.shape) if "offsets" in fields.record else None
     if fields.newer("covariate", None) is None:
@@ -194,7 +188,7 @@ def _read_estimate(fields: Fields) -> Estimate:
 def _read_factors(fields: Fields, count: int, size: int) -> tuple[Scaling, DoubleDouble, bool]:
     """A predictor's scaling, its factors, and whether it adds them in double-double."""
     if "slot_coef" in fields.record:
-        scaling = Scaling.of(fields.array("shift", size), fields.array("gain", size))
+        scaling = read_scaling(fields, size)
         return scaling, DoubleDouble(fields.array("slot_coef", 2, count, size)), fields.get("exact", bool)
     design_columns = list(fields.positions("slots", size))  # version 2 has slopes about shifts, in the caller's units
     slopes = DoubleDouble(fields.array("slopes", 2, count, len(design_columns)))
@@ -219,9 +213,9 @@ def read_ols(stored: Stored) -> tuple[str, Fitted]:
     """The formula and the fit of a stored record."""
     fields = stored.fields
     count = stored.targets.count
-    parts = stored.fields.parts("effects")
-    fields.part("features").names("column_names")
-    base = fields.count("base", 0, len(parts[1:]))
+    parts = fields.parts("effects")
+    fields.part("features").names("column_names")  # only a check: a formula's columns must have names
+    base = fields.count("base", 0, max(0, len(parts) - 1))
     n_base = len(parts[base].array("values", None, count)) if parts else 0
     effects = [_read_effects(part, stored, n_base) for part in parts]
     size = stored.expansion.layout(0).size
@@ -232,5 +226,8 @@ def read_ols(stored: Stored) -> tuple[str, Fitted]:
         whitening = fields.array("whitening", size, None if estimates[0].is_penalized else len(estimates[0].names))
         gains = fields.array("target_gains", count)
     predictor = Predictor(stored.expansion, *_read_factors(fields, count, size), effects, base, whitening, gains)
-    rest = fields.array("first_stage_f", len(first)), predictor, fields.names("dropped_features")
-    return fields.get("formula", str), Fitted(estimates, first, *rest, fields.count("n_dropped"), _read_targets(stored))
+    first_stage_f = fields.array("first_stage_f", len(first))
+    dropped = fields.names("dropped_features")
+    n_dropped = fields.count("n_dropped")
+    fitted = Fitted(estimates, first, first_stage_f, predictor, dropped, n_dropped, _read_targets(stored))
+    return fields.get("formula", str), fitted

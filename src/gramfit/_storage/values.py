@@ -20,6 +20,14 @@ from .._core.solve.solution import Solution
 Record = dict[str, Any]
 
 
+def read_integers(fields: Fields, key: str, *shape: int | None) -> np.ndarray:
+    """An int64 array. None in the shape is any length."""
+    array = fields.get(key, np.ndarray)
+    has_shape = array.ndim == len(shape) and all(n in (None, own) for n, own in zip(shape, array.shape, strict=True))
+    fields.require(key, array.dtype == np.int64 and has_shape, f"an int64 array of shape {shape}")
+    return array
+
+
 def expansion_record(expansion: Expansion) -> Record:
     return {
         "n_columns": expansion.n_inputs,
@@ -40,7 +48,8 @@ def read_expansion(fields: Fields, may_be_empty: bool = False) -> Expansion:
     is_sound = (terms or may_be_empty) and count <= most_features(terms)
     fields.require("terms", is_sound, f"some terms, of at most {most_features(terms):,} features")
     selected = fields.positions("selected", count) if fields.has("selected") else None
-    is_named, formula = fields.newer("by_name", False, bool), fields.newer("formula", None, str)
+    is_named = fields.newer("by_name", False, bool)
+    formula = fields.newer("formula", None, str)
     return Expansion(terms, n_inputs, names, selected, is_named, formula, not fields.newer("no_intercept", False, bool))
 
 
@@ -61,25 +70,25 @@ def read_targets(fields: Fields) -> Targets:
     return Targets(count, is_flat, fields.names("names", count) if fields.has("names") else None)
 
 
-def _scaling_record(scaling: Scaling) -> Record:
+def scaling_record(scaling: Scaling) -> Record:
     return {"shift": scaling.shift, "gain": scaling.gain}
 
 
-def _read_scaling(fields: Fields, width: int) -> Scaling:
+def read_scaling(fields: Fields, width: int) -> Scaling:
     return Scaling.of(fields.array("shift", width), fields.array("gain", width))
 
 
 def gram_record(gram: Gram) -> Record:
-    return _scaling_record(gram.scaling) | {
+    is_slim = gram.targets.count > 1  # the targets' products with each other are left out
+    table = DoubleDouble.join([gram.table[:-1], gram.diagonal[None]], 0) if is_slim else gram.table
+    return scaling_record(gram.scaling) | {
         "n_samples": gram.n_samples,
         "sum_log_weight": gram.log_weight,
         "sum_decay": gram.decay and gram.decay.total,
         "sum_squared_decay": gram.decay and gram.decay.squares,
         "accuracy": "extended" if gram.is_extended else "fast",
-        "slim": gram.targets.count > 1,
-        "gram": (
-            DoubleDouble.join([gram.table[:-1], gram.diagonal[None]], 0) if gram.targets.count > 1 else gram.table
-        ).parts,
+        "slim": is_slim,
+        "gram": table.parts,
         "gram_error": gram.rounding,
         "input_precision": gram.input_precision,
         "ranges": gram.ranges,
@@ -87,7 +96,7 @@ def gram_record(gram: Gram) -> Record:
 
 
 def _read_decay(fields: Fields) -> Decay | None:
-    """Version 2 has no sum of squares, so its rows are taken to have decayed alike."""
+    """The sums of the rows' decay, if any. Version 2 has no sum of squares, so its rows count as decayed alike."""
     if (total := fields.newer("sum_decay", None, float)) is None:
         return None
     return Decay(total, fields.newer("sum_squared_decay", total * total / max(1, fields.count("n_samples")), float))
@@ -101,7 +110,7 @@ def read_gram(fields: Fields, expansion: Expansion, targets: Targets) -> Gram:
     return Gram(
         expansion=expansion,
         targets=targets,
-        scaling=_read_scaling(fields, width),
+        scaling=read_scaling(fields, width),
         table=table_of(stored[:size], stored[size, size:]) if is_slim else packed(stored, size),
         n_samples=fields.count("n_samples"),
         log_weight=fields.number("sum_log_weight"),
@@ -114,20 +123,18 @@ def read_gram(fields: Fields, expansion: Expansion, targets: Targets) -> Gram:
 
 
 def solution_record(solution: Solution, is_brief: bool = False) -> Record:
-    """A brief one leaves out the features' factors, if they are just the coefficients over the gains."""
-    factors, coefficients = solution.factors, solution.coefficients
-    if is_brief and np.array_equal(
-        _factors(solution.expansion, solution.scaling, factors[:, 0], coefficients), factors
-    ):
-        return _scaling_record(solution.scaling) | {
-            "slot_coef": None,
-            "slot_intercept": factors[:, 0],
-            "coef": coefficients,
-        }
-    return _scaling_record(solution.scaling) | {"slot_coef": factors, "coef": coefficients}
+    """A solution's record. A brief one leaves out the features' factors, if the coefficients and gains give them."""
+    record = scaling_record(solution.scaling) | {"slot_coef": solution.factors, "coef": solution.coefficients}
+    if is_brief:
+        constants = solution.factors[:, 0]
+        implied = _factors(solution.expansion, solution.scaling, constants, solution.coefficients)
+        if np.array_equal(implied, solution.factors):
+            record |= {"slot_coef": None, "slot_intercept": constants}
+    return record
 
 
 def _factors(expansion: Expansion, scaling: Scaling, constants: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """The coefficients of the scaled design columns, from those of the constant and the caller's own."""
     factors = np.zeros((len(constants), len(scaling)))
     factors[:, expansion.design_columns] = coefficients / scaling.gain[expansion.design_columns]
     factors[:, 0] = constants
@@ -136,11 +143,12 @@ def _factors(expansion: Expansion, scaling: Scaling, constants: np.ndarray, coef
 
 def read_solution(fields: Fields, expansion: Expansion, targets: Targets) -> Solution:
     size = design_size(expansion)
-    scaling = _read_scaling(fields, size)
+    scaling = read_scaling(fields, size)
     coefficients = fields.array("coef", targets.count, 1 + expansion.n_features)
     if fields.has("slot_coef"):
-        return Solution(expansion, targets, scaling, fields.array("slot_coef", targets.count, size), coefficients)
-    factors = _factors(expansion, scaling, fields.array("slot_intercept", targets.count), coefficients)
+        factors = fields.array("slot_coef", targets.count, size)
+    else:
+        factors = _factors(expansion, scaling, fields.array("slot_intercept", targets.count), coefficients)
     return Solution(expansion, targets, scaling, factors, coefficients)
 
 
