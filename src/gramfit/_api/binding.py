@@ -59,6 +59,7 @@ def unlearned_scale() -> ValueError:
 
 
 def settled(expansion: Expansion) -> Expansion:
+    """The same expansion, which is refused if it has a length scale that is still to be learned."""
     for leaf in expansion.leaves:
         if isinstance(leaf, Bumps) and leaf.is_tentative:
             raise unlearned_scale()

@@ -39,7 +39,9 @@ def constraints_of(bounds: Any, constraints: Any, positive: bool, expansion: Exp
     low, high = (None, None) if bounds is None else _pair("bounds", bounds, "(lower, upper)")
     lower = np.maximum(_bound(low, -np.inf, count), 0.0 if positive else -np.inf)
     upper = _bound(high, np.inf, count)
-    for k in np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))[:1]:
+    is_impossible = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+    if is_impossible.any():
+        k = is_impossible.argmax()
         name = expansion.feature_names[k]
         raise ValueError(f"The bounds cannot be met: {name!r} must be at least {lower[k]:g} and at most {upper[k]:g}.")
     given = (np.zeros((0, count)), 0.0) if constraints is None else _pair("constraints", constraints, "(A, b)")

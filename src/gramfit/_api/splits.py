@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._api import checks
 from .._core.basis.faults import no_weight
 from .._core.fits.splits import Splits
 from .._core.passes.folds import Part
 from .._core.passes.rows import Rows
 from .._sources.naming import column_of
 from .._sources.pairing import key_column, warn_of_shuffled_rows
+from . import checks
 
 
 def _consecutive(count: int, rows: Rows) -> Splits:
@@ -51,10 +51,10 @@ def splits_of(cv: Any, rows: Rows, X: Any, y: Any, groups: Any) -> Splits:
     groups = column_of(X, "groups", groups)
     if groups is not None and not hasattr(cv, "split"):
         raise ValueError(f"groups is for a splitter such as GroupKFold, but cv is {cv!r}.")
-    if not (rows.has_fixed_order or cv is None or isinstance(cv, Integral) or groups is not None):
-        warn_of_shuffled_rows("the splits of cv")
     if cv is None or isinstance(cv, Integral):
         return _consecutive(5 if cv is None else cv, rows)  # type: ignore[arg-type]
+    if not rows.has_fixed_order and groups is None:
+        warn_of_shuffled_rows("the splits of cv")
     if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
         raise TypeError(f"cv must be an integer, a scikit-learn splitter or (train, test) pairs; got {cv!r}.")
     if groups is not None and np.ndim(groups) == 1 and len(groups) == rows.n_rows:

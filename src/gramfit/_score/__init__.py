@@ -51,9 +51,8 @@ def score_files(
     checks.choice("missing", missing, ("error", "null"))
     checks.flag("residuals", residuals)
     checks.integer("n_threads", n_threads, optional=True)
-    checks.number("interval", interval, positive=True, optional=True)
-    if interval is not None and interval >= 1:
-        raise ValueError(f"interval must be a probability below 1, such as 0.95; got {interval!r}.")
+    if interval is not None:
+        checks.tail_probability(interval, "interval")
     kept = [] if keep is None or (isinstance(keep, list | tuple) and not keep) else files.names_in("keep", keep)
     given = files.given_keywords(csv)
     files.require_pyarrow()

@@ -47,6 +47,7 @@ def _scorer_of(model: Any, interval: float | None) -> Scorer:
 
 
 def _by_position(expansion: Expansion, table: Table, taken: Sequence[str]) -> tuple[str, ...]:
+    """The table's columns that a model without column names takes as its inputs, after a warning."""
     names = table.default_columns()
     if len(names) != expansion.n_inputs:
         names = [name for name in names if name not in taken]
@@ -97,7 +98,7 @@ def _unseen(scorer: Scorer, piece: Piece) -> tuple[_Gaps, np.ndarray]:
     return {fault: mask for fault, mask in gaps.items() if mask.any()}, places
 
 
-def _observed(scorer: Scorer) -> tuple[tuple[Term, ...], tuple[str, ...]]:
+def _target_terms(scorer: Scorer) -> tuple[tuple[Term, ...], tuple[str, ...]]:
     """The targets as terms, and the columns that those need after the model's inputs."""
     if scorer.target_terms:
         return scorer.target_terms, ()
@@ -126,7 +127,8 @@ def _scored(
     if nulls and not allows_gaps:
         _refuse(whole, nulls)
     needed = {*scorer.keys, *(whole.roles.inputs[k] for k in (*scorer.expansion.used_columns, *scorer.covariates))}
-    nulls = {fault: mask for fault, mask in nulls.items() if fault[1][0] in needed}  # a target's gap is its residual's
+    # A row that lacks only its target still gets a prediction.
+    nulls = {fault: mask for fault, mask in nulls.items() if fault[1][0] in needed}
     piece = whole.without(nulls.values())
     unseen, places = _unseen(scorer, piece)
     if unseen:
@@ -139,7 +141,8 @@ def _scored(
     for (fault, names), mask in (nulls | unseen).items():
         counts[f"with {fault} in {listing(list(map(repr, names)))}"] = int(mask.sum())
     if piece.kept is not None:
-        values, known = np.full((len(values), whole.n_rows), np.nan), values
+        known = values
+        values = np.full((len(known), whole.n_rows), np.nan)
         values[:, piece.kept] = known
     return [*whole.copies, *(from_numbers(row, np.isnan(row)) for row in values)], counts, np.isnan(values[0]).sum()
 
@@ -161,27 +164,29 @@ def write_scores(
     dialect = files.csv_options(csv_options, expansion.notation)
     numbers, labels = scorer.covariates | expansion.number_columns, frozenset(expansion.label_columns)
     wanted = [expansion.input_names[k] for k in numbers | labels] if expansion.input_names else []
-    observed, more = _observed(scorer) if has_residuals else ((), ())
+    observed, target_columns = _target_terms(scorer) if has_residuals else ((), ())
     numbers |= {column for term in observed for column in term.number_columns}
-    tables = files.tables_of(source, [*wanted, *more, *scorer.keys, *keep], dialect)
+    tables = files.tables_of(source, [*wanted, *target_columns, *scorer.keys, *keep], dialect)
     read = [table.label for table in tables] + ([model] if isinstance(model, str | os.PathLike) else [])
     check_outputs({"out": out}, read)
     keep = tables[0].spelled(keep)
     inputs = expansion.input_names or _by_position(
-        expansion, tables[0], [*keep, *tables[0].spelled((*scorer.keys, *more))]
+        expansion, tables[0], [*keep, *tables[0].spelled((*scorer.keys, *target_columns))]
     )
     truths = truths_of(dataclasses.replace(expansion, input_names=inputs))
-    roles = Roles((*inputs, *more), numbers, labels, keys=scorer.keys, copied=tuple(keep), truths=truths)
+    roles = Roles((*inputs, *target_columns), numbers, labels, keys=scorer.keys, copied=tuple(keep), truths=truths)
     rows = ScannedRows(tables, roles, NO_TARGETS, False, n_threads)
     rows.shows_progress = out is not None or not sys.stdout.isatty()  # not among the predictions
     names = _column_names(scorer, keep, interval is not None, has_residuals)
     types = [[table.type_of(name) for table in tables] for name in keep]
-    counts, n_empty = collections.Counter[str](), 0
+    counts = collections.Counter[str]()
+    n_empty = 0
     results = rows.map_pieces(functools.partial(_scored, scorer, observed, allows_gaps))
     with writer(out, names, types) as write, contextlib.closing(results):
         for columns, faults, n_nulls in results:
             write(columns)
-            counts, n_empty = counts + faults, n_empty + n_nulls
+            counts += faults
+            n_empty += n_nulls
         if n_empty:  # before the file appears, since a warning may be an error
             causes = listing([f"{count:,} {fault}" for fault, count in counts.most_common()])
             warn(f"Left {n_empty:,} of {rows.most_rows:,} predictions empty: {causes}.", UserWarning)
