@@ -209,3 +209,10 @@ def test_groups_know_references_and_unseen_levels(d):
     mean = d.y[(d.g == "a") & (d.k == 0)].mean()
     for unknown, expected in (("zero", mean), ("nan", np.nan)):
         assert_allclose(gf.fit_groups(d, d.y, "k", basis=C("g", unknown=unknown)).predict(new, "k"), [mean, expected])
+
+
+def test_a_fitted_spline_learns_again_when_it_is_asked_for_more_knots(rng):
+    X, y = rng.random((200, 2)), rng.normal(size=200)
+    alone = gf.Spline(4, columns=0).fit(X).set_params(knots=9)
+    in_a_sum = (gf.Spline(4, columns=0) + gf.Polynomial(1, columns=1)).fit(X).set_params(left__knots=9)
+    assert [len(gf.LinearRegression(basis).fit(X, y).coef_) for basis in (alone, in_a_sum)] == [10, 11]

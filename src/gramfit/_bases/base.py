@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -87,13 +88,17 @@ class Basis(TransformerMixin, BaseEstimator):
 
     def _over(self, inputs: Inputs, rows: Rows, relearn: bool) -> Expansion:
         """The expansion that this basis has learned, if it suits these columns and its options, or else a new one."""
-        if not relearn and hasattr(self, "_expansion"):
+        if not relearn and hasattr(self, "_expansion") and self._counts_asked == self._knot_counts():
             learned = self._expansion
             learned = learned.on_names(rows.names) if self._names_columns() else learned
             learned = dataclasses.replace(learned, input_names=rows.names)
             if learned.n_inputs == rows.n_inputs and self._rest(learned.terms, inputs) == ():
                 return learned
         return self._learn(inputs, rows, relearn)
+
+    def _knot_counts(self) -> list[Any]:
+        """How many knots each spline is asked to learn. Its term cannot tell, since knots that coincide are one."""
+        return [count for leaf in self._leaves() if isinstance(count := getattr(leaf, "knots", None), Integral)]
 
     def _describes(self, expansion: Expansion) -> bool:
         """Whether binding it to some rows could have given these terms."""
@@ -107,6 +112,7 @@ class Basis(TransformerMixin, BaseEstimator):
 
     def _adopt(self, expansion: Expansion) -> Self:
         self._expansion: Expansion = expansion
+        self._counts_asked = self._knot_counts()
         self.n_features_in_ = expansion.n_inputs
         self.__dict__.pop("feature_names_in_", None)
         if expansion.input_names is not None:
