@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.codegen.simd import ROW_STEP
-from ..._kernels.rows.survey import spread_scaling
+from ..._kernels.rows.survey import copy_scaling
 from ..._kernels.rows.tile import ADDRESS, GAIN, OFFSET, RUN_ADDRESS, RUN_BEFORE, SHIFT, SPARE_SLOTS, Plan
 from ..._sizes import SIZES
 from ..data.block import Block, Columns, Form, column_table
@@ -196,7 +196,7 @@ class Layout:
         if scaling.table.shape[1] != self.width:
             raise ValueError(f"A scaling of {len(scaling)} columns does not fit a layout of {self.width}.")
         table = self._raw.copy()
-        spread_scaling(scaling.table, table)
+        copy_scaling(scaling.table, table)
         return Plan._make((plan.columns, plan.slots, table, *plan[3:]))
 
     def _plan(self, block: Block, derived: Columns | None) -> Plan:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._kernels.codegen.quads import QUAD
 from ..._kernels.codegen.trace import LANES
 from ..._kernels.native.checked import address_of
-from ..._kernels.rows.read import FLOAT32, FLOAT64, QUAD, TYPE_CODES
+from ..._kernels.rows.read import FLOAT32, FLOAT64, TYPE_CODES
 from ..._kernels.rows.tile import CONTIGUOUS32, CONTIGUOUS64, FIELDS, GATHERED, QUAD32, QUAD64
 from .labels import Labels
 

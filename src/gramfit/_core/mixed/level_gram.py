@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._kernels.solve import levels
 from ..._kernels.solve.levels import Pattern, Span
+from ..._kernels.solve.triangles import mirror_upper
 from ..data.spans import spans
 
 MOST_CROSSED = 10_000  # columns of crossed factors: their dense factor then takes a minute and several gigabytes
@@ -170,7 +171,7 @@ class Elimination:
             levels.eliminate(self._pattern, span, roots[k], self._values, self.rest, self._kept, *self._scratch)
             for k, span in zip(gram.chain, self._spans, strict=True)
         )
-        levels.mirror(self.rest)
+        mirror_upper(self.rest)
 
     def _substitute(self, is_forward: bool, vectors: np.ndarray, out: np.ndarray) -> np.ndarray:
         for span in self._spans[:: 1 if is_forward else -1]:

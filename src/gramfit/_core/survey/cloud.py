@@ -62,16 +62,16 @@ class Cloud:
     points: np.ndarray
 
     @staticmethod
-    def of(columns: Expansion, block: Block) -> "Cloud":
-        """The cloud of a block, in the plain features of `columns`."""
-        layout, count = columns.layout(0), columns.n_features
+    def of(expansion: Expansion, block: Block) -> "Cloud":
+        """The cloud of a block, in the plain features of an expansion."""
+        layout, count = expansion.layout(0), expansion.n_features
         cloud = Cloud(np.full(count, np.inf), np.full(count, -np.inf), np.zeros((0, count)))
-        for design_columns, weights in design_blocks(layout, block, layout.unscaled):
-            values = design_columns[1:] if weights is None else design_columns[1:, weights != 0]
+        for tile, weights in design_blocks(layout, block, layout.unscaled):
+            values = tile[1:] if weights is None else tile[1:, weights != 0]
             if values.size:
                 low, high = values.min(axis=1), values.max(axis=1)
                 if not (np.isfinite(low).all() and np.isfinite(high).all()):
-                    raise_on_bad_value(block, columns)
+                    raise_on_bad_value(block, expansion)
                 cloud = cloud.joined(Cloud(low, high, values.T if count > 1 else cloud.points))
         return cloud
 

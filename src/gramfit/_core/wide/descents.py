@@ -6,9 +6,9 @@ Columns are centred and have unit norm, and so has the target.
 import numpy as np
 
 from ..._kernels.solve import lines
-from ..._kernels.solve.columns import mirror_upper
 from ..._kernels.solve.coordinate import ROUNDING, CoordinateProblem, duality_gap
 from ..._kernels.solve.lines import Lines, Quadratic
+from ..._kernels.solve.triangles import mirror_upper
 from ..active_set.elastic import coordinate_descent
 from .conjugate import ConjugateGradients
 from .design import inner, row_major_products

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._kernels.solve import lines
-from ..._kernels.solve.columns import mirror_upper
 from ..._kernels.solve.coordinate import ROUNDING, duality_gap
 from ..._kernels.solve.lines import Lines
+from ..._kernels.solve.triangles import mirror_upper
 from ..basis.expansion import most_moment_features
 from ..data.double_double import DoubleDouble
 from ..fits.accuracy import Accumulator

@@ -12,9 +12,8 @@ from numpy import uint64
 
 from ..codegen.arrays import Floats1, Floats2, Indices1, Indices2, Ints1
 from ..codegen.jit import inner, kernel
-from ..codegen.quads import QUAD, add_quad, address_of, get_quad, put_quad, zero_quad
-from ..codegen.simd import prefetch, prefetch_near
-from ..codegen.trace import traced
+from ..codegen.quads import QUAD, add_quad, get_quad, put_quad, zero_quad
+from ..codegen.simd import address_at, prefetch, prefetch_near
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = 16
@@ -51,11 +50,6 @@ class Triangle(NamedTuple):
     values: Floats1
 
 
-@traced
-def _address(vector: Any, place: Any) -> Any:
-    return vector.address(place)
-
-
 @inner
 def _loading(loadings: np.ndarray, row: int, k: int) -> float:
     return loadings[uint64(row), uint64(k)] if len(loadings) else 1.0
@@ -79,7 +73,7 @@ def _row_effect(others: np.ndarray, width: int, row: int, effects: np.ndarray, c
 
 
 @inner
-def _spread(groups: Groups, width: int, is_loaded: bool, first: int, stop: int, column: int, arrays: Any) -> None:
+def _fit_groups(groups: Groups, width: int, is_loaded: bool, first: int, stop: int, column: int, arrays: Any) -> None:
     (bounds, _, weights, totals, loadings, slope), (others, sums, effects, own, out) = groups, arrays
     is_large = effects.size > 2**15
     for group in range(first, stop):
@@ -88,8 +82,8 @@ def _spread(groups: Groups, width: int, is_loaded: bool, first: int, stop: int, 
         for row in range(start, end):
             if is_large:
                 later = others[uint64(min((row + _AHEAD) * width, len(others) - 1))]
-                prefetch_near(address_of(effects, later) + 8 * column)
-                prefetch_near(address_of(out, later) + 8 * column)
+                prefetch_near(address_at(effects, later, 0) + 8 * column)
+                prefetch_near(address_at(out, later, 0) + 8 * column)
             effect = _row_effect(others, width, row, effects, column, (is_loaded, loadings))
             if is_loaded and len(slope):
                 effect = effect * slope[uint64(row)]
@@ -121,13 +115,13 @@ def spread_effects(
     width, arrays = groups.others.shape[1], (flat, sums, effects, own, out)
     for column in range(0, effects.shape[1], QUAD):
         if len(groups.loadings) or len(groups.slope):  # the other loops are compiled without any test for slopes
-            _spread(groups, width, True, first, stop, column, arrays)
+            _fit_groups(groups, width, True, first, stop, column, arrays)
         elif width == 1:  # loops of one or two turns cost more than their bodies
-            _spread(groups, 1, False, first, stop, column, arrays)
+            _fit_groups(groups, 1, False, first, stop, column, arrays)
         elif width == 2:
-            _spread(groups, 2, False, first, stop, column, arrays)
+            _fit_groups(groups, 2, False, first, stop, column, arrays)
         else:
-            _spread(groups, width, False, first, stop, column, arrays)
+            _fit_groups(groups, width, False, first, stop, column, arrays)
 
 
 @kernel
@@ -163,32 +157,32 @@ def list_groups(groups: Groups, starts: Ints1, ends: Ints1, members: Indices1) -
 
 
 @inner
-def _key_and_place(entries: SymmetricMatrix, a: int, b: int) -> Any:
+def _key_and_place(matrix: SymmetricMatrix, a: int, b: int) -> Any:
     key = np.int64(min(a, b)) << 32 | np.int64(max(a, b))
-    return key, np.int64(uint64(key) * _MIXER >> uint64(32)) & len(entries.keys) - 1
+    return key, np.int64(uint64(key) * _MIXER >> uint64(32)) & len(matrix.keys) - 1
 
 
 @inner
-def _add_entry(entries: SymmetricMatrix, a: int, b: int, value: float) -> None:
-    key, place = _key_and_place(entries, a, b)
-    while entries.keys[uint64(place)] != key:
-        if entries.keys[place] == 0:
-            entries.keys[place] = key
-            entries.links[place, 0], entries.links[place, 1] = entries.heads[min(a, b)], entries.heads[max(a, b)]
-            entries.heads[a] = entries.heads[b] = place
-            entries.degrees[a] += 1
-            entries.degrees[b] += 1
-            entries.counts[ENTRIES] += 1
+def _add_entry(matrix: SymmetricMatrix, a: int, b: int, value: float) -> None:
+    key, place = _key_and_place(matrix, a, b)
+    while matrix.keys[uint64(place)] != key:
+        if matrix.keys[place] == 0:
+            matrix.keys[place] = key
+            matrix.links[place, 0], matrix.links[place, 1] = matrix.heads[min(a, b)], matrix.heads[max(a, b)]
+            matrix.heads[a] = matrix.heads[b] = place
+            matrix.degrees[a] += 1
+            matrix.degrees[b] += 1
+            matrix.counts[ENTRIES] += 1
         else:
-            place = place + 1 & len(entries.keys) - 1
-    entries.values[uint64(place)] += value
+            place = place + 1 & len(matrix.keys) - 1
+    matrix.values[uint64(place)] += value
 
 
 @inner
-def _prefetch_entry(entries: SymmetricMatrix, a: int, b: int) -> None:
-    place = _key_and_place(entries, a, b)[1]
-    prefetch(_address(entries.keys, place))
-    prefetch(_address(entries.values, place))
+def _prefetch_entry(matrix: SymmetricMatrix, a: int, b: int) -> None:
+    place = _key_and_place(matrix, a, b)[1]
+    prefetch(address_at(matrix.keys, place))
+    prefetch(address_at(matrix.values, place))
 
 
 @kernel
@@ -199,7 +193,7 @@ def add_levels(
     first: int,
     stop: int,
     room: int,
-    entries: SymmetricMatrix,
+    matrix: SymmetricMatrix,
     scratch: tuple[Floats1, Indices1, Indices1],
 ) -> int:
     """Enter the rows of S for some levels of the factor k, right of the diagonal.
@@ -214,8 +208,8 @@ def add_levels(
             return level
         count = 0
         for place in range(starts[level], ends[level]):
-            prefetch(_address(bounds, np.int64(members[uint64(min(place + 8, ends[level] - 1))])))
-            prefetch(address_of(others, bounds[uint64(members[uint64(min(place + 4, ends[level] - 1))])]))
+            prefetch(address_at(bounds, np.int64(members[uint64(min(place + 8, ends[level] - 1))])))
+            prefetch(address_at(others, bounds[uint64(members[uint64(min(place + 4, ends[level] - 1))])], 0))
             group, share = np.int64(members[uint64(place)]), 0.0
             start, end = bounds[uint64(group)], bounds[uint64(group + 1)]
             for row in range(start, end):
@@ -232,22 +226,22 @@ def add_levels(
                     if seen_by[other] != level:
                         seen_by[other], met[count] = level, other
                         count += 1
-        if entries.counts[ENTRIES] + count > room:
+        if matrix.counts[ENTRIES] + count > room:
             return -1
         for other in met[:count]:
-            _prefetch_entry(entries, level, other)
+            _prefetch_entry(matrix, level, other)
         for other in met[:count]:
             if other > level:
-                _add_entry(entries, level, other, sums[other])
+                _add_entry(matrix, level, other, sums[other])
             elif other == level:
-                entries.diagonal[level] += sums[other]
+                matrix.diagonal[level] += sums[other]
             sums[other] = 0.0
     return stop
 
 
 @kernel
 def eliminate_levels(
-    entries: SymmetricMatrix,
+    matrix: SymmetricMatrix,
     first: int,
     most_degree: int,
     most_work: int,
@@ -259,32 +253,32 @@ def eliminate_levels(
 
     A pivot below its floor is the last of a connected set, and changes nothing.
     """
-    counts, diagonal = entries.counts, entries.diagonal
+    counts, diagonal = matrix.counts, matrix.diagonal
     for level in range(first, len(diagonal)):
-        degree = np.int64(entries.degrees[level])
+        degree = np.int64(matrix.degrees[level])
         if not 0 <= degree <= most_degree:
             continue
         if counts[WORK] > most_work or counts[ENTRIES] + degree * (degree - 1) // 2 > room:
             return level
         start = end = triangle.bounds[counts[PIVOTS]]
-        place = entries.heads[level]
+        place = matrix.heads[level]
         while place >= 0:
-            low, high = entries.keys[place] >> 32, entries.keys[place] & 0xFFFFFFFF
+            low, high = matrix.keys[place] >> 32, matrix.keys[place] & 0xFFFFFFFF
             other = low + high - level
-            if entries.degrees[other] >= 0:
-                entries.degrees[other] -= 1
+            if matrix.degrees[other] >= 0:
+                matrix.degrees[other] -= 1
                 if diagonal[level] > floors[level]:
-                    triangle.levels[end], triangle.values[end] = other, entries.values[place] / diagonal[level]
+                    triangle.levels[end], triangle.values[end] = other, matrix.values[place] / diagonal[level]
                     end += 1
-            place = entries.links[place, np.int64(level == high)]
+            place = matrix.links[place, np.int64(level == high)]
         for a in range(start, end):
             entry = triangle.values[a] * diagonal[level]
             diagonal[triangle.levels[a]] -= entry * triangle.values[a]
-            for b in range(a + 2, end if len(entries.keys) > 2**20 else 0):
-                _prefetch_entry(entries, triangle.levels[a + 1], triangle.levels[uint64(b)])
+            for b in range(a + 2, end if len(matrix.keys) > 2**20 else 0):
+                _prefetch_entry(matrix, triangle.levels[a + 1], triangle.levels[uint64(b)])
             for b in range(a + 1, end):
-                _add_entry(entries, triangle.levels[a], triangle.levels[uint64(b)], -entry * triangle.values[uint64(b)])
-        entries.degrees[level] = -1
+                _add_entry(matrix, triangle.levels[a], triangle.levels[uint64(b)], -entry * triangle.values[uint64(b)])
+        matrix.degrees[level] = -1
         triangle.pivots[counts[PIVOTS]] = level
         counts[PIVOTS] += 1
         triangle.bounds[counts[PIVOTS]] = end

@@ -6,12 +6,23 @@ import numpy as np
 from numpy import uint64
 
 from ..codegen.arrays import Floats1, Floats2, Floats3, Indices1, Indices2, Ints1
-from ..codegen.exact import accumulate_product, add, multiply, two_sum
+from ..codegen.exact import accumulate_product, add, multiply, two_sum, zero_pair
 from ..codegen.jit import inner, kernel
-from ..codegen.quads import QUAD, add_quad, address_of, get_quad, put_quad, transposed_quads, zero_quad
-from ..codegen.simd import choose, load, opaque, prefetch, prefetch_near, splat, store
-from ..codegen.trace import LANES, Array, Value, builder, ir, traced
-from ..gram.extended import PLANES, fill_extended_tile, load_pair
+from ..codegen.lanes import get, put
+from ..codegen.quads import QUAD, add_quad, get_quad, put_quad, zero_quad
+from ..codegen.simd import (
+    address_at,
+    counting_from,
+    load,
+    opaque,
+    prefetch,
+    prefetch_near,
+    splat,
+    transposed,
+    widened,
+)
+from ..codegen.trace import LANES, Value, builder, traced
+from ..gram.extended import PLANES, fill_extended_tile, load_pair, store_pair
 from ..rows.tile import Plan, padded
 
 _AHEAD = 24  # rows between a level's prefetch and its use
@@ -21,7 +32,7 @@ _ROWS_AT_ONCE = 8
 
 
 class LevelEffects(NamedTuple):
-    """The effect of every absorbed level on some slots. It is the sum of the layers, each of which mends the last."""
+    """Every absorbed level's effect on some slots. It is the sum of the layers, of which each corrects the last."""
 
     slots: Ints1
     codes: Indices2  # (factors, rows): each row's levels
@@ -30,33 +41,11 @@ class LevelEffects(NamedTuple):
     loadings: Floats2  # (slopes, rows): what the effects of the last factors are multiplied by
 
 
-def _level(codes: Any, row: Any) -> Any:
-    return Value(builder().sext(codes[row].raw, ir.I64))
-
-
-@traced
-def _put(pair: Any, tile: Any, plane: Any, slot: Any, row: Any) -> None:
-    store(pair[0], tile, slot, row)
-    store(pair[1], tile, slot + plane, row)
-
-
-@traced
-def _get_out(out: Any, line: Any, row: Any) -> Any:
-    return load(out, 0, line, row), load(out, 1, line, row)
-
-
-@traced
-def _put_out(pair: Any, out: Any, line: Any, row: Any) -> None:
-    store(pair[0], out, 0, line, row)
-    store(pair[1], out, 1, line, row)
-
-
 @traced
 def _store_effects(values: Any, start: Any, codes: Any, at: Any, first: Any, tile: Any, spare: Any) -> None:
     """Write a quad of effects, negated, for a quad of rows to the tile's slots from `spare` on."""
-    last = codes.shape[0] - 1
-    levels = [start + _level(codes, choose(at + k, "<", last, at + k, last)) for k in range(QUAD)]
-    for k, quad in enumerate(transposed_quads([get_quad(values, level, first) for level in levels])):
+    levels = [start + widened(codes[row]) for row in counting_from(at, QUAD, codes.shape[0] - 1)]
+    for k, quad in enumerate(transposed([get_quad(values, level, first) for level in levels])):
         put_quad(-quad, tile, spare + k, at)
 
 
@@ -66,7 +55,7 @@ def _subtract_effects(effects: LevelEffects, first_row: int, count: int, tile: n
     plane, spare = len(tile) // PLANES, len(tile) - QUAD  # a plane has more than QUAD slots beyond the layout's width
     for column in range(len(effects.slots)):
         for row in range(0, padded(count), LANES):
-            _put(load_pair(tile, plane, effects.slots[column], row), tile, plane, 2 * plane + column, row)
+            store_pair(load_pair(tile, plane, effects.slots[column], row), tile, plane, 2 * plane + column, row)
     for layer in range(len(effects.layers)):
         values = effects.layers[layer]
         for factor in range(len(effects.codes)):
@@ -77,7 +66,7 @@ def _subtract_effects(effects: LevelEffects, first_row: int, count: int, tile: n
             for first in range(0, len(effects.slots), QUAD):
                 if first % _LINE == 0 and values.size > _CACHED_CELLS:
                     for at in range(uint64(count)):
-                        prefetch(address_of(values, start + codes[at]) + 8 * first)
+                        prefetch(address_at(values, start + codes[at], 0) + 8 * first)
                 for at in range(0, count, QUAD):
                     _store_effects(values, start, codes, at, first, tile, spare)
                 for column in range(first, min(first + QUAD, len(effects.slots))):
@@ -86,7 +75,7 @@ def _subtract_effects(effects: LevelEffects, first_row: int, count: int, tile: n
                         if slope >= 0:
                             effect = multiply(effect, (load(tile, spare - 1, row), splat(0.0)))
                         pair = add(load_pair(tile, plane, 2 * plane + column, row), effect)
-                        _put(pair, tile, plane, 2 * plane + column, row)
+                        store_pair(pair, tile, plane, 2 * plane + column, row)
 
 
 @inner
@@ -101,16 +90,16 @@ def _combine(factors: np.ndarray, count: int, tile: np.ndarray, out: np.ndarray,
             for row in range(0, padded(count), LANES):
                 term = load_pair(tile, plane, 2 * plane + column, row)
                 if n_terms:
-                    _put_out(accumulate_product(_get_out(out, line, start + row), factor, term), out, line, start + row)
+                    put(accumulate_product(get(out, line, start + row), factor, term), out, line, start + row)
                 else:
-                    _put_out(multiply(factor, term), out, line, start + row)
+                    put(multiply(factor, term), out, line, start + row)
             n_terms += 1
         for row in range(0, 0 if n_terms == 1 else padded(count), LANES):
-            high, low = _get_out(out, line, start + row)
+            high, low = get(out, line, start + row)
             if n_terms:
-                _put_out(two_sum(high, low), out, line, start + row)
+                put(two_sum(high, low), out, line, start + row)
             else:
-                _put_out((splat(0.0), splat(0.0)), out, line, start + row)
+                put(zero_pair(), out, line, start + row)
 
 
 @kernel
@@ -138,13 +127,12 @@ def combine_slots(
 
 @traced
 def _levels_at(codes: Any, row: Any) -> Any:
-    return [_level(codes, row + k) for k in range(_ROWS_AT_ONCE)]
+    return [widened(codes[row + k]) for k in range(_ROWS_AT_ONCE)]
 
 
 @traced
 def _weights_at(weights: Any, row: Any) -> Any:
-    line = Array(weights.data, [Value(ir.I64(1)), *weights.shape])
-    return [get_quad(line, Value(ir.I64(0)), row + first) for first in range(0, _ROWS_AT_ONCE, QUAD)]
+    return [get_quad(weights, row + first) for first in range(0, _ROWS_AT_ONCE, QUAD)]
 
 
 @traced
@@ -161,9 +149,9 @@ def _add_columns(levels: Any, columns: Any, column: Any, row: Any, weights: Any,
     """Add a quad of columns for some rows. Those past the last add zero."""
     last = columns.shape[0] - 1
     for first, weight in zip(range(0, _ROWS_AT_ONCE, QUAD), weights, strict=True):
-        quads = [get_quad(columns, choose(column + k, "<", last, column + k, last), row + first) for k in range(QUAD)]
+        quads = [get_quad(columns, own, row + first) for own in counting_from(column, QUAD, last)]
         quads = [_if_below(column + k, last + 1, quad * weight) for k, quad in enumerate(quads)]
-        for level, quad in zip(levels[first:], transposed_quads(quads), strict=False):
+        for level, quad in zip(levels[first:], transposed(quads), strict=False):
             add_quad(quad, totals, level, column)
 
 
@@ -177,8 +165,8 @@ def add_by_level(codes: Indices1, columns: Floats2, weights: Floats1, totals: Fl
     for row in range(0, whole, _ROWS_AT_ONCE):
         if totals.size > _CACHED_CELLS // 16 and row + _AHEAD < whole:
             for level in _levels_at(codes, row + _AHEAD):
-                prefetch_near(address_of(totals, level))
-                prefetch_near(address_of(totals, level) + 8 * totals.shape[1] - 8)
+                prefetch_near(address_at(totals, level, 0))
+                prefetch_near(address_at(totals, level, 0) + 8 * totals.shape[1] - 8)
         levels, column = _levels_at(codes, row), 0
         own = _weights_at(weights, row) if len(weights) else _no_weights()
         while column < len(columns):

@@ -2,8 +2,14 @@
 
 from typing import Any
 
-from .simd import fused, lane_at, reduce_lanes, sqrt
+from .simd import fused, lane_at, load, reduce_lanes, splat, sqrt, store
 from .trace import traced
+
+
+@traced
+def zero_pair() -> Any:
+    """A pair of vectors of zeros."""
+    return splat(0.0), splat(0.0)
 
 
 @traced
@@ -37,6 +43,13 @@ def add(a: Any, b: Any) -> Any:
     """The sum, with an error of 1e-32 of the larger operand."""
     total, error = two_sum(a[0], b[0])
     return _normalized(total, error + (a[1] + b[1]))
+
+
+@traced
+def add_in_place(pair: Any, sums: Any, line: Any, at: Any) -> None:
+    """Add a pair of vectors to the pair that starts at `sums[line, :, at]`."""
+    for part, vector in enumerate(add(pair, [load(sums, line, part, at) for part in range(2)])):
+        store(vector, sums, line, part, at)
 
 
 @traced

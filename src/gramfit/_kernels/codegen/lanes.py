@@ -6,7 +6,7 @@ A `(rows, pitch)` array holds float64 and a `(2, rows, pitch)` array pairs. A nu
 from typing import Any
 
 from . import exact
-from .simd import load, multiply_add, shuffle, splat, sqrt, store, where_less
+from .simd import load, multiply_add, shuffle, splat, sqrt, store, vector_of, where_less
 from .trace import LANES, Value, builder, ir, spread, traced
 
 
@@ -28,13 +28,8 @@ def put(number: Any, array: Any, row: Any, at: Any) -> None:
 @traced
 def looked_up(array: Any, row: Any, positions: Any, at: Any) -> Any:
     """A row's numbers at the LANES positions from `positions[at]`."""
-    picks, parts = [positions[at + k] for k in range(LANES)], []
-    for plane in _planes(array):
-        vector = splat(0.0).raw
-        for k, pick in enumerate(picks):
-            vector = builder().insert_element(vector, array[(*plane, row, pick)].raw, ir.I32(k))
-        parts.append(Value(vector))
-    return parts
+    picks = [positions[at + k] for k in range(LANES)]
+    return [vector_of(array[(*plane, row, pick)] for pick in picks) for plane in _planes(array)]
 
 
 @traced
@@ -112,11 +107,3 @@ def first_lane(number: Any) -> Any:
     """The number in the first lane, as a pair of scalars."""
     parts = [Value(builder().extract_element(part.raw, ir.I32(0))) for part in number]
     return [*parts, Value(spread(0.0, parts[0].raw.type))][:2]
-
-
-@traced
-def total(number: Any) -> Any:
-    """The sum of the lanes, as a pair of scalars."""
-    for level in range(LANES.bit_length() - 1):
-        number = plus(number, _moved(number, [k ^ 2**level for k in range(LANES)]))
-    return first_lane(number)

@@ -1,8 +1,8 @@
-"""Four neighbours in a level's row as one vector. Such rows are padded to a multiple of QUAD."""
+"""Quads: vectors of four float64 on every CPU, for short rows. Such rows are padded to a multiple of QUAD."""
 
 from typing import Any
 
-from .simd import shuffle
+from .simd import widened
 from .trace import Value, builder, ir, spread, traced
 
 QUAD = 4
@@ -12,14 +12,8 @@ def in_quads(count: int) -> int:
     return -(-count // QUAD) * QUAD
 
 
-def _widened(row: Any) -> Any:
-    if isinstance(row, Value) and row.raw.type != ir.I64:
-        return Value(builder().sext(row.raw, ir.I64))
-    return row
-
-
-def _pointer(array: Any, row: Any, column: Any) -> Any:
-    return builder().bitcast(array.pointer(_widened(row), column, count=QUAD), ir.VectorType(ir.F64, QUAD).as_pointer())
+def _pointer(array: Any, index: tuple[Any, ...]) -> Any:
+    return builder().bitcast(array.pointer(*map(widened, index), count=QUAD), ir.VectorType(ir.F64, QUAD).as_pointer())
 
 
 @traced
@@ -28,26 +22,15 @@ def zero_quad() -> Any:
 
 
 @traced
-def get_quad(array: Any, row: Any, column: Any) -> Any:
-    return Value(builder().load(_pointer(array, row, column), align=8))
+def get_quad(array: Any, *index: Any) -> Any:
+    return Value(builder().load(_pointer(array, index), align=8))
 
 
 @traced
-def put_quad(quad: Any, array: Any, row: Any, column: Any) -> None:
-    builder().store(quad.raw, _pointer(array, row, column), align=8)
+def put_quad(quad: Any, array: Any, *index: Any) -> None:
+    builder().store(quad.raw, _pointer(array, index), align=8)
 
 
 @traced
-def add_quad(quad: Any, array: Any, row: Any, column: Any) -> None:
-    put_quad(get_quad(array, row, column) + quad, array, row, column)
-
-
-@traced
-def address_of(array: Any, row: Any) -> Any:
-    return array.address(_widened(row), 0)
-
-
-def transposed_quads(quads: list[Any]) -> list[Any]:
-    """The columns of the square whose rows are these QUAD quads."""
-    a, b, c, d = (shuffle(quads[k], quads[k + 1], picks) for k in (0, 2) for picks in ((0, 4, 2, 6), (1, 5, 3, 7)))
-    return [shuffle(*pair, picks) for picks in ((0, 1, 4, 5), (2, 3, 6, 7)) for pair in ((a, c), (b, d))]
+def add_quad(quad: Any, array: Any, *index: Any) -> None:
+    put_quad(get_quad(array, *index) + quad, array, *index)

@@ -1,7 +1,7 @@
 """Portable vector instructions. LLVM lowers them to AVX-512, AVX2, NEON or SSE2."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..native.target import LEVEL
@@ -22,6 +22,32 @@ def _intrinsic(name: str, *operands: Any) -> Any:
 @traced
 def splat(scalar: Any) -> Any:
     return Value(spread(scalar, ir.VECTOR))
+
+
+@traced
+def zero_strip() -> Any:
+    return [splat(0.0)] * UNROLL
+
+
+def vector_of(scalars: Iterable[Any]) -> Any:
+    """The vector whose lanes are these LANES scalars."""
+    vector = splat(0.0).raw
+    for lane, scalar in enumerate(scalars):
+        vector = builder().insert_element(vector, scalar.raw, ir.I32(lane))
+    return Value(vector)
+
+
+def widened(index: Any) -> Any:
+    """An index as an int64, if it was loaded from a narrower array."""
+    if isinstance(index, Value) and index.raw.type != ir.I64:
+        return Value(builder().sext(index.raw, ir.I64))
+    return index
+
+
+@traced
+def address_at(array: Any, *index: Any) -> Any:
+    """The address of `array[index]`. For a prefetch, it may lie outside the array."""
+    return array.address(*map(widened, index))
 
 
 @traced
@@ -66,7 +92,7 @@ def opaque(integer: Any) -> Any:
 
 
 def settle(vectors: Sequence[Any]) -> None:
-    """Finish these before the next load. In a long unrolled loop LLVM would hoist the loads, and spill the sums."""
+    """Finish these vectors before the next load. In a long unrolled loop LLVM would hoist loads, and spill sums."""
     raw = [vector.raw for vector in vectors] if LEVEL.name.startswith("avx") else []
     kind = ir.FunctionType(ir.VoidType(), [ir.VECTOR] * len(raw))
     builder().asm(kind, "", "v," * len(raw) + "~{memory}", raw, side_effect=True)
@@ -101,6 +127,11 @@ def choose(left: Any, comparison: str, right: Any, if_true: Any, if_false: Any) 
     return Value(builder().select(compare(comparison, a, b), yes, no))
 
 
+def counting_from(first: Any, count: int, last: Any) -> list[Any]:
+    """The `count` integers from `first` on, in which `last` stands in for any beyond it."""
+    return [choose(first + k, "<", last, first + k, last) for k in range(count)]
+
+
 @traced
 def where_equal(left: Any, right: Any, if_true: Any, if_false: Any) -> Any:
     return choose(left, "==", right, if_true, if_false)
@@ -126,8 +157,18 @@ def shuffle(first: Any, second: Any, positions: Any) -> Any:
 
 def alternate(first: Any, second: Any, run: int) -> tuple[Any, Any]:
     """Swap the odd runs of `run` lanes in `first` with the even runs in `second`: one level of a transpose."""
-    even = [lane + LANES - run if lane & run else lane for lane in range(LANES)]
+    lanes = first.raw.type.count
+    even = [lane + lanes - run if lane & run else lane for lane in range(lanes)]
     return shuffle(first, second, even), shuffle(first, second, [lane + run for lane in even])
+
+
+def transposed(vectors: Iterable[Any]) -> list[Any]:
+    """The columns of the square whose rows are these vectors. Longer vectors hold several squares side by side."""
+    rows = list(vectors)
+    for run in (2**level for level in range(len(rows).bit_length() - 1)):
+        for k in (k for k in range(len(rows)) if not k & run):
+            rows[k], rows[k + run] = alternate(rows[k], rows[k + run], run)
+    return rows
 
 
 def reduce_lanes(items: Sequence[Any], combine: Callable[..., Any]) -> list[Any]:
@@ -164,6 +205,12 @@ def lane_sum(vector: Any) -> Any:
 
 
 @traced
+def strip_sum(strip: Any) -> Any:
+    """The sum of all the lanes of a strip's vectors."""
+    return lane_sum((strip[0] + strip[1]) + (strip[2] + strip[3]))
+
+
+@traced
 def lane_product(vector: Any) -> Any:
     return _reduce_to_scalar(vector, operator.mul)
 
@@ -189,13 +236,13 @@ def prefetch(address: Any) -> None:
 
 @traced
 def prefetch_near(address: Any) -> None:
-    """The same, into the first-level cache."""
+    """Start to bring the line at `address` into the first-level cache."""
     _prefetch(address, 3)
 
 
 @traced
 def prefetch_each(addresses: Any, is_near: Any) -> None:
-    """Into either cache, as a flag says at run time."""
+    """Prefetch some lines: into the first-level cache if `is_near` at run time, and otherwise into the second."""
     with builder().if_else(is_near.raw) as branches:
         for branch, fetch in zip(branches, (prefetch_near, prefetch), strict=True):
             with branch:

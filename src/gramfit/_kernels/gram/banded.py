@@ -1,8 +1,8 @@
-"""The Gram of rows that are a few dense slots and a few entries among many slots, in double-double.
+"""The Gram of rows that are a few dense slots and a few entries among many design columns, in double-double.
 
 Each entry's products with all the dense slots are a short run of vectors in `cross`. Its products with the other
 entries go to the upper triangle of `gram`, a cell at a time. The dense slots' own products are summed a vector of rows
-at a time, in `squares`. The cost of a row does not depend on the slots' number.
+at a time, in `squares`. The cost of a row does not depend on the number of design columns.
 """
 
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Ints1
-from ..codegen.exact import accumulate_product, add, add_product, multiply
+from ..codegen.exact import accumulate_product, add, add_product, multiply, zero_pair
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import item, load, splat, store
+from ..codegen.lanes import get, put
+from ..codegen.simd import item, load
 from ..codegen.trace import LANES, traced
 from ..rows.entries import GROUP, MULTIPLIER, OFFSET, SOURCE, Entries
 from ..rows.tile import Plan, padded
@@ -21,19 +22,8 @@ from .sparse import add_to_cross
 
 
 @traced
-def _nothing() -> Any:
-    return splat(0.0), splat(0.0)
-
-
-@traced
 def _add_rows(total: Any, tile: Any, plane: Any, left: Any, right: Any, row: Any) -> Any:
     return accumulate_product(total, load_pair(tile, plane, left, row), load_pair(tile, plane, right, row))
-
-
-@traced
-def _add_square(total: Any, squares: Any, number: Any) -> None:
-    for part, vector in enumerate(add(total, [load(squares, part, number, 0) for part in range(2)])):
-        store(vector, squares, part, number, 0)
 
 
 @inner
@@ -43,10 +33,10 @@ def _add_squares(plan: Plan, rows: int, tile: np.ndarray, squares: np.ndarray) -
     weight_extended_tile(plan, rows, tile)
     for a in range(plan.width):
         for b in range(a + 1):
-            total = _nothing()
+            total = zero_pair()
             for row in range(0, rows, LANES):
                 total = _add_rows(total, tile, plane, a, weighted + b, row)
-            _add_square(total, squares, number)
+            put(add(total, get(squares, number, 0)), squares, number, 0)
             number += 1
 
 
@@ -64,14 +54,14 @@ def sum_banded_gram(
     n_rows: int,
     lines: Floats3,
     pairs: Floats2,
-    slots: Ints1,
+    columns: Ints1,
     squares: Floats3,
     cross: Floats3,
     gram: Floats3,
 ) -> None:
     """Add the plan's rows, whose entries start at column `first`.
 
-    `lines` holds a tile's rows side by side, as pairs padded with zeros, and `pairs` and `slots` one row's entries.
+    `lines` holds a tile's rows side by side, as pairs padded with zeros, and `pairs` and `columns` one row's entries.
     With one entry a row, `gram` has a single column, for its diagonal.
     """
     plan, plane, height = plans[0], len(tile) // PLANES, len(lines)
@@ -92,11 +82,11 @@ def sum_banded_gram(
                 given, k = item(entries.values, table[a, SOURCE], column), np.uint64(table[a, MULTIPLIER])
                 value = _times((dense[0, k], dense[1, k]), given) if k else (given, 0.0)
                 pairs[a, 0], pairs[a, 1] = value
-                slots[a] = own
+                columns[a] = own
                 value = _times(value, weight)
                 for at in range(0, cross.shape[2], LANES):
                     add_to_cross(cross, own, at, value, (load(dense, 0, at), load(dense, 1, at)))
                 for b in range(a + 1):
-                    i, j = np.uint64(min(own, slots[b])), np.uint64(min(last, max(own, slots[b])))
+                    i, j = np.uint64(min(own, columns[b])), np.uint64(min(last, max(own, columns[b])))
                     total = gram[0, i, j], gram[1, i, j]
                     gram[0, i, j], gram[1, i, j] = add_product(total, value, (pairs[b, 0], pairs[b, 1]))

@@ -17,6 +17,7 @@ from ..codegen.simd import (
     ROW_STEP,
     STRIP_PITCH,
     UNROLL,
+    address_at,
     assume_equal,
     item,
     load_at,
@@ -48,11 +49,6 @@ def _zeros() -> Any:
 
 def _vector(panel: Any, slot: int, k: int) -> Any:
     return load_at(panel + 8 * (slot * STRIP_PITCH + k * LANES))
-
-
-@traced
-def _panel_at(tile: Any, number: Any) -> Any:
-    return tile.address(0, number * BLOCK, 0)
 
 
 @traced
@@ -105,7 +101,7 @@ def _add_tile(
                     ahead, step = share_of_rows(columns, column, following, UNROLL)
                     fetched = ahead, step, item(columns, column, STRIDE) * ROW_STEP
                     column, credit = column + 1, credit - blocks
-                panels = _panel_at(tile, i), _panel_at(tile, j)
+                panels = address_at(tile, 0, i * BLOCK, 0), address_at(tile, 0, j * BLOCK, 0)
                 place = (partial, chunk, (j * (j + 1) // 2 + i) * PITCH)
                 if i == j:
                     _add_block(_zeros()[:_IN_TRIANGLE], panels[:1], strips, fetched, place)

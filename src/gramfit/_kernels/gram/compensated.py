@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Ints1
-from ..codegen.exact import add, two_sum
+from ..codegen.exact import add_in_place, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
     ROW_STEP,
     UNROLL,
     absolute,
     fused,
-    lane_sum,
     lane_sums,
     load,
     load_at,
@@ -28,7 +27,8 @@ from ..codegen.simd import (
     settle,
     splat,
     sqrt,
-    store,
+    strip_sum,
+    zero_strip,
 )
 from ..codegen.trace import LANES, traced
 from ..rows.read import INT64, UINT64
@@ -43,11 +43,6 @@ _PAIRS = [(a, b) for a in range(BLOCK) for b in range(BLOCK)]
 
 
 @traced
-def _zeros() -> Any:
-    return [splat(0.0)] * UNROLL
-
-
-@traced
 def _add_squares(sums: Any, tile: Any, slot: Any, weighted: Any, row: Any) -> Any:
     places = [row + k * LANES for k in range(UNROLL)]
     return [multiply_add(load(tile, slot, at), load(tile, weighted, at), s) for at, s in zip(places, sums, strict=True)]
@@ -58,23 +53,18 @@ def _add_sizes(sums: Any, tile: Any, slot: Any, row: Any) -> Any:
     return [total + absolute(load(tile, slot, row + k * LANES)) for k, total in enumerate(sums)]
 
 
-@traced
-def _total(sums: Any) -> Any:
-    return lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3]))
-
-
 @inner
 def _survey(plan: Plan, rows: int, tile: np.ndarray, weighted: int, sizes: np.ndarray) -> None:
-    """Each slot's NORM, and whether it has LOW parts."""
+    """Write each slot's NORM to `sizes`, and the total size of its LOW parts."""
     for slot in range(plan.width):
-        squares, lows = _zeros(), _zeros()
+        squares, lows = zero_strip(), zero_strip()
         for row in range(0, rows, UNROLL * LANES):
             squares = _add_squares(squares, tile, slot, weighted + slot, row)
         if sizes[LOW, slot] >= 0:
             for row in range(0, rows, UNROLL * LANES):
                 lows = _add_sizes(lows, tile, len(tile) // PLANES + slot, row)
-            sizes[LOW, slot] = _total(lows)
-        sizes[NORM, slot] = sqrt(_total(squares))
+            sizes[LOW, slot] = strip_sum(lows)
+        sizes[NORM, slot] = sqrt(strip_sum(squares))
 
 
 @traced
@@ -84,7 +74,7 @@ def _pedestals(sizes: Any, left: Any, right: Any) -> Any:
 
 @traced
 def _add_highs(highs: Any, lows: Any, tile: Any, left: Any, right: Any, row: Any) -> Any:
-    """A whole strip, since the end of a loop costs a second copy of each high part."""
+    """Add the high parts' products for a whole strip, since the end of a loop costs a copy of each sum."""
     starts = [[tile.address(first + k, row) for k in range(BLOCK)] for first in (left, right)]
     for offset in range(0, 8 * ROW_STEP, 8 * LANES):
         lefts, rights = ([load_at(start + offset) for start in side] for side in starts)
@@ -112,9 +102,7 @@ def _add_products(lows: Any, tile: Any, left: Any, right: Any, row: Any) -> Any:
 def _flush(highs: Any, pedestals: Any, lows: Any, partial: Any, chunk: Any, offset: Any) -> None:
     """The high parts are all multiples of one spacing, and small, so their sum over the lanes is exact."""
     [high], [low] = lane_sums([a - b for a, b in zip(highs, pedestals, strict=True)]), lane_sums(lows)
-    total = add(two_sum(high, low), [load(partial, chunk, part, offset) for part in range(2)])
-    for part in range(2):
-        store(total[part], partial, chunk, part, offset)
+    add_in_place(two_sum(high, low), partial, chunk, offset)
 
 
 @inner
@@ -172,7 +160,7 @@ def sum_compensated_gram(
                 for i in range(j + 1):
                     left, right = i * BLOCK, j * BLOCK
                     pedestals = _pedestals(sizes, left, right)
-                    highs, lows, row = pedestals, _zeros(), 0
+                    highs, lows, row = pedestals, zero_strip(), 0  # a block has as many sums as a strip has vectors
                     while row < rows:
                         stop = min(rows, row + _RUN)
                         while row < stop:

@@ -1,7 +1,7 @@
 """The extended pass: shift, expand, weight and sum in double-double.
 
 The tile has PLANES planes of slots: high parts, low parts, and both again times the weights. Blocks are laid out as in
-`gram`, with their own BLOCK and PITCH, and the partial sums have a second plane for the low parts.
+`blocked`, with their own BLOCK and PITCH, and the partial sums have a second plane for the low parts.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Ints1
-from ..codegen.exact import accumulate_product, add, multiply, two_sum
+from ..codegen.exact import accumulate_product, add, add_in_place, multiply, two_sum, zero_pair
 from ..codegen.jit import inner, kernel, subroutine
 from ..codegen.simd import choose, load, next_task, opaque, reduce_lanes, splat, store
 from ..codegen.trace import LANES, traced
@@ -30,13 +30,13 @@ def load_pair(tile: Any, plane: Any, slot: Any, row: Any) -> Any:
 
 
 @traced
-def _store_pair(pair: Any, tile: Any, plane: Any, slot: Any, row: Any) -> None:
+def store_pair(pair: Any, tile: Any, plane: Any, slot: Any, row: Any) -> None:
     store(pair[0], tile, slot, row)
     store(pair[1], tile, slot + plane, row)
 
 
 @traced
-def _rescaled_gram(pair: Any, shift: Any, gain: Any) -> Any:
+def _scaled_pair(pair: Any, shift: Any, gain: Any) -> Any:
     high, error = two_sum(pair[0], -shift)
     return [part * gain for part in two_sum(high, error + pair[1])]
 
@@ -63,16 +63,16 @@ def fill_extended_tile(plans: tuple[Plan, Plan], start: int, count: int, tile: n
                 if len(order):
                     numbers = looked_up(order, numbers)
                 pair = gather(columns[j, ADDRESS], columns[j, STRIDE], columns[j, CODE], numbers)
-                _store_pair(
-                    _rescaled_gram(pair, plan.scaling[SHIFT, slot], plan.scaling[GAIN, slot]), tile, plane, slot, row
+                store_pair(
+                    _scaled_pair(pair, plan.scaling[SHIFT, slot], plan.scaling[GAIN, slot]), tile, plane, slot, row
                 )
         elif slot < plan.width and plan.scaling[OFFSET, slot] != 0:
             for row in range(0, rows, LANES):
-                _store_pair(two_sum(load(tile, slot, row), plan.scaling[OFFSET, slot]), tile, plane, slot, row)
+                store_pair(two_sum(load(tile, slot, row), plan.scaling[OFFSET, slot]), tile, plane, slot, row)
     for k in range(len(products)):
         for row in range(0, rows, LANES):
             left, right = load_pair(tile, plane, products[k, 1], row), load_pair(tile, plane, products[k, 2], row)
-            _store_pair(multiply(left, right), tile, plane, products[k, 0], row)
+            store_pair(multiply(left, right), tile, plane, products[k, 0], row)
     for row in range(count & -LANES, rows, LANES):
         for slot in range(2 * plane):
             clear_from(tile, slot, row, count)
@@ -81,8 +81,8 @@ def fill_extended_tile(plans: tuple[Plan, Plan], start: int, count: int, tile: n
 @traced
 def _weight_slot(tile: Any, plane: Any, slot: Any, row: Any, weight: Any) -> None:
     pair = [choose(weight, "==", 0.0, 0.0, part) for part in load_pair(tile, plane, slot, row)]
-    _store_pair(pair, tile, plane, slot, row)
-    _store_pair(multiply(pair, (weight, splat(0.0))), tile, plane, slot + 2 * plane, row)
+    store_pair(pair, tile, plane, slot, row)
+    store_pair(multiply(pair, (weight, splat(0.0))), tile, plane, slot + 2 * plane, row)
 
 
 @inner
@@ -95,7 +95,7 @@ def weight_extended_tile(plan: Plan, rows: int, tile: np.ndarray) -> None:
 
 @traced
 def _zero_sums() -> Any:
-    return [(splat(0.0), splat(0.0))] * (_LEFTS * BLOCK)
+    return [zero_pair()] * (_LEFTS * BLOCK)
 
 
 @traced
@@ -116,9 +116,7 @@ def _sum_rows(tile: np.ndarray, plane: int, left: int, right: int, rows: int) ->
 @traced
 def _flush(first: Any, last: Any, partial: Any, chunk: Any, offset: Any) -> None:
     [packed] = reduce_lanes([*first[:BLOCK], *last[-BLOCK:]], add)
-    total = add(packed, [load(partial, chunk, part, offset) for part in range(2)])
-    for part in range(2):
-        store(total[part], partial, chunk, part, offset)
+    add_in_place(packed, partial, chunk, offset)
 
 
 @kernel

@@ -17,6 +17,7 @@ from ..codegen.simd import (
     ROW_STEP,
     STRIP_PITCH,
     UNROLL,
+    address_at,
     assume_equal,
     load,
     load_at,
@@ -79,11 +80,6 @@ def _panel_at(tile: Any, first: Any) -> Any:
 
 
 @traced
-def _start_of(array: Any) -> Any:
-    return array.address(0, 0)
-
-
-@traced
 def _prefetch_line(lines: Any, number: Any, start: Any, is_near: Any) -> None:
     prefetch_each([lines.flat[number] + start * lines.flat[number + 1]], is_near)
 
@@ -106,7 +102,7 @@ def share_lines(plan: Plan, lines: np.ndarray) -> int:
 def add_strip(width: int, is_near: bool, tile: np.ndarray, sums: np.ndarray, lines: np.ndarray, start: int) -> None:
     """Add the products of a strip's first `width` slots to the sums, and prefetch the `lines` of later rows."""
     loose = width % PANEL
-    address, line, first = _start_of(sums), 0, loose
+    address, line, first = address_at(sums, 0, 0), 0, loose
     if loose == 1:
         address = _add_triangle((strip_of(tile, 0),), address)
     elif loose == 2:
@@ -159,11 +155,6 @@ def _store_scaled(columns: Any, column: Any, factors: Any, start: Any, tile: Any
         store(load(columns, column, start + lane) * load(factors, start + lane), tile, column, lane)
 
 
-@traced
-def _row_address(array: Any, row: Any) -> Any:
-    return array.address(row, 0)
-
-
 @kernel
 def sum_scaled_gram(
     columns: Floats2, factors: Floats1, scratch: tuple[Floats2, Floats2, Ints2], partial: Floats3
@@ -172,7 +163,7 @@ def sum_scaled_gram(
     tile, sums, lines = scratch
     assume_equal(tile.shape[1], STRIP_PITCH)
     for number in range(len(lines)):  # each prefetches one of two cache lines of a column, 64 rows ahead
-        lines[number, 0] = _row_address(columns, number % len(columns)) + 64 * (8 + number // len(columns) % 2)
+        lines[number, 0] = address_at(columns, number % len(columns), 0) + 64 * (8 + number // len(columns) % 2)
         lines[number, 1] = 8
     for first in range(0, len(factors), SPAN):
         for start in range(first, min(first + SPAN, len(factors)), ROW_STEP):

@@ -13,7 +13,7 @@ from numpy import int64, uint64
 from ..codegen.arrays import Bytes1, Floats2, Floats3, Ints1, Ints2
 from ..codegen.exact import add
 from ..codegen.jit import inner, kernel
-from ..codegen.quads import QUAD, get_quad, put_quad, transposed_quads, zero_quad
+from ..codegen.quads import QUAD, get_quad, put_quad, zero_quad
 from ..codegen.simd import (
     ROW_STEP,
     STRIP_PITCH,
@@ -25,8 +25,9 @@ from ..codegen.simd import (
     reinterpret,
     settle,
     store,
+    transposed,
 )
-from ..codegen.trace import LANES, Array, Value, builder, ir, spread, traced
+from ..codegen.trace import LANES, Value, builder, ir, spread, traced
 from ..rows.entries import OFFSET, Entries, fill_entries
 from ..rows.partials import flush, fold, take
 from ..rows.tile import Plan, fill_strip
@@ -62,7 +63,7 @@ class RecordSums(NamedTuple):
 @traced
 def _transpose(tile: Any, slot: Any, lines: Any, first: Any) -> None:
     for row in range(0, ROW_STEP, QUAD):
-        for k, quad in enumerate(transposed_quads([get_quad(tile, slot + k, row) for k in range(QUAD)])):
+        for k, quad in enumerate(transposed([get_quad(tile, slot + k, row) for k in range(QUAD)])):
             put_quad(quad, lines, first + row + k, 0)
 
 
@@ -81,12 +82,12 @@ def _add_products(offsets: Any, slot: Any, line: Any, at: Any, arrays: Any, coun
     If `counted` holds the records' counts, each row is counted too, and all the bits of those counts come back.
     """
     (tile, lines, runs, places), bits = arrays, ir.IntType(8)(0)
-    flat, zero = Array(runs.data, [Value(ir.I64(1)), *runs.flat.shape]), Value(ir.I64(0))
+    flat = runs.flat
     for row in range(ROW_STEP):
         start, quad = places[row], get_quad(lines, line * ROW_STEP + row, 0)
-        totals = [get_quad(flat, zero, start + (at + k) * QUAD) for k in range(len(offsets))]
+        totals = [get_quad(flat, start + (at + k) * QUAD) for k in range(len(offsets))]
         for k, total in enumerate(totals):
-            put_quad(multiply_add(quad, tile[slot + k, row], total), flat, zero, start + (at + k) * QUAD)
+            put_quad(multiply_add(quad, tile[slot + k, row], total), flat, start + (at + k) * QUAD)
         for counts in counted:
             count = builder().add(builder().load(pointer := counts.pointer(start >> 2)), bits.type(1))
             builder().store(count, pointer)

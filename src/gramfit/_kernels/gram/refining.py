@@ -3,24 +3,23 @@
 from typing import Any
 
 from ..codegen.arrays import Floats2, Floats3, Ints1
-from ..codegen.exact import add, lane_total, two_product, two_sum
+from ..codegen.exact import add_in_place, lane_total, two_product, two_sum, zero_pair
 from ..codegen.jit import kernel
-from ..codegen.simd import ROW_STEP, fused, item, load, multiply_add, next_task, opaque, splat, store, where_equal
+from ..codegen.simd import (
+    ROW_STEP,
+    fused,
+    item,
+    load,
+    next_task,
+    opaque,
+    splat,
+    store,
+    where_equal,
+    zero_strip,
+)
 from ..codegen.trace import LANES, traced
-from ..rows.apply import store_strip
-from ..rows.in_place import zero_strip
-from ..rows.tile import Plan, padded
+from ..rows.tile import Plan, add_multiple, padded, store_strip, strip_of
 from .extended import PLANES, fill_extended_tile, load_pair
-
-
-@traced
-def _add_multiple(sums: Any, tile: Any, slot: Any, row: Any, factor: Any) -> Any:
-    return [multiply_add(load(tile, slot, row + k * LANES), factor, total) for k, total in enumerate(sums)]
-
-
-@traced
-def _nothing() -> Any:
-    return splat(0.0), splat(0.0)
 
 
 @traced
@@ -31,12 +30,6 @@ def _add_strip(total: Any, tile: Any, plane: Any, slot: Any, other: Any, row: An
         after, lost = two_sum(total[0], product)
         total = after, total[1] + (lost + fused(low, factor, error))
     return total
-
-
-@traced
-def _add_to(total: Any, sums: Any, entry: Any) -> None:
-    for part, vector in enumerate(add(total, [load(sums, entry, part, 0) for part in range(2)])):
-        store(vector, sums, entry, part, 0)
 
 
 @traced
@@ -79,15 +72,15 @@ def sum_exact_residuals(
                 for row in range(0, rows, ROW_STEP):
                     residuals, slot = zero_strip(), plan.width - 1
                     while slot >= 0:
-                        residuals = _add_multiple(residuals, tile, slot, row, item(factors, k, slot))
+                        residuals = add_multiple(residuals, strip_of(tile, slot, row), item(factors, k, slot))
                         slot = opaque(slot - 1)
                     store_strip(residuals, tile, spare, row)
                 for row in range(0, rows if plan.weight_slot else 0, LANES):
                     store(load(tile, spare, row) * load(tile, plan.weight_slot, row), tile, spare, row)
                 for slot in range(plan.width):
-                    total = _nothing()
+                    total = zero_pair()
                     for row in range(0, rows, ROW_STEP):
                         total = _add_strip(total, tile, plane, slot, spare, row)
-                    _add_to(total, sums, k * plan.width + slot)
+                    add_in_place(total, sums, k * plan.width + slot, 0)
         for entry in range(len(sums)):
             partial[chunk, 0, entry], partial[chunk, 1, entry] = _taken(sums, entry)

@@ -27,6 +27,7 @@ from ..codegen.simd import (
     where_equal,
 )
 from ..codegen.trace import LANES, traced
+from ..solve.triangles import mirror_rows
 
 AHEAD = 8  # visits; enough to cover a read from memory
 _CELLS_PER_VISIT = 32  # up to it, most of a stripe's cache lines will be needed
@@ -101,9 +102,9 @@ def _prefetch_visit(indices: Any, values: Any, first: Any, end: Any) -> None:
 
 
 @inner
-def _normalize(gram: np.ndarray, slot: Any) -> None:
-    high, low = gram[0, slot], gram[1, slot]
-    for k in range(uint64(slot), uint64(len(high))):
+def _normalize(gram: np.ndarray, gram_row: Any) -> None:
+    high, low = gram[0, gram_row], gram[1, gram_row]
+    for k in range(uint64(gram_row), uint64(len(high))):
         high[k], low[k] = two_sum(high[k], low[k])
 
 
@@ -129,9 +130,9 @@ def add_pairs(
             later = visit + uint64(AHEAD)
             _prefetch_visit(indices, values, int64(places[later, 0]), int64(places[later, 1]))
             entry, end = int64(places[visit, 0]), int64(places[visit, 1])
-            slot = uint64(indices[uint64(entry)] + 1)
+            gram_row = uint64(indices[uint64(entry)] + 1)
             factor = two_product(item(values, entry), weights[visit] if len(weights) else 1.0)
-            high, low, entry = gram[0, slot, 1:], gram[1, slot, 1:], entry + 1
+            high, low, entry = gram[0, gram_row, 1:], gram[1, gram_row, 1:], entry + 1
             if is_extended:
                 for b in range(uint64(entry), uint64(end)):
                     k = uint64(indices[b])
@@ -140,39 +141,39 @@ def add_pairs(
             while entry < end:
                 k = uint64(indices[uint64(entry)])
                 low[k], entry = multiply_add(item(values, entry), factor[0], low[k]), opaque(entry + 1)
-            loose[slot, 0] += 1
-            if loose[slot, 0] % _MOST_LOOSE == 0:
-                _normalize(gram, slot)
+            loose[gram_row, 0] += 1
+            if loose[gram_row, 0] % _MOST_LOOSE == 0:
+                _normalize(gram, gram_row)
 
 
 @traced
-def add_to_cross(cross: Any, slot: Any, at: Any, factor: Any, dense: Any) -> None:
-    total = [load(cross, slot, part, at) for part in range(2)]
+def add_to_cross(cross: Any, gram_row: Any, at: Any, factor: Any, dense: Any) -> None:
+    total = [load(cross, gram_row, part, at) for part in range(2)]
     for part, vector in enumerate(add_product(total, factor, dense)):
-        store(vector, cross, slot, part, at)
+        store(vector, cross, gram_row, part, at)
 
 
 @traced
-def _add_to_low(cross: Any, slot: Any, at: Any, factor: Any, dense: Any) -> None:
-    store(multiply_add(dense, factor, load(cross, slot, 1, at)), cross, slot, 1, at)
+def _add_to_low(cross: Any, gram_row: Any, at: Any, factor: Any, dense: Any) -> None:
+    store(multiply_add(dense, factor, load(cross, gram_row, 1, at)), cross, gram_row, 1, at)
 
 
 @traced
-def _carry(cross: Any, slot: Any, at: Any) -> None:
-    for part, vector in enumerate(two_sum(*(load(cross, slot, part, at) for part in range(2)))):
-        store(vector, cross, slot, part, at)
+def _carry(cross: Any, gram_row: Any, at: Any) -> None:
+    for part, vector in enumerate(two_sum(*(load(cross, gram_row, part, at) for part in range(2)))):
+        store(vector, cross, gram_row, part, at)
 
 
 @inner
-def _add_cross(sums: Any, slot: Any, at: int, value: float, weight: float, dense: Any) -> None:
+def _add_cross(sums: Any, gram_row: Any, at: int, value: float, weight: float, dense: Any) -> None:
     cross, taken, is_extended = sums
     if is_extended:
-        add_to_cross(cross, slot, at, two_product(value, weight), (dense, splat(0.0)))
+        add_to_cross(cross, gram_row, at, two_product(value, weight), (dense, splat(0.0)))
         return
-    _add_to_low(cross, slot, at, value * weight, dense)
-    taken[uint64(slot)] = count = (taken[uint64(slot)] + 1) & (_MOST_LOOSE - 1)
+    _add_to_low(cross, gram_row, at, value * weight, dense)
+    taken[uint64(gram_row)] = count = (taken[uint64(gram_row)] + 1) & (_MOST_LOOSE - 1)
     if count == 0:
-        _carry(cross, slot, at)
+        _carry(cross, gram_row, at)
 
 
 @traced
@@ -182,7 +183,7 @@ def _with(dense: Any, lane: Any, value: Any) -> Any:
 
 @kernel
 def add_crosses(counter: Ints1, piece: Piece, is_extended: bool, counts: Bytes1, cross: Floats3) -> None:
-    """Add each slot's products with `[itself, 1, targets]` to its pair of lines. A task is a vector of those."""
+    """Add each column's products with `[itself, 1, targets]` to its pair of lines. A task is a vector of those."""
     pointers, indices, values, targets, weights = piece
     size = len(cross) - targets.shape[1]
     while True:
@@ -200,8 +201,8 @@ def add_crosses(counter: Ints1, piece: Piece, is_extended: bool, counts: Bytes1,
                 _add_cross(sums, size + k, at, item(targets, row, k), weight, dense)
             entry, end = item(pointers, row), item(pointers, row + 1)
             while entry < end:
-                value, slot = item(values, entry), int64(indices[uint64(entry)]) + 1
-                _add_cross(sums, slot, at, value, weight, _with(dense, itself, value))
+                value, gram_row = item(values, entry), int64(indices[uint64(entry)]) + 1
+                _add_cross(sums, gram_row, at, value, weight, _with(dense, itself, value))
                 entry = opaque(entry + 1)
 
 
@@ -218,9 +219,7 @@ def mirror(counter: Ints1, gram: Floats3) -> None:
         for row in range(top, bottom):
             _normalize(gram, row)
         for part in range(2):
-            for column in range(top, width):
-                for own in range(uint64(top), uint64(min(bottom, column))):
-                    gram[part, uint64(column), own] = gram[part, own, uint64(column)]
+            mirror_rows(gram[part], top, bottom)
 
 
 @kernel

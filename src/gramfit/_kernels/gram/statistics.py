@@ -30,7 +30,7 @@ def bound_rounding(square: Floats3, error: float, rounding: Floats1) -> float:
 def measure_columns(
     table: Floats3, size: int, scaling: Floats2, precision: Floats1, products: Ints2, out: Floats2
 ) -> None:
-    """Write each column's NORM, its SPREAD about its mean, and its INPUT_ROUNDING, all in the scaling."""
+    """Write each column's NORM, its SPREAD about its mean, and its INPUT_ROUNDING, all in scaled units."""
     root = np.sqrt(abs(table[0, 0, 0]))
     for column in range(out.shape[1]):
         norm = np.sqrt(abs(table[0, min(column, size), column]))

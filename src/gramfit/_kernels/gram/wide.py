@@ -4,7 +4,7 @@ Dot products pay a sum over lanes per entry and tile, and read two operands from
 pays neither, but must turn the tile back into rows. It is not BLAS's own because BLAS ignores `n_threads`.
 
 Layout contract. Slots are cut into panels of BLOCK, and `packed[panel, row]` holds one row of a panel. Blocks are
-numbered as in `gram`, and all are square.
+numbered as in `blocked`, and all are square.
 """
 
 from typing import Any
@@ -13,9 +13,10 @@ import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Ints1
 from ..codegen.jit import inner, kernel
+from ..codegen.quads import QUAD
 from ..codegen.simd import load, multiply_add, next_task, prefetch, prefetch_near, splat, store
 from ..codegen.trace import LANES, traced
-from ..rows.read import QUAD, transposed64
+from ..rows.read import transposed64
 from ..rows.tile import Plan, fill_tile, padded
 from ..rows.weights import tally_tile, weight_tile
 

@@ -17,6 +17,7 @@ from ..codegen.lanes import get, like, negated, plus_product, put, put_one, reci
 from ..codegen.simd import ROW_STEP, UNROLL, store, where_less
 from ..codegen.trace import LANES, traced
 
+# SPOIL multiplies a lane's results: it is 1, or NaN if the lane has no fit.
 ZERO, ONE, COUNT, FADED, FADED_SQUARES, SCALE, CONDITION, ROUNDING, EMPTY, SPOIL, ANCHOR = range(11)
 ADD, SUBTRACT, RECIPROCAL, ROOT, ABOVE = range(5)
 FAILED, ILL_CONDITIONED, SOLVED, INEXACT = range(4)  # from SOLVED on there is a fit; an INEXACT one may lack ten digits

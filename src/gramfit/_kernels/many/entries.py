@@ -58,13 +58,13 @@ def _move_products(mover: Mover, sums: np.ndarray, old: np.ndarray, new: np.ndar
     for k in range(len(entries) - 1, -1, -1):  # backwards, so that the constant's own entry wins
         for part in range(2):
             result[part, entries[k, A], entries[k, B]] = result[part, entries[k, B], entries[k, A]] = sums[part, k]
-    for turn in range(2):
+    for _ in range(2):  # the rows, and then the columns
         for part in range(2):
             for a in range(width):
                 for b in range(width):
                     given[part, b, a], result[part, a, b] = result[part, a, b], 0.0
         change_scaling(
-            mover.scaling_entries, mover.products, scalings[0], scalings[1], turn < 0, mover.scratch, given, result
+            mover.scaling_entries, mover.products, scalings[0], scalings[1], False, mover.scratch, given, result
         )
     for k in range(len(entries)):
         a, b = entries[k, A], entries[k, B]

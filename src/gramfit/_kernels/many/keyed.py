@@ -13,7 +13,6 @@ from ..codegen.exact import add, loose_product, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.lanes import get, like, put, times
 from ..codegen.simd import (
-    alternate,
     assume_equal,
     item,
     lane_numbers,
@@ -25,9 +24,11 @@ from ..codegen.simd import (
     splat,
     store,
     store_at,
+    transposed,
+    vector_of,
     where_less,
 )
-from ..codegen.trace import LANES, Value, builder, ir, traced
+from ..codegen.trace import LANES, builder, traced
 from .entries import Mover, add_moved
 
 STRIP = 32
@@ -62,13 +63,6 @@ def partition_rows(
             _place(item(tile, source, row), target, item(places, row))
 
 
-def _transposed(vectors: list[Any]) -> list[Any]:
-    for run in (2**level for level in range(LANES.bit_length() - 1)):
-        for k in (k for k in range(LANES) if not k & run):
-            vectors[k], vectors[k + run] = alternate(vectors[k], vectors[k + run], run)
-    return vectors
-
-
 @traced
 def _add_square(local: Any, sides: Any, first: Any, at: Any, addresses: Any, length: Any) -> None:
     """LANES entries of LANES rows. Products are formed across the rows, and added across the entries."""
@@ -76,7 +70,7 @@ def _add_square(local: Any, sides: Any, first: Any, at: Any, addresses: Any, len
     pairs = [
         [[load_at(plane + sides[2 * (first + k) + side]) for plane in planes] for side in (0, 1)] for k in range(LANES)
     ]
-    highs, lows = (_transposed(list(part)) for part in zip(*(loose_product(*pair) for pair in pairs), strict=True))
+    highs, lows = (transposed(part) for part in zip(*(loose_product(*pair) for pair in pairs), strict=True))
     for k, term in enumerate(zip(highs, lows, strict=True)):
         own, later = ([addresses[at + row] + 8 * (first + part * length) for part in (0, 1)] for row in (k, k + STRIP))
         for vector, address, ahead in zip(add(list(map(load_at, own)), term), own, later, strict=True):
@@ -93,10 +87,7 @@ def _locate(sums: Any, anchors: Any, code: Any) -> Any:
 
 @traced
 def _anchors_of(anchors: Any, starts: Any, at: Any, slot: Any) -> Any:
-    vector = splat(0.0).raw
-    for k in range(LANES):
-        vector = builder().insert_element(vector, anchors.flat[starts[at + k] + slot].raw, ir.I32(k))
-    return Value(vector)
+    return vector_of(anchors.flat[starts[at + k] + slot] for k in range(LANES))
 
 
 @traced
@@ -116,7 +107,7 @@ def _localize(
     products: np.ndarray,
     local: np.ndarray,
 ) -> float:
-    """The rows about their anchors, which begin at `starts`. Returns 0, unless one has a bad value."""
+    """Fill `local` with the rows less their anchors, which begin at `starts`. Returns 0, unless a value is bad."""
     width, check = len(remainders), splat(0.0)
     for at in range(0, count, LANES):
         weight = where_less(lane_numbers() + float(at), float(count), _take(rows, 0, start + at), 0.0)

@@ -6,19 +6,12 @@ import numpy as np
 
 from ..codegen.arrays import Indices1, Ints1, Words2
 from ..codegen.jit import inner, kernel
-from ..codegen.quads import address_of
-from ..codegen.simd import prefetch_near
-from ..codegen.trace import traced
+from ..codegen.simd import address_at, prefetch_near
 
 _AHEAD = 32
 _BATCH = 128  # keys whose places in a table are fetched together
 _CACHED_SLOTS = 2**15
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-
-@traced
-def _prefetch_item(array: Any, place: Any) -> None:
-    prefetch_near(array.address(place))
 
 
 @inner
@@ -32,9 +25,9 @@ def _hash_batch(keys: np.ndarray, width: int, rows: Any, table: np.ndarray, dist
         hashes[row] = mixed * _MIXER >> np.uint64(32)
     if len(table) > _CACHED_SLOTS:
         for row in range(rows[0], rows[1]):
-            _prefetch_item(table, hashes[row] & (len(table) - 1))
+            prefetch_near(address_at(table, hashes[row] & (len(table) - 1)))
         for row in range(rows[0], rows[1]):
-            prefetch_near(address_of(distinct, table[np.uint64(hashes[row] & (len(table) - 1))] - 1))
+            prefetch_near(address_at(distinct, table[np.uint64(hashes[row] & (len(table) - 1))] - 1, 0))
 
 
 @inner
@@ -119,7 +112,7 @@ def count_codes(codes: Ints1 | Indices1, least: int, counts: Ints1) -> None:
 def place_rows(codes: Ints1 | Indices1, least: int, first_row: int, places: Ints1, order: Ints1) -> None:
     """Put each row's number at its code's next place."""
     for row in range(len(codes)):
-        _prefetch_item(order, places[np.uint64(codes[min(row + _AHEAD, len(codes) - 1)] - least)])
+        prefetch_near(address_at(order, places[np.uint64(codes[min(row + _AHEAD, len(codes) - 1)] - least)]))
         code = np.uint64(codes[row] - least)
         order[np.uint64(places[code])] = first_row + row
         places[code] += 1

@@ -1,4 +1,4 @@
-"""Read a stretch of rows about an anchor: one of the fit's own rows, so that no offset or stranger costs it digits."""
+"""Read a stretch of rows less an anchor. That is one of the fit's own rows, so no row outside it costs digits."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from ..codegen.jit import inner, subroutine
 from ..codegen.lanes import get, like, plus, plus_product, put, times
 from ..codegen.simd import (
     UNROLL,
-    choose,
+    counting_from,
     item,
     lane_numbers,
     lane_sum,
@@ -67,7 +67,7 @@ def _refill(reader: Reader, start: int) -> None:
 
 @inner
 def fetch(reader: Reader, start: int, stop: int) -> int:
-    """Have these rows in the tile. Returns where the first lies."""
+    """Read these rows into the tile, unless it holds them. Returns the first one's place in it."""
     if start < reader.held[FIRST] or min(stop, reader.n_rows) > reader.held[STOP]:
         _refill(reader, start)
     return start - reader.held[FIRST]
@@ -136,8 +136,7 @@ def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, fading
 @traced
 def _sides(local: Any, entries: Any, first: Any) -> Any:
     """The local rows of UNROLL entries. The last entry stands in for those beyond it."""
-    last = entries.shape[0] - 1
-    numbers = [choose(first + k, "<", last, first + k, last) for k in range(UNROLL)]
+    numbers = counting_from(first, UNROLL, entries.shape[0] - 1)
     return [(entries[k, LEFT], entries[k, RIGHT]) for k in numbers], [like(local, 0.0, 0.0)] * UNROLL
 
 

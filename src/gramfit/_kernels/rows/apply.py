@@ -10,9 +10,8 @@ from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
     ROW_STEP,
     STRIP_PITCH,
-    UNROLL,
     assume_equal,
-    choose,
+    counting_from,
     item,
     lane_sum,
     load,
@@ -22,22 +21,18 @@ from ..codegen.simd import (
     splat,
     sqrt,
     store,
+    zero_strip,
 )
 from ..codegen.trace import LANES, traced
-from .in_place import SPAN, combine_row_major, combine_span, find_sources, ones_strip, row_major_columns, zero_strip
+from .in_place import SPAN, combine_row_major, combine_span, find_sources, ones_strip, row_major_columns
 from .partials import flush, take
 from .read import contiguous64
-from .tile import GAIN, OFFSET, Plan, fill_strip, strip_of
+from .tile import GAIN, OFFSET, Plan, add_multiple, fill_strip, store_strip, strip_of
 from .weights import weight_tile
 
 _LONG_SPAN = 2**13  # rows of predictions, which stay in the second-level cache while columns are added to them
-_DOTS = 3  # slots that share the loads of the residuals: with their scalings and sums they fill AVX2's registers
+_DOTS = 3  # slots that share the loads of the residuals: their gains, offsets and sums fill AVX2's registers
 ROOTS = 4 if LANES == 8 else 2  # rows of a covariance root that are applied together
-
-
-@traced
-def add_multiple(sums: Any, tile: Any, slot: Any, factor: Any) -> Any:
-    return [multiply_add(vector, factor, total) for vector, total in zip(strip_of(tile, slot), sums, strict=True)]
 
 
 @inner
@@ -45,7 +40,7 @@ def _combine(tile: np.ndarray, factors: np.ndarray, k: int) -> Any:
     """The strip `factors[k] @ tile`. The constant comes last: it may dwarf the other terms."""
     sums, slot = zero_strip(), factors.shape[1] - 1
     while slot >= 0:
-        sums, slot = add_multiple(sums, tile, slot, item(factors, k, slot)), opaque(slot - 1)
+        sums, slot = add_multiple(sums, strip_of(tile, slot), item(factors, k, slot)), opaque(slot - 1)
     return sums
 
 
@@ -56,7 +51,7 @@ def _zero_projections() -> Any:
 
 @traced
 def _add_projections(sums: Any, tile: Any, slot: Any, root: Any, first: Any) -> Any:
-    return [add_multiple(totals, tile, slot, root[first + k, slot]) for k, totals in enumerate(sums)]
+    return [add_multiple(totals, strip_of(tile, slot), root[first + k, slot]) for k, totals in enumerate(sums)]
 
 
 @inner
@@ -78,12 +73,6 @@ def _add_squares(variances: Any, projections: Any) -> Any:
 @traced
 def _roots_of(variances: Any, floor: Any) -> Any:
     return [sqrt(variance + floor) for variance in variances]
-
-
-@traced
-def store_strip(vectors: Any, array: Any, line: Any, row: Any) -> None:
-    for k, vector in enumerate(vectors):
-        store(vector, array, line, row + k * LANES)
 
 
 @traced
@@ -181,15 +170,9 @@ def _add_dot(residuals: Any, other: Any, sums: Any, entry: Any) -> None:
 
 
 @traced
-def _strip_at(line: Any, row: Any) -> Any:
-    return [load(line, 0, row + k * LANES) for k in range(UNROLL)]
-
-
-@traced
 def _slots_from(first: Any, sources: Any, scaling: Any, start: Any) -> Any:
     """The address, gain and offset of `_DOTS` slots. The last slot stands in for any beyond it."""
-    last = sources.shape[0] - 1
-    slots = [choose(first + k, "<", last, first + k, last) for k in range(_DOTS)]
+    slots = counting_from(first, _DOTS, sources.shape[0] - 1)
     return [(sources[slot] + 8 * start, scaling[GAIN, slot], scaling[OFFSET, slot]) for slot in slots]
 
 
@@ -222,7 +205,7 @@ def _sum_span(plan: Plan, sources: np.ndarray, slots: int, rows: Any, line: np.n
     (start, count), (sums, partial, chunk) = rows, out
     squares = plain = splat(0.0)
     for row in range(0, count, ROW_STEP):
-        residuals = _strip_at(line, opaque(row))
+        residuals = strip_of(line, 0, opaque(row))
         squares, plain = squares + dot(residuals, residuals), plain + dot(residuals, ones_strip())
     _keep_sum(squares, first, sums, partial, chunk)
     if slots:

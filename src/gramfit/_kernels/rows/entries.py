@@ -19,12 +19,13 @@ from ..codegen.simd import (
     prefetch_near,
     splat,
     store,
+    vector_of,
     where_equal,
+    zero_strip,
 )
-from ..codegen.trace import LANES, Value, builder, ir, traced
-from .apply import add_multiple, dot, store_strip, write_strip
-from .in_place import zero_strip
-from .tile import Plan, fill_strip, strip_of
+from ..codegen.trace import LANES, traced
+from .apply import dot, write_strip
+from .tile import Plan, add_multiple, fill_strip, store_strip, strip_of
 from .weights import weight_tile
 
 GROUP, OFFSET, SOURCE, MULTIPLIER = range(4)
@@ -85,11 +86,8 @@ def fill_entries(entries: Entries, row: int, tile: np.ndarray) -> None:
 def _add_entry(sums: Any, tile: Any, slot: Any, factors: Any, k: Any, place: Any, columns: Any, keys: Any) -> Any:
     (offset, group, row), result = place, []
     for first, total in zip(range(0, ROW_STEP, LANES), sums, strict=True):
-        own = splat(0.0).raw
-        for lane in range(LANES):
-            factor = factors[k, columns[offset + keys[group, row + first + lane]]]
-            own = builder().insert_element(own, factor.raw, ir.I32(lane))
-        result.append(multiply_add(load(tile, slot, first), Value(own), total))
+        own = vector_of(factors[k, columns[offset + keys[group, row + first + lane]]] for lane in range(LANES))
+        result.append(multiply_add(load(tile, slot, first), own, total))
     return result
 
 
@@ -102,7 +100,7 @@ def _combine(entries: Entries, row: int, tile: np.ndarray, factors: np.ndarray, 
         sums = _add_entry(sums, tile, entries.first_slot + number, factors, k, place, entries.columns, entries.keys)
     slot = len(entries.dense_columns) - 1
     while slot >= 0:
-        sums = add_multiple(sums, tile, slot, item(factors, k, item(entries.dense_columns, slot)))
+        sums = add_multiple(sums, strip_of(tile, slot), item(factors, k, item(entries.dense_columns, slot)))
         slot = opaque(slot - 1)
     return sums
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..codegen.jit import inner
 from ..codegen.quads import QUAD, get_quad
-from ..codegen.simd import ROW_STEP, UNROLL, item, load, multiply_add, opaque, prefetch_each, splat, store
+from ..codegen.simd import ROW_STEP, UNROLL, item, load, multiply_add, opaque, prefetch_each, splat, store, zero_strip
 from ..codegen.trace import LANES, Value, builder, ir, traced
 from .read import contiguous64, transposed64_rows
-from .tile import ADDRESS, CONTIGUOUS64, GAIN, OFFSET, QUAD64, READER, RUN_BEFORE, STEP, STRIDE, Plan
+from .tile import ADDRESS, CONTIGUOUS64, GAIN, OFFSET, QUAD64, READER, RUN_BEFORE, STEP, STRIDE, Plan, add_multiple
 
 SPAN = 64 * ROW_STEP  # bounds a vector's rounding
 _LINE = 8  # rows in a step, which fill a cache line
@@ -101,16 +101,6 @@ def row_major_columns(plan: Plan) -> int:
     return count
 
 
-@traced
-def zero_strip() -> Any:
-    return [splat(0.0)] * UNROLL
-
-
-@traced
-def _add_strip(sums: Any, strip: Any, factor: Any) -> Any:
-    return [multiply_add(vector, factor, total) for vector, total in zip(strip, sums, strict=True)]
-
-
 def _unless_past(slot: Any, last: Any, factor: Any) -> Any:
     return Value(builder().select(builder().icmp_signed("<=", slot.raw, last.raw), factor.raw, ir.F64(0.0)))
 
@@ -118,7 +108,7 @@ def _unless_past(slot: Any, last: Any, factor: Any) -> Any:
 @traced
 def _add_quad(sums: Any, source: Any, stride: Any, scaling: Any, factors: Any, k: Any, first: Any, last: Any) -> Any:
     """Add the multiples of the four slots from `first` on, from the `last` of them that counts downwards."""
-    scale = get_quad(scaling, Value(ir.I64(GAIN)), first), get_quad(scaling, Value(ir.I64(OFFSET)), first)
+    scale = get_quad(scaling, GAIN, first), get_quad(scaling, OFFSET, first)
     own = [_unless_past(first + j, last, factors[k, first + j]) for j in range(QUAD)]
     result = []
     for total in sums:
@@ -144,7 +134,7 @@ def combine_row_major(plan: Plan, count: int, factors: np.ndarray, k: int, start
         strip = scaled_strip(
             item(columns, slot - 1, ADDRESS) + 8 * start, item(scaling, GAIN, slot), item(scaling, OFFSET, slot)
         )
-        sums, slot = _add_strip(sums, strip, item(factors, k, slot)), opaque(slot - 1)
+        sums, slot = add_multiple(sums, strip, item(factors, k, slot)), opaque(slot - 1)
     stride, step = item(columns, 0, STRIDE), item(columns, 0, STEP)
     source = item(columns, 0, ADDRESS) + start * stride
     ahead = source + plan.lead * stride
@@ -153,7 +143,7 @@ def combine_row_major(plan: Plan, count: int, factors: np.ndarray, k: int, start
         sums = _add_quad(sums, source + 8 * (first - 1), stride, scaling, factors, k, first, slot)
         _prefetch_quad(ahead, step * 8 // LANES, plan.is_near)
         slot, ahead = opaque(slot - QUAD), ahead + QUAD * UNROLL * step
-    return _add_strip(sums, ones_strip(), item(factors, k, 0))
+    return add_multiple(sums, ones_strip(), item(factors, k, 0))
 
 
 @traced

@@ -8,7 +8,7 @@ from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1
 from ..codegen.jit import inner, kernel
 from ..codegen.simd import ROW_STEP, UNROLL, lane_sum, load, multiply_add, next_task, splat, store, where_less
 from ..codegen.trace import LANES, traced
-from .tile import Plan, fill_tile, padded
+from .tile import Plan, fill_tile, padded, strip_of
 from .weights import weight_tile
 
 PANEL = 4 if LANES == 8 else 2  # matrices have a multiple of this many rows
@@ -22,7 +22,7 @@ def _zero_panel() -> Any:
 
 @traced
 def _add_to_panel(sums: Any, matrix: Any, first: Any, source: Any, slot: Any, row: Any) -> Any:
-    vectors = [load(source, slot, row + k * LANES) for k in range(UNROLL)]
+    vectors = strip_of(source, slot, row)
     return [multiply_add(vectors[k % UNROLL], matrix[first + k // UNROLL, slot], total) for k, total in enumerate(sums)]
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.simd import alternate, choose, multiply_add, shuffle
+from ..codegen.quads import QUAD
+from ..codegen.simd import counting_from, multiply_add, shuffle, transposed
 from ..codegen.trace import LANES, Value, builder, ir, pointer_at, spread, traced
 
 _DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1")]
 TYPE_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)} | {np.dtype(bool): _DTYPES.index(np.dtype("u1"))}
 FLOAT64, FLOAT32, INT64, UINT64 = range(4)
-QUAD = 4  # neighbouring columns of a row-major array that are transposed together
 
 
 def _llvm_type(dtype: np.dtype) -> Any:
@@ -46,7 +46,7 @@ def _as_pair(raw: Any, dtype: np.dtype) -> tuple[Any, Any]:
 @traced
 def row_numbers(first: Any, last: Any) -> Any:
     """`first, first + 1, ...`, a lane each, and never past `last`."""
-    return [choose(first + lane, "<", last, first + lane, last) for lane in range(LANES)]
+    return counting_from(first, LANES, last)
 
 
 @traced
@@ -90,9 +90,7 @@ def _transposed(addresses: list[Any], dtype: np.dtype, scale: tuple[Any, Any] | 
     if scale is not None:
         gains, offsets = (shuffle(quad, quad, [lane % QUAD for lane in range(LANES)]) for quad in scale)
         rows = [multiply_add(row, gains, offsets) for row in rows]
-    (a, b), (c, d) = alternate(rows[0], rows[1], 1), alternate(rows[2], rows[3], 1)
-    (a, c), (b, d) = alternate(a, c, 2), alternate(b, d, 2)
-    return [Value(_as_float64(column.raw, dtype)) for column in (a, b, c, d)]
+    return [Value(_as_float64(column.raw, dtype)) for column in transposed(rows)]
 
 
 @traced
@@ -106,7 +104,7 @@ def contiguous32(address: Any) -> Any:
 
 
 def transposed64_rows(addresses: list[Any], scale: tuple[Any, Any] | None = None) -> list[Any]:
-    """The same for float64, times a quad of gains and plus one of offsets if they are given."""
+    """QUAD float64 columns of the LANES rows at these addresses. `scale` is a quad of gains and one of offsets."""
     return _transposed(addresses, _DTYPES[FLOAT64], scale)
 
 

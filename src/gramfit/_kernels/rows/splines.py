@@ -6,12 +6,11 @@ import numpy as np
 
 from ..codegen.arrays import Floats1, Floats2, Ints1
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import ROW_STEP, STRIP_PITCH, assume_equal, load, opaque, reinterpret, store, where_less
+from ..codegen.quads import QUAD
+from ..codegen.simd import ROW_STEP, STRIP_PITCH, assume_equal, load, opaque, reinterpret, store, where_less, zero_strip
 from ..codegen.trace import LANES, Value, builder, ir, traced
-from .apply import store_strip
-from .in_place import zero_strip
-from .read import QUAD, transposed64_rows
-from .tile import strip_of
+from .read import transposed64_rows
+from .tile import store_strip, strip_of
 
 # Lines of the scratch: x within the ends, the rest of x, its cell, each cell's first interval, and the knots around x.
 _AT, _BEYOND, _CELL, _TABLE = range(4)

@@ -1,4 +1,4 @@
-"""Choose a scaling from a sample of the rows."""
+"""Look at the rows before a pass: choose a scaling from a sample, and find a column's extremes and quantiles."""
 
 import functools
 import math
@@ -11,6 +11,7 @@ from ..codegen.jit import inner, kernel
 from ..codegen.simd import (
     ROW_STEP,
     absolute,
+    address_at,
     lane_at,
     lane_sum,
     load,
@@ -96,7 +97,7 @@ def choose_scaling(plan: Plan, n_rows: int, sample: Ints1, values: Floats1, is_s
 
 
 @kernel
-def spread_scaling(scaling: Floats2, table: Floats2) -> None:
+def copy_scaling(scaling: Floats2, table: Floats2) -> None:
     """Write the shifts and gains to the first slots of a plan's table, with their offsets."""
     for slot in range(scaling.shape[1]):
         table[SHIFT, slot], table[GAIN, slot] = scaling[SHIFT, slot], scaling[GAIN, slot]
@@ -127,16 +128,11 @@ def find_extremes(values: Floats1, ends: Floats1) -> bool:
     return check == 0
 
 
-@traced
-def _prefetch_ahead(values: Any, row: Any) -> None:
-    prefetch_near(values.address(row + _AHEAD))
-
-
 @inner
 def _write_bins(values: np.ndarray, low: float, scale: float, bins: np.ndarray) -> None:
-    """A loop of its own is done with vectors. Memory brings later values meanwhile."""
+    """Write each value's bin, in a loop of its own so that LLVM makes vectors of it, and prefetch later values."""
     for row in range(0, len(values), 8):
-        _prefetch_ahead(values, row)
+        prefetch_near(address_at(values, row + _AHEAD))
     for row in range(len(values)):
         bins[row] = np.int32((values[row] * 0.5 - low * 0.5) * scale)  # halves, since the range may overflow
 

@@ -1,4 +1,4 @@
-"""Fill a tile: copy some rows into cache, move them to the scaling and expand the basis.
+"""Fill a tile: copy some rows into cache, shift and scale them, and expand the basis.
 
 A tile is a C-contiguous `(slots, pitch)` array with one column of data per slot. Slots `0 .. width` hold
 `[1, features, targets]`; zeros follow, so that blocked kernels have no edge cases, and then the scratch slots: inputs
@@ -15,11 +15,12 @@ import numpy as np
 from ..codegen.arrays import Floats2, Ints1, Ints2
 from ..codegen.exponential import exp_negative
 from ..codegen.jit import inner, kernel
+from ..codegen.quads import QUAD
 from ..codegen.simd import (
     ROW_STEP,
     UNROLL,
     assume_equal,
-    choose,
+    counting_from,
     item,
     lane_numbers,
     load,
@@ -31,9 +32,10 @@ from ..codegen.simd import (
     store,
     where_equal,
     where_less,
+    zero_strip,
 )
 from ..codegen.trace import LANES, traced
-from .read import QUAD, contiguous32, contiguous64, gather, looked_up, row_numbers, transposed32, transposed64
+from .read import contiguous32, contiguous64, gather, looked_up, row_numbers, transposed32, transposed64
 
 # A run is columns that are neighbours in memory. STEP is a column's share of the bytes of LANES rows of its run.
 FIELDS = 8
@@ -70,13 +72,26 @@ def padded(count: Any) -> Any:
 
 
 @traced
-def strip_of(tile: Any, slot: Any) -> Any:
-    return [load(tile, slot, k * LANES) for k in range(UNROLL)]
+def strip_of(tile: Any, slot: Any, row: Any = 0) -> Any:
+    """The vectors of a slot's strip that starts at `row`."""
+    return [load(tile, slot, row + k * LANES) for k in range(UNROLL)]
+
+
+@traced
+def store_strip(vectors: Any, tile: Any, slot: Any, row: Any) -> None:
+    for k, vector in enumerate(vectors):
+        store(vector, tile, slot, row + k * LANES)
+
+
+@traced
+def add_multiple(sums: Any, strip: Any, factor: Any) -> Any:
+    """The strip `sums + factor * strip`."""
+    return [multiply_add(vector, factor, total) for vector, total in zip(strip, sums, strict=True)]
 
 
 @traced
 def _put(vectors: Any, tile: Any, scaling: Any, slot: Any, row: Any) -> None:
-    """Store a column's vectors in the scaling. The gain is a power of two, so the product is exact."""
+    """Store a column's vectors, shifted and scaled. The gain is a power of two, so the product is exact."""
     gain, offset = scaling[GAIN, slot], scaling[OFFSET, slot]
     for k, vector in enumerate(vectors):
         store(multiply_add(vector, gain, offset), tile, slot, row + k * LANES)
@@ -197,11 +212,6 @@ def _gather_strip(plan: Plan, start: int, count: int, tile: np.ndarray, row: int
 
 
 @traced
-def _no_distance() -> Any:
-    return [splat(0.0)] * UNROLL
-
-
-@traced
 def _add_distance(squares: Any, tile: Any, slot: Any, row: Any, center: Any) -> Any:
     gaps = [load(tile, slot, row + k * LANES) - center for k in range(UNROLL)]
     return [multiply_add(gap, gap, square) for gap, square in zip(gaps, squares, strict=True)]
@@ -215,8 +225,7 @@ def _store_scaled(squares: Any, sharpness: Any, tile: Any, slot: Any, row: Any) 
 
 @traced
 def _exponentiate(bumps: Any, first: Any, tile: Any, row: Any) -> None:
-    last = bumps.shape[0] - 1
-    slots = [bumps[choose(first + k, "<", last, first + k, last), 0] for k in range(_BUMPS_AT_ONCE)]
+    slots = [bumps[number, 0] for number in counting_from(first, _BUMPS_AT_ONCE, bumps.shape[0] - 1)]
     places = [(slot, row + k * LANES) for slot in slots for k in range(UNROLL)]
     for place, vector in zip(places, exp_negative([load(tile, *place) for place in places]), strict=True):
         store(vector, tile, *place)
@@ -241,7 +250,7 @@ def fill_unscaled_features(plan: Plan, tile: np.ndarray, row: int) -> None:
     bumps, centers, indicators = plan.bumps, plan.centers, plan.indicators
     _store_ones(tile, row)
     for k in range(len(bumps)):
-        squares, axis = _no_distance(), 0
+        squares, axis = zero_strip(), 0
         while axis < item(bumps, k, 2):
             squares = _add_distance(squares, tile, item(bumps, k, 1) + axis, row, item(centers, k, 1 + axis))
             axis = opaque(axis + 1)

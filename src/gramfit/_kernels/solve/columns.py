@@ -10,7 +10,16 @@ import numpy as np
 
 from ..codegen.arrays import Floats1, Floats2, Ints1
 from ..codegen.jit import kernel
-from ..codegen.simd import lane_sum, load, multiply_add, next_task, prefetch, splat, store
+from ..codegen.simd import (
+    ROW_STEP,
+    load,
+    multiply_add,
+    next_task,
+    prefetch,
+    store,
+    strip_sum,
+    zero_strip,
+)
 from ..codegen.trace import LANES, ir, traced
 from ..native.signature import ArrayOf
 from ..rows.read import contiguous32, contiguous64
@@ -123,27 +132,17 @@ def correlate_column_major(
         for column in range(task * _LINES, min(task * _LINES + _LINES, len(columns))):
             shift = shifts[column]
             for at in range(0, whole, LANES):
-                store(_less(_read(columns, column, at), shift), line, at)
+                store(_read(columns, column, at) - shift, line, at)
             for at in range(whole, length):
                 line[at] = columns[column, at] - shift
             for vector in range(len(vectors)):
                 if vector == len(vectors) - n_squared:
                     for at in range(length):
                         line[at] *= line[at]
-                totals = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-                for at in range(0, len(line), 4 * LANES):
+                totals = zero_strip()
+                for at in range(0, len(line), ROW_STEP):
                     totals = _add_strip(totals, line, vectors, vector, at)
-                out[vector, column] = _total(totals)
-
-
-@traced
-def _less(values: Any, shift: Any) -> Any:
-    return values - shift
-
-
-@traced
-def _total(totals: Any) -> Any:
-    return lane_sum((totals[0] + totals[1]) + (totals[2] + totals[3]))
+                out[vector, column] = strip_sum(totals)
 
 
 @kernel
@@ -183,12 +182,3 @@ def standardize(roots: Floats1, constant: Floats1, along: Floats1, norms: Floats
     for row in range(len(matrix)):
         for k in range(len(norms)):
             matrix[row, k] *= along[k]
-
-
-@kernel
-def mirror_upper(matrix: Floats2) -> None:
-    """Copy the upper triangle to the lower one."""
-    for top in range(0, len(matrix), GROUP):
-        for column in range(top, len(matrix)):
-            for row in range(top, min(top + GROUP, column)):
-                matrix[column, row] = matrix[row, column]

@@ -95,7 +95,7 @@ def step_batches(
     plan: Plan,
     start: int,
     stop: int,
-    scaling: Floats2,
+    standardizing: Floats2,
     batch_size: int,
     pending: int,
     rate: float,
@@ -104,8 +104,8 @@ def step_batches(
 ) -> None:
     """Take a step after each `batch_size` of the rows `start .. stop`, with `pending` rows already summed.
 
-    A slot is used as `(value - scaling[0]) * scaling[1]`. The rows of `state` are the residual's factors, which move
-    except for the target's; a slope added to every batch's; the batch's sums so far; and scratch for one row.
+    A slot is used as `(value - standardizing[0]) * standardizing[1]`. The rows of `state` are the residual's factors,
+    which move except for the target's; a slope added to every batch's; the batch's sums so far; and scratch for a row.
     """
     height, width = tile.shape[1] - LANES, plan.width
     factors, bias, sums, values = state[0], state[1], state[2], state[3]
@@ -115,7 +115,7 @@ def step_batches(
         for row in range(count):
             residual = 0.0
             for slot in range(width):
-                values[slot] = (tile[slot, row] - scaling[0, slot]) * scaling[1, slot]
+                values[slot] = (tile[slot, row] - standardizing[0, slot]) * standardizing[1, slot]
                 residual += factors[slot] * values[slot]
             if plan.weight_slot:
                 residual *= tile[plan.weight_slot, row] / mean_weight

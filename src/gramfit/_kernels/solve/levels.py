@@ -14,8 +14,6 @@ from numpy import uint64
 from ..codegen.arrays import Floats2, Floats3, Indices1, Ints1
 from ..codegen.jit import inner, kernel
 
-_LINE = 8  # numbers in a cache line
-
 
 class Pattern(NamedTuple):
     starts: Ints1  # of each level's entries
@@ -135,15 +133,6 @@ def eliminate(
     if span.width == 2:
         return _eliminate(pattern, span, 2, arrays)
     return _eliminate(pattern, span, span.width, arrays)
-
-
-@kernel
-def mirror(matrix: Floats2) -> None:
-    """Copy the upper triangle to the lower, a cache line of rows at a time."""
-    for top in range(0, len(matrix), _LINE):
-        for row in range(top + 1, len(matrix)):
-            for column in range(top, min(top + _LINE, row)):
-                matrix[uint64(row), uint64(column)] = matrix[uint64(column), uint64(row)]
 
 
 @inner

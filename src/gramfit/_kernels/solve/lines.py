@@ -11,7 +11,7 @@ from numpy import uint64
 from ..codegen.arrays import Floats1, Floats2, Floats3, Indices1, Ints1
 from ..codegen.exact import accumulate_product, add, add_product, multiply, two_sum
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import assume_equal, multiply_add, next_task, opaque, prefetch_near
+from ..codegen.simd import address_at, assume_equal, multiply_add, next_task, opaque, prefetch_near
 from ..codegen.trace import Value, builder, ir, traced
 
 _CACHED_COLUMNS = 2**15
@@ -133,17 +133,12 @@ def gather_lines(rows: Lines, kept: Ints1, places: Indices1, cursors: Ints1, out
                 cursors[uint64(place)] += 1
 
 
-@traced
-def _prefetch_cells(cells: Any, index: Any) -> None:
-    prefetch_near(cells.address(index, 0))
-
-
 @inner
 def _look_ahead(rows: Lines, row: int, cells: np.ndarray) -> None:
     """Start to fetch the cells of the columns that a later row has, if there are more than the cache holds."""
     if len(cells) > _CACHED_COLUMNS and row + 2 < len(rows.pointers):
         for entry in range(uint64(rows.pointers[row + 1]), uint64(rows.pointers[row + 2])):
-            _prefetch_cells(cells, np.int64(rows.indices[entry]))
+            prefetch_near(address_at(cells, rows.indices[entry], 0))
 
 
 @kernel

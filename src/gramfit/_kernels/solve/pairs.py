@@ -7,7 +7,8 @@ import numpy as np
 from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1, Ints2
 from ..codegen.exact import add, add_product, divide, multiply, two_sum
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import item, load, store
+from ..codegen.lanes import get, put
+from ..codegen.simd import item
 from ..codegen.trace import LANES, traced
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE = range(4)
@@ -66,11 +67,6 @@ def entry(matrix: Any, row: Any, column: Any) -> Any:
     return matrix[0, row, column], matrix[1, row, column]
 
 
-@traced
-def _row_vector(matrix: Any, row: Any, column: Any) -> Any:
-    return load(matrix, 0, row, column), load(matrix, 1, row, column)
-
-
 @inner
 def add_row(out: np.ndarray, row: int, factor: tuple[float, float], source: np.ndarray, other: int, first: int) -> None:
     """`out[row, first:] += factor * source[other, first:]`: the inner loop of every matrix operation here."""
@@ -79,9 +75,7 @@ def add_row(out: np.ndarray, row: int, factor: tuple[float, float], source: np.n
     stop = out.shape[2]
     whole = first + ((stop - first) & -LANES)
     for k in range(first, whole, LANES):
-        high, low = add_product(_row_vector(out, row, k), factor, _row_vector(source, other, k))
-        store(high, out, 0, row, k)
-        store(low, out, 1, row, k)
+        put(add_product(get(out, row, k), factor, get(source, other, k)), out, row, k)
     for k in range(whole, stop):
         term = source[0, other, k], source[1, other, k]
         out[0, row, k], out[1, row, k] = add_product((out[0, row, k], out[1, row, k]), factor, term)
@@ -97,16 +91,20 @@ def add_matrix_product(a: Floats3, b: Floats3, out: Floats3) -> None:
 
 @inner
 def scaling_powers(products: np.ndarray, old: np.ndarray, new: np.ndarray, scratch: np.ndarray) -> None:
-    """Where a variable is `a + b u` in the new scaling, write each slot's monomial in a, as a pair, and then in b."""
-    for slot in range(scratch.shape[1]):
-        high, low = two_sum(old[0, slot], -new[0, slot])
-        scratch[0, slot], scratch[1, slot] = high * new[1, slot], low * new[1, slot]
-        scratch[2, slot] = new[1, slot] / old[1, slot]
+    """Where a variable u becomes `a + b u`, write each design column's monomial in a, as a pair, and then in b."""
+    for column in range(scratch.shape[1]):
+        high, low = two_sum(old[0, column], -new[0, column])
+        scratch[0, column], scratch[1, column] = high * new[1, column], low * new[1, column]
+        scratch[2, column] = new[1, column] / old[1, column]
     scratch[0, 0] = 1.0
     for k in range(len(products)):
-        slot, left, right = products[k, 0], products[k, 1], products[k, 2]
+        column, left, right = products[k, 0], products[k, 1], products[k, 2]
         power = multiply((scratch[0, left], scratch[1, left]), (scratch[0, right], scratch[1, right]))
-        scratch[0, slot], scratch[1, slot], scratch[2, slot] = power[0], power[1], scratch[2, left] * scratch[2, right]
+        scratch[0, column], scratch[1, column], scratch[2, column] = (
+            power[0],
+            power[1],
+            scratch[2, left] * scratch[2, right],
+        )
 
 
 @inner
@@ -127,13 +125,13 @@ def change_scaling(
     matrix: Floats3,
     out: Floats3,
 ) -> None:
-    """`out += T @ matrix` (or `T.T @ matrix`), where T maps the slots in the scaling `old` to those in `new`.
+    """`out += T @ matrix` (or `T.T @ matrix`), where T maps the design columns in the scaling `old` to those in `new`.
 
     `entries` lists those of T as (monomial, divisor, quotient, binomial), by monomial. The scratch has three rows.
     """
     scaling_powers(products, old, new, scratch)
     for k in range(len(entries)):
-        slot, divisor = entries[k, 0], entries[k, 1]
-        if slot < matrix.shape[1]:
-            row, other = (divisor, slot) if transposed else (slot, divisor)
+        column, divisor = entries[k, 0], entries[k, 1]
+        if column < matrix.shape[1]:
+            row, other = (divisor, column) if transposed else (column, divisor)
             add_row(out, row, scaling_entry(entries, k, scratch), matrix, other, 0)

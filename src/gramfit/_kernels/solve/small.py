@@ -1,14 +1,13 @@
 """A whole small fit in one call. At a hundred rows, each step that Python takes costs more than all the arithmetic."""
 
-from typing import Any
-
 import numpy as np
 
 from ..codegen.arrays import Floats2, Floats3, Floats4, Ints1
-from ..codegen.exact import accumulate_product, add, add_product, lane_total, multiply, two_sum
+from ..codegen.exact import accumulate_product, add, add_product, lane_total, multiply, two_sum, zero_pair
 from ..codegen.jit import kernel
+from ..codegen.lanes import get
 from ..codegen.simd import absolute, lane_at, lane_numbers, lane_sum, load, multiply_add, splat, store, where_less
-from ..codegen.trace import LANES, traced
+from ..codegen.trace import LANES
 from ..rows.read import gather, row_numbers
 from ..rows.survey import round_scaling
 from ..rows.tile import GAIN, SHIFT
@@ -17,11 +16,6 @@ from .cholesky import factorize, substitute
 _MOST_INFLATION = 1e12  # the trace of the unit-diagonal inverse: below it, double-double leaves 18 digits
 _DEPENDENT = 2.0**-40  # of a column's norm: far above the input's rounding, so that the general solver decides ranks
 _LEAST_RESIDUAL = 1e-15  # of the target's sum of squares: a closer fit needs the general solver's error bound
-
-
-@traced
-def _pair_at(tile: Any, slot: Any, row: Any) -> Any:
-    return load(tile, 0, slot, row), load(tile, 1, slot, row)
 
 
 @kernel
@@ -46,9 +40,9 @@ def sum_small(tile: Floats3, n_rows: int, is_centered: bool, scaling: Floats2, g
             store(low * gains, tile, 1, slot, row)
     for a in range(width):
         for b in range(a + 1):
-            sums = splat(0.0), splat(0.0)
+            sums = zero_pair()
             for row in range(0, rows, LANES):
-                sums = accumulate_product(sums, _pair_at(tile, a, row), _pair_at(tile, b, row))
+                sums = accumulate_product(sums, get(tile, a, row), get(tile, b, row))
                 if row & (31 * LANES) == 0:  # or the low part grows with the rows
                     sums = two_sum(sums[0], sums[1])
             gram[0, a, b], gram[1, a, b] = gram[0, b, a], gram[1, b, a] = lane_total(sums)
@@ -60,8 +54,8 @@ def solve_small(
 ) -> float:
     """Solve for the slots from `first` on (1 leaves out the intercept), and return the residual sum of squares.
 
-    Returns NaN unless the answer is plainly exact; the general solver then takes over. `out` gets the factors in the
-    scaling and the caller's coefficients. `work` is zeros, `(4, 2, width + 1, width + 1)`.
+    Returns NaN unless the answer is plainly exact; the general solver then takes over. `out` gets the scaled
+    coefficients and then the caller's. `work` is zeros, `(4, 2, width + 1, width + 1)`.
     """
     matrix, upper, values, spare = work[0], work[1], work[2], work[3]
     size, target = len(order), gram.shape[1] - 1

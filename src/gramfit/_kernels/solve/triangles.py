@@ -1,15 +1,16 @@
-"""The float64 Cholesky factor and triangular solves of a diagonal block. Larger matrices add matrix products."""
+"""Triangles in float64: the Cholesky factor and solves of a diagonal block, and a symmetric matrix from its half."""
 
 from typing import Any
 
 import numpy as np
+from numpy import uint64
 
 from ..codegen.arrays import Floats1, Floats2
 from ..codegen.jit import inner, kernel
-from ..codegen.simd import item, lane_numbers, load, multiply_add, opaque, splat, store, where_less
+from ..codegen.simd import UNROLL, item, lane_numbers, load, multiply_add, opaque, store, where_less, zero_strip
 from ..codegen.trace import LANES, traced
 
-_CHAINS = 4  # independent sums, which hide the latency of an addition
+_LINE = 8  # numbers in a cache line
 
 
 @traced
@@ -18,14 +19,9 @@ def _weight(upper: Any, row: Any, other: Any, is_transposed: Any) -> Any:
 
 
 @traced
-def _no_sums() -> Any:
-    return [splat(0.0)] * _CHAINS
-
-
-@traced
 def _add_terms(sums: Any, upper: Any, values: Any, row: Any, other: Any, column: Any, is_transposed: Any) -> Any:
-    weights = [_weight(upper, row, other + k, is_transposed) for k in range(_CHAINS)]
-    return [multiply_add(load(values, other + k, column), weights[k], sums[k]) for k in range(_CHAINS)]
+    weights = [_weight(upper, row, other + k, is_transposed) for k in range(UNROLL)]
+    return [multiply_add(load(values, other + k, column), weights[k], sums[k]) for k in range(UNROLL)]
 
 
 @inner
@@ -42,9 +38,9 @@ def _eliminate(upper: np.ndarray, values: np.ndarray, row: int, others: Any, col
         return
     for done in range(left, right, LANES):
         column = min(done, right - LANES)  # the last vector overlaps the one before
-        sums, other = _no_sums(), first
-        while other + _CHAINS <= stop:
-            sums, other = _add_terms(sums, upper, values, row, other, column, is_transposed), opaque(other + _CHAINS)
+        sums, other = zero_strip(), first
+        while other + UNROLL <= stop:
+            sums, other = _add_terms(sums, upper, values, row, other, column, is_transposed), opaque(other + UNROLL)
         total = (sums[0] + sums[1]) + (sums[2] + sums[3])
         while other < stop:
             total = multiply_add(load(values, other, column), _weight(upper, row, other, is_transposed), total)
@@ -100,3 +96,18 @@ def bound_inverse(upper: Floats2, scales: Floats1) -> float:
         for k in range(len(later)):
             later[k] += value * abs(line[k])
     return total
+
+
+@inner
+def mirror_rows(matrix: np.ndarray, top: int, bottom: int) -> None:
+    """Copy these rows of the upper triangle to their columns in the lower one."""
+    for column in range(top, len(matrix)):
+        for row in range(uint64(top), uint64(min(bottom, column))):
+            matrix[uint64(column), row] = matrix[row, uint64(column)]
+
+
+@kernel
+def mirror_upper(matrix: Floats2) -> None:
+    """Copy the upper triangle to the lower one."""
+    for top in range(0, len(matrix), _LINE):
+        mirror_rows(matrix, top, top + _LINE)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ...._kernels.codegen.quads import QUAD
 from ...._kernels.codegen.simd import ROW_STEP, STRIP_PITCH
-from ...._kernels.rows.read import QUAD
 from ...._kernels.rows.splines import SPARE_LINES, spline_bands
 from ...data.block import Columns
 from ...data.fields import Fields
