@@ -294,3 +294,29 @@ def test_numbers_with_a_stray_word_are_no_categories(source, tmp_path):
 def test_flagged_numbers_from_eurostat_are_refused(reference_data):
     with pytest.raises(ValueError, match="Column '2005' has the text '125 b' at row 1"):
         gf.ols("`2012` ~ `2005`", reference_data / "wild" / "tec00114.tsv")
+
+
+def test_datetimes_in_the_hour_that_the_clock_repeats_are_different_keys():
+    codes, x, y, _ = rows_of(0)
+    instants = pd.date_range("2024-10-27", periods=LEVELS, freq="30min", tz="UTC").tz_convert("Europe/Oslo")
+    keys = instants.to_pydatetime()[codes]  # 2:00 and 2:30, twice
+    slopes = [np.polyfit(x[codes == k], y[codes == k], 1)[0] for k in range(LEVELS)]
+    assert_allclose(gf.fit_groups(x[:, None], y, keys).coef[:, 0], slopes)
+
+    early, late = (gf.accumulate(x[own, None], y[own], groups=keys[own]) for own in (codes < 2, codes >= 2))
+    assert_allclose((late + early).fit().coef[:, 0], slopes)
+
+    frame = pd.DataFrame({"x": x, "y": y, "k": pd.Series(keys, dtype=object)})
+    within = np.linalg.lstsq(np.column_stack([x, np.eye(LEVELS)[codes]]), y)[0][0]
+    assert_allclose(gf.ols("y ~ x | k", frame).coef, [within])
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT], ids=str)
+def test_a_missing_value_is_not_the_level_that_spells_it(missing):
+    X = np.array([[str(missing)], ["a"]] * 5, object)
+    model = gf.LinearRegression(basis=gf.Categorical([0])).fit(X, np.arange(10.0))
+    X[4, 0] = missing
+    with pytest.raises(ValueError, match=r"missing value .* at row 4"):
+        model.predict(X)
+    with pytest.raises(ValueError, match=r"missing value .* at row 4"):
+        model.fit(X, np.arange(10.0))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._core.data.block import NamedColumns
-from .._core.data.labels import Coding, Flags, Labels, Times, time_zone
+from .._core.data.equality import has_datetimes
+from .._core.data.labels import Coding, Flags, Labels, Times, coding_of, time_zone
 from .arrays import numbers, object_column, text_refusal
 from .chunks import Chunked
 
@@ -70,7 +71,10 @@ def _coding(series: Any) -> Coding:
         return _arrow_coding(native.array.__arrow_array__())  # `factorize` would widen the codes
     if hasattr(native, "factorize"):
         codes, values = native.factorize()
-        return np.asarray(codes), values.tolist()
+        values = values.tolist()
+        if native.dtype == object and has_datetimes(values):
+            return coding_of(native.to_numpy())
+        return np.asarray(codes), values
     if series.implementation.is_pyarrow():
         return _arrow_coding(native)
     if series.dtype in (narwhals.Categorical, narwhals.Enum):

@@ -76,7 +76,7 @@ class Columns:
         return Columns(self.data[rows] if isinstance(self.data, np.ndarray) else [part[rows] for part in self.data])
 
     def locate(self, positions: Sequence[int], addresses: list[int]) -> Form:
-        """The form of these columns. Their arrays' addresses are appended, and hold for as long as those live."""
+        """The form of these columns. Their arrays' addresses, valid while the arrays live, go to `addresses`."""
         data = self.data
         if isinstance(data, np.ndarray):
             addresses.append(address_of(data))

@@ -1,5 +1,6 @@
 """`Dictionary`: the key encoder. It numbers the distinct keys of one column, by the rule in `equality`."""
 
+import datetime
 import numbers
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from ..._kernels.many.keys import count_codes
 from .equality import Level, Time, as_level, as_times, identity, may_be_float32, text_of, time_in
 from .key_table import KeyTable
 from .labels import Column, Flags, Times, coding_of, objects_of, plain_codes
+from .missing import is_missing
 
 _AS_NUMBER = {"False": "0", "True": "1"}
 _OTHER_SPELLING = _AS_NUMBER | {number: flag for flag, number in _AS_NUMBER.items()}
@@ -52,7 +54,7 @@ def _items(values: Sequence[Any] | np.ndarray) -> Sequence[Any]:
     return values
 
 
-def _are_plain_words(items: Sequence[Any]) -> bool:
+def _are_plain_text(items: Sequence[Any]) -> bool:
     """Whether all are text that can have no other spelling, so that they can be taken at once."""
     return set(map(type, items)) == {str} and not any(":" in word or word[4:5] == "-" for word in items)
 
@@ -100,7 +102,7 @@ class Dictionary:
         return self._table.keys.astype(bool) if word_type.kind == "b" else self._table.keys.view(word_type)
 
     def _index_items(self, items: Sequence[Any]) -> None:
-        """A key's own text wins over its identity: a stored model may hold two spellings as two levels."""
+        """Index the keys by text, and then by identity: a stored model may hold two spellings as two levels."""
         texts = [item if type(item) is str else text_of(item) for item in items]
         index: dict[Hashable, int] = dict(zip(texts, range(len(texts)), strict=True))
         for code, item in enumerate(items):
@@ -117,13 +119,15 @@ class Dictionary:
         return -1 if code < 0 or isinstance(self._items[code], str) else code
 
     def find_values(self, values: Sequence[Any] | np.ndarray) -> np.ndarray:
-        """The number of each of a few values, or -1."""
+        """The number of each of a few values, or -1. A missing value is never found, even if "None" is a key."""
         if self._table is not None and len(self._items) < len(self._table):
             self._index_items(_items(self._typed_keys()))
         codes = []
         for key in _items(values):
             text = key if type(key) is str else text_of(key)
-            if (code := self._index.get(text, -1)) < 0:
+            if type(key) not in (str, int) and is_missing(key):
+                code = -1
+            elif (code := self._index.get(text, -1)) < 0:
                 code = self._code_of(key, text, same := identity(key, text))
                 if code < 0 and isinstance(same, Time):  # files of version 2 hold datetime64[ns] keys as integers
                     code = self._index.get(str(same.nanoseconds), -1)
@@ -154,7 +158,7 @@ class Dictionary:
         is_used[codes] = True
         places = np.zeros(len(values), np.int32)
         items = _items(values)
-        if not len(self) and is_used.all() and _are_plain_words(items):
+        if not len(self) and is_used.all() and _are_plain_text(items):
             self._table, self._items = None, list(items)
             self._index = dict(zip(items, range(len(items)), strict=True))
             if len(self._index) == len(items):
@@ -249,9 +253,9 @@ def _refuse_float32_twins(values: np.ndarray) -> None:
 
 
 def sorted_order(keys: np.ndarray) -> np.ndarray:
-    """The positions that sort distinct keys of one type. Text that all spells times is sorted by time."""
-    if keys.dtype.kind in "OU" and len(keys) and isinstance(keys[0], str) and time_in(keys[0]):
-        times = list(map(time_in, keys.tolist()))
+    """The positions that sort distinct keys of one type. Datetimes, and text that spells times, go by instant."""
+    if keys.dtype.kind in "OU" and len(keys) and isinstance(keys[0], str | datetime.datetime) and time_in(str(keys[0])):
+        times = [time_in(str(key)) for key in keys.tolist()]
         keys = keys if None in times else objects_of(times)
     if keys.dtype != object:
         return np.argsort(keys, kind="stable")

@@ -9,7 +9,7 @@ import decimal
 import functools
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,6 +93,11 @@ def time_in(text: str) -> Time | None:
     else:
         return None
     return Time(kind, seconds * 10**9 + int((fraction or "").ljust(9, "0")))
+
+
+def has_datetimes(values: Iterable[Any]) -> bool:
+    """Whether any value is a datetime. Python compares those of one zone by the clock, which repeats an hour a year."""
+    return any(issubclass(each, datetime.datetime) for each in set(map(type, values)))
 
 
 def may_be_float32(values: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from .levels import Encoder, Levels
 from .tasks import each_task
 
 _ROWS_PER_THREAD = 2**17
-_GLANCE = 1000  # rows that show whether all may be sorted already
+_FIRST_ROWS = 1000  # rows that show whether all may be sorted already
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Grouping:
     order: np.ndarray | None  # the rows by group, each group's as they came; None if that is how they lie
 
     def unsorted(self, values: np.ndarray) -> np.ndarray:
-        """Values that follow the order along their last axis, as the rows lie."""
+        """Move values from the grouped order back to the rows' own, along their last axis."""
         if self.order is None:
             return values
         places = np.empty_like(self.order)
@@ -46,8 +46,8 @@ def _counting_sort(
 
 def _sorted_runs(codes: np.ndarray, ranks: np.ndarray | None = None) -> np.ndarray | None:
     """Where each run of equal codes starts, if the runs ascend by their codes, or by the `ranks` of those."""
-    glance = codes[:_GLANCE] if ranks is None else ranks[codes[:_GLANCE]]
-    if (glance[1:] < glance[:-1]).any():
+    first = codes[:_FIRST_ROWS] if ranks is None else ranks[codes[:_FIRST_ROWS]]
+    if (first[1:] < first[:-1]).any():
         return None
     starts = np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)
     heads = codes[starts] if ranks is None else ranks[codes[starts]]
@@ -55,7 +55,7 @@ def _sorted_runs(codes: np.ndarray, ranks: np.ndarray | None = None) -> np.ndarr
 
 
 def _by_integers(keys: np.ndarray, n_threads: int | None) -> tuple[np.ndarray, Grouping] | None:
-    """Integers that are sorted or close together are codes already. Returns the distinct ones and the grouping."""
+    """The distinct integers and their grouping, if they are sorted or dense enough to be codes. Otherwise None."""
     if (starts := _sorted_runs(keys)) is not None:
         return keys[starts], Grouping(np.append(starts, len(keys)), None)
     least, most = int(keys.min()), int(keys.max())

@@ -1,14 +1,18 @@
 """`KeyTable`: number values of one fixed-width type by their bits, in linear time."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from ..._kernels.many.keys import add_integers, find_integers, hash_keys
+from .equality import has_datetimes
 
 MOST_KEYS = 2**31 - 2  # codes are int32
 _CODE_BITS = 31
 _LEAST_ROOM = 2**10
-_SAMPLE = 2**16  # of a long column's keys. If those are added first, the rest need only be looked up
-_FEW = 8  # one in so many
+_SAMPLE = 2**16  # keys of a long column that are added first, so that the rest need only be looked up
+_FEW = 8  # a part is few if it is under one in this many of the whole
 _SLOTS_PER_KEY = 4  # integers that are no sparser than this are looked up directly, without a hash
 
 
@@ -150,8 +154,14 @@ def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct items or rows of an array, and the position of each of its own among them."""
     if values.dtype.kind in "OT":
         items = values.tolist()
-        index = {item: code for code, item in enumerate(dict.fromkeys(items))}
-        return np.fromiter(index, object, len(index)), np.fromiter(map(index.get, items), np.int32, len(items))
+        distinct: dict[Any, Any] = dict.fromkeys(items)
+        shown: Iterable[Any] = distinct
+        if has_datetimes(distinct):
+            items = [(item, getattr(item, "fold", 0)) for item in items]
+            distinct = dict.fromkeys(items)
+            shown = (item for item, _ in distinct)
+        index = {item: code for code, item in enumerate(distinct)}
+        return np.fromiter(shown, object, len(index)), np.fromiter(map(index.get, items), np.int32, len(items))
     is_time = values.dtype.kind in "Mm"
     bits = values.view(np.int64) if is_time else values + 0.0 if values.dtype.kind == "f" else values  # -0.0 is 0.0
     table = KeyTable(bits)

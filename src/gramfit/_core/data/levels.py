@@ -7,8 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .dictionary import Dictionary, sorted_order
+from .equality import has_datetimes
 from .key_table import PairTable, numbered
 from .labels import Column, Times, in_zone, objects_of
+
+
+def _are_same(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two columns are sure to hold the same keys, without encoding them."""
+    return a.dtype == b.dtype and np.array_equal(a, b) and not (a.dtype == object and has_datetimes(a))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +51,7 @@ class Levels:
         return Levels(tuple(column[positions] for column in self.columns), self.names, self.zones)
 
     def beside(self, other: "Levels") -> "Levels":
-        """The columns of both, which have as many levels."""
+        """These levels' columns, followed by those of as many other levels."""
         zones = tuple(each.zone(k) for each in (self, other) for k in range(each.width))
         names = self.names and other.names and self.names + other.names
         return Levels(self.columns + other.columns, names, zones if any(zones) else ())
@@ -66,10 +72,10 @@ class Levels:
         return self._encoder.find(columns)
 
     def union(self, other: "Levels") -> tuple["Levels", np.ndarray, np.ndarray]:
-        """The sorted levels of both, which are sorted too, and where the levels of each lie among them."""
+        """The sorted union of two sets of sorted levels, and the position in it of each set's levels."""
         names = self.names or other.names
         pairs = zip(self.columns, other.columns, strict=True)
-        if self.zones == other.zones and all(a.dtype == b.dtype and np.array_equal(a, b) for a, b in pairs):
+        if self.zones == other.zones and all(_are_same(a, b) for a, b in pairs):
             return Levels(self.columns, names, self.zones), np.arange(len(self)), np.arange(len(self))
         encoder = Encoder(self.width, names)
         mine, theirs = (encoder.encode(each._as_rows()) for each in (self, other))
@@ -80,7 +86,7 @@ class Levels:
         return levels.taken(order), ranks[mine], ranks[theirs]
 
     def _as_rows(self) -> list[Column]:
-        """The columns of a row for each level."""
+        """The keys as columns of data, with one row for each level."""
         return [
             Times(len(column), column.copy, self.zone(k), TypeError) if self.zone(k) else column
             for k, column in enumerate(self.columns)
