@@ -7,7 +7,7 @@ from typing import Any
 
 from . import exact
 from .simd import load, multiply_add, shuffle, splat, sqrt, store, vector_of, where_less
-from .trace import LANES, Value, builder, ir, spread, traced
+from .trace import LANES, Value, broadcast, builder, ir, traced
 
 
 def _planes(array: Any) -> list[tuple[int, ...]]:
@@ -106,4 +106,4 @@ def running_down(number: Any, before: Any) -> Any:
 def first_lane(number: Any) -> Any:
     """The number in the first lane, as a pair of scalars."""
     parts = [Value(builder().extract_element(part.raw, ir.I32(0))) for part in number]
-    return [*parts, Value(spread(0.0, parts[0].raw.type))][:2]
+    return [*parts, Value(broadcast(0.0, parts[0].raw.type))][:2]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .simd import widened
-from .trace import Value, builder, ir, spread, traced
+from .trace import Value, broadcast, builder, ir, traced
 
 QUAD = 4
 
@@ -18,7 +18,7 @@ def _pointer(array: Any, index: tuple[Any, ...]) -> Any:
 
 @traced
 def zero_quad() -> Any:
-    return Value(spread(0.0, ir.VectorType(ir.F64, QUAD)))
+    return Value(broadcast(0.0, ir.VectorType(ir.F64, QUAD)))
 
 
 @traced

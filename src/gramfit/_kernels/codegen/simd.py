@@ -1,11 +1,11 @@
 """Portable vector instructions. LLVM lowers them to AVX-512, AVX2, NEON or SSE2."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..native.target import LEVEL
-from .trace import LANES, Value, builder, element, indices, ir, pointer_at, spread, traced, unify
+from .trace import LANES, Value, broadcast, builder, element, indices, ir, pointer_at, traced, unify
 
 UNROLL = 4  # independent vectors in flight, where one chain would wait on its own latency
 ROW_STEP = UNROLL * LANES  # a strip: tiles are padded to a multiple of this many rows
@@ -21,7 +21,7 @@ def _intrinsic(name: str, *operands: Any) -> Any:
 
 @traced
 def splat(scalar: Any) -> Any:
-    return Value(spread(scalar, ir.VECTOR))
+    return Value(broadcast(scalar, ir.VECTOR))
 
 
 @traced
@@ -127,9 +127,9 @@ def choose(left: Any, comparison: str, right: Any, if_true: Any, if_false: Any) 
     return Value(builder().select(compare(comparison, a, b), yes, no))
 
 
-def counting_from(first: Any, count: int, last: Any) -> list[Any]:
+def counting_from(first: Any, count: int, last: Any) -> Iterator[Any]:
     """The `count` integers from `first` on, in which `last` stands in for any beyond it."""
-    return [choose(first + k, "<", last, first + k, last) for k in range(count)]
+    return (choose(first + k, "<", last, first + k, last) for k in range(count))
 
 
 @traced
@@ -191,7 +191,7 @@ def lane_sums(vectors: Sequence[Any]) -> list[Any]:
 
 @traced
 def lane_at(vector: Any, lane: Any) -> Any:
-    return Value(builder().extract_element(vector.raw, spread(lane, ir.I64)))
+    return Value(builder().extract_element(vector.raw, broadcast(lane, ir.I64)))
 
 
 def _reduce_to_scalar(vector: Any, operation: Callable[[Any, Any], Any]) -> Any:

@@ -45,7 +45,7 @@ def indices(positions: Any) -> Any:
     return ir.Constant(ir.VectorType(ir.I32, len(positions)), positions)
 
 
-def spread(value: Any, llvm_type: Any) -> Any:
+def broadcast(value: Any, llvm_type: Any) -> Any:
     """The LLVM value of a `Value` or Python number as `llvm_type`, repeated in every lane where that is a vector."""
     raw = value.raw if isinstance(value, Value) else ir.Constant(element(llvm_type), value)
     if element(llvm_type) == ir.F64 and raw.type == ir.I64:
@@ -60,7 +60,7 @@ def unify(*values: Any) -> list[Any]:
     """The LLVM values of the operands, in the widest type among them."""
     kinds = [value.raw.type for value in values if isinstance(value, Value)]
     widest = max(kinds, key=lambda kind: (isinstance(kind, ir.VectorType), element(kind) == ir.F64))
-    return [spread(value, widest) for value in values]
+    return [broadcast(value, widest) for value in values]
 
 
 def _arithmetic(for_floats: str, for_integers: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
@@ -113,14 +113,14 @@ class Array:
         offset = index[0]
         for length, position in zip(self.shape[1:], index[1:], strict=True):
             offset = offset * length + position
-        return builder().gep(self.data, [spread(offset, ir.I64)])
+        return builder().gep(self.data, [broadcast(offset, ir.I64)])
 
     def pointer(self, *index: Any, count: int = 1) -> Any:
         """The pointer with which to load or store `count` elements from `index` on."""
         pointer = self._unchecked(index)
         if not IS_CHECKED:
             return pointer
-        positions = [spread(position, ir.I64) for position in index]
+        positions = [broadcast(position, ir.I64) for position in index]
         return tracing.guards.indexed(pointer, positions, [length.raw for length in self.shape], count)
 
     def address(self, *index: Any) -> Value:

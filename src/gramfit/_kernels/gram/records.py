@@ -27,7 +27,7 @@ from ..codegen.simd import (
     store,
     transposed,
 )
-from ..codegen.trace import LANES, Value, builder, ir, spread, traced
+from ..codegen.trace import LANES, Value, broadcast, builder, ir, traced
 from ..rows.entries import OFFSET, Entries, fill_entries
 from ..rows.partials import flush, fold, take
 from ..rows.tile import Plan, fill_strip
@@ -103,7 +103,7 @@ def _place_rows(pair: Any, keys: Any, first: Any, places: Any) -> None:
     for lane in range(0, ROW_STEP, LANES):
         place = start
         for group, step in sides:
-            steps = Value(spread(step, ir.INTEGER_VECTOR)) & _LOW_BITS
+            steps = Value(broadcast(step, ir.INTEGER_VECTOR)) & _LOW_BITS
             place = (reinterpret(load(keys, group, first + lane), ir.INTEGER_VECTOR) & _LOW_BITS) * steps + place
         store(reinterpret(place, ir.VECTOR), places, lane)
     settle([])

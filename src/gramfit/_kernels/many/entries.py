@@ -19,6 +19,8 @@ LEFT, RIGHT, A, B, ROW = range(5)
 
 
 class Mover(NamedTuple):
+    """The tables and scratch with which `add_moved` moves sums to another anchor."""
+
     entries: Ints2
     scaling_entries: Ints2  # Layout's
     products: Ints2

@@ -136,7 +136,7 @@ def localize(reader: Reader, offset: int, count: int, anchor: np.ndarray, fading
 @traced
 def _sides(local: Any, entries: Any, first: Any) -> Any:
     """The local rows of UNROLL entries. The last entry stands in for those beyond it."""
-    numbers = counting_from(first, UNROLL, entries.shape[0] - 1)
+    numbers = list(counting_from(first, UNROLL, entries.shape[0] - 1))
     return [(entries[k, LEFT], entries[k, RIGHT]) for k in numbers], [like(local, 0.0, 0.0)] * UNROLL
 
 

@@ -23,23 +23,23 @@ class Timeline(NamedTuple):
 
 
 @inner
-def window_start(line: Timeline, row: int, series: int) -> int:
-    return line.starts[row] if len(line.starts) else max(series, row - line.window + 1)
+def window_start(timeline: Timeline, row: int, series: int) -> int:
+    return timeline.starts[row] if len(timeline.starts) else max(series, row - timeline.window + 1)
 
 
 @inner
-def halvings(line: Timeline, row: int, later: int) -> float:
-    return line.rate * (line.clock[later] - line.clock[row] if len(line.clock) else later - row)
+def halvings(timeline: Timeline, row: int, later: int) -> float:
+    return timeline.rate * (timeline.clock[later] - timeline.clock[row] if len(timeline.clock) else later - row)
 
 
 @subroutine
-def chunk_stop(line: Timeline, start: int, stop: int) -> int:
+def chunk_stop(timeline: Timeline, start: int, stop: int) -> int:
     """The end of a chunk, whose windows all start within a chunk's length of each other."""
-    low, high = start + 1, min(stop, start + line.chunk)
+    low, high = start + 1, min(stop, start + timeline.chunk)
     middle = high
     while low < high:
-        is_near = not len(line.starts) or line.starts[middle - 1] - line.starts[start] < line.chunk
-        if is_near and halvings(line, start, middle - 1) <= MOST_HALVINGS:
+        is_near = not len(timeline.starts) or timeline.starts[middle - 1] - timeline.starts[start] < timeline.chunk
+        if is_near and halvings(timeline, start, middle - 1) <= MOST_HALVINGS:
             low = middle
         else:
             high = middle - 1
@@ -53,11 +53,11 @@ def _exponentiate(values: Any, at: Any) -> None:
 
 
 @subroutine
-def fade(line: Timeline, start: int, count: int, now: int, out: np.ndarray) -> None:
-    """What is left of these rows' weights at the row `now`. Without a rate, `out` keeps its ones."""
-    if line.rate:
+def fade(timeline: Timeline, start: int, count: int, now: int, out: np.ndarray) -> None:
+    """Write the share of these rows' weights that is left at the row `now`. Without a rate, `out` keeps its ones."""
+    if timeline.rate:
         for k in range(count):
-            out[k] = halvings(line, start + k, now) * math.log(2)
+            out[k] = halvings(timeline, start + k, now) * math.log(2)
         for at in range(0, count, LANES):
             _exponentiate(out, at)
 

@@ -30,7 +30,9 @@ CHUNK, HEAD_ROW = range(2)
 
 
 class Slider(NamedTuple):
-    line: Timeline
+    """The windows of a series, and the running sums that are carried from one chunk to the next."""
+
+    timeline: Timeline
     wait: int  # rows at the start of each series that get no fit
     mover: Mover
     sums: Floats3  # (CHECKPOINTS + the most chunks in a block, 2, entries)
@@ -51,20 +53,20 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 @inner
 def _start_block(slider: Slider, old: Reader, block: int, stop: int, series: int) -> None:
     """Empty the head, and sum the rows before the block backwards into checkpoints, about the last that counts."""
-    line, sums, anchor = slider.line, slider.sums, slider.anchors[TAIL]
+    timeline, sums, anchor = slider.timeline, slider.sums, slider.anchors[TAIL]
     clear(sums[HEAD])
     slider.state[CHUNK], n_chunks, start = 0, 0, block
-    first = window_start(line, block, series)
+    first = window_start(timeline, block, series)
     while first < block and start < stop:
-        start = chunk_stop(line, start, stop)
-        slider.marks[n_chunks] = min(window_start(line, start - 1, series) + 1, block)
+        start = chunk_stop(timeline, start, stop)
+        slider.marks[n_chunks] = min(window_start(timeline, start - 1, series) + 1, block)
         n_chunks += 1
     clear(sums[BASE])
     end, is_found = block, False
     for k in range(n_chunks - 1, -2, -1):
         mark = slider.marks[k] if k >= 0 else first  # the last round only looks for an anchor
         while end > mark and (k >= 0 or not is_found):
-            count = min(line.chunk, end - mark)
+            count = min(timeline.chunk, end - mark)
             end -= count
             offset = fetch(old, end, end + count)
             row = find_anchor(old, offset + count - 1, offset - 1, -1)
@@ -72,7 +74,7 @@ def _start_block(slider: Slider, old: Reader, block: int, stop: int, series: int
                 copy_anchor(old, row, anchor)
                 is_found = True
             if k >= 0:
-                fade(line, end, count, block, slider.fading)
+                fade(timeline, end, count, block, slider.fading)
                 localize(old, offset, count, anchor, slider.fading)
                 add_totals(old, count, sums[BASE])
         if k >= 0:
@@ -88,7 +90,7 @@ def _slide(
     """One entry of every window in a chunk: BASE and the two running totals. The new rows' total goes to ADDED."""
     entries, sums, tails = slider.mover.entries, slider.sums, slider.tails
     a, b, row = entries[k, LEFT], entries[k, RIGHT], entries[k, ROW]
-    running, is_uneven = like(work, sums[BASE, 0, k], sums[BASE, 1, k]), tail > 0 and len(slider.line.starts) > 0
+    running, is_uneven = like(work, sums[BASE, 0, k], sums[BASE, 1, k]), tail > 0 and len(slider.timeline.starts) > 0
     for at in range(max(tail, count - 1) & -LANES, -1, -LANES):
         totals = running
         if at < tail:
@@ -107,27 +109,34 @@ def _sum_windows(
     slider: Slider, old: Reader, new: Reader, unit: np.ndarray, start: int, count: int, work: np.ndarray, filled: int
 ) -> None:
     """Fill `count` lanes about the anchor HERE, and move the head there too."""
-    line, sums, anchors, state = slider.line, slider.sums, slider.anchors, slider.state
+    timeline, sums, anchors, state = slider.timeline, slider.sums, slider.anchors, slider.state
     block, series, anchor, now, last = unit[0], unit[2], anchors[HERE], start + count - 1, sums.shape[2] - 1
     width, offset = len(anchor), fetch(new, start, start + count + 1)
     clear(sums[BASE])
     if sums[HEAD, 0, last]:
         add_moved(
-            slider.mover, sums[HEAD], anchors[HEAD], anchor, 2.0 ** -halvings(line, state[HEAD_ROW], now), sums[BASE]
+            slider.mover,
+            sums[HEAD],
+            anchors[HEAD],
+            anchor,
+            2.0 ** -halvings(timeline, state[HEAD_ROW], now),
+            sums[BASE],
         )
         for part in range(2):
             _copy(sums[BASE, part], sums[HEAD, part])
     _copy(anchor, anchors[HEAD])
-    state[HEAD_ROW], first, tail = now, window_start(line, start, series), 0
+    state[HEAD_ROW], first, tail = now, window_start(timeline, start, series), 0
     if first < block:
         checkpoint, tail = sums[CHECKPOINTS + state[CHUNK]], slider.marks[state[CHUNK]] - first
         if checkpoint[0, last]:
-            add_moved(slider.mover, checkpoint, anchors[TAIL], anchor, 2.0 ** -halvings(line, block, now), sums[BASE])
-        fade(line, first, tail, now, slider.fading)
+            add_moved(
+                slider.mover, checkpoint, anchors[TAIL], anchor, 2.0 ** -halvings(timeline, block, now), sums[BASE]
+            )
+        fade(timeline, first, tail, now, slider.fading)
         localize(old, fetch(old, first, first + tail), tail, anchor, slider.fading)
-        for k in range(count if len(line.starts) else 0):
-            slider.picks[k] = line.starts[start + k] - first
-    fade(line, start, count, now, slider.fading)
+        for k in range(count if len(timeline.starts) else 0):
+            slider.picks[k] = timeline.starts[start + k] - first
+    fade(timeline, start, count, now, slider.fading)
     localize(new, offset, count, anchor, slider.fading)
 
     for k in range(last + 1):
@@ -152,7 +161,7 @@ def fit_some_windows(
         start = block + cursor[DONE]
         if start == block:
             _start_block(slider, old, block, stop, series)
-        count = chunk_stop(slider.line, start, stop) - start
+        count = chunk_stop(slider.timeline, start, stop) - start
         offset = fetch(new, start, start + count + 1)
         row = find_anchor(new, offset, offset + count, 1)
         done = 0

@@ -172,7 +172,7 @@ def _add_dot(residuals: Any, other: Any, sums: Any, entry: Any) -> None:
 @traced
 def _slots_from(first: Any, sources: Any, scaling: Any, start: Any) -> Any:
     """The address, gain and offset of `_DOTS` slots. The last slot stands in for any beyond it."""
-    slots = counting_from(first, _DOTS, sources.shape[0] - 1)
+    slots = list(counting_from(first, _DOTS, sources.shape[0] - 1))
     return [(sources[slot] + 8 * start, scaling[GAIN, slot], scaling[OFFSET, slot]) for slot in slots]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..codegen.quads import QUAD
 from ..codegen.simd import counting_from, multiply_add, shuffle, transposed
-from ..codegen.trace import LANES, Value, builder, ir, pointer_at, spread, traced
+from ..codegen.trace import LANES, Value, broadcast, builder, ir, pointer_at, traced
 
 _DTYPES = [np.dtype(name) for name in ("f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1")]
 TYPE_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)} | {np.dtype(bool): _DTYPES.index(np.dtype("u1"))}
@@ -38,7 +38,7 @@ def _as_float64(raw: Any, dtype: np.dtype) -> Any:
 def _as_pair(raw: Any, dtype: np.dtype) -> tuple[Any, Any]:
     """Two float64 vectors whose sum is exact: 64-bit integers do not fit in one."""
     if dtype.kind == "f" or dtype.itemsize < 8:
-        return _as_float64(raw, dtype), spread(0.0, ir.VECTOR)
+        return _as_float64(raw, dtype), broadcast(0.0, ir.VECTOR)
     low = Value(raw) & 0x7FF
     return _as_float64((Value(raw) - low).raw, dtype), builder().sitofp(low.raw, ir.VECTOR)
 
@@ -46,7 +46,7 @@ def _as_pair(raw: Any, dtype: np.dtype) -> tuple[Any, Any]:
 @traced
 def row_numbers(first: Any, last: Any) -> Any:
     """`first, first + 1, ...`, a lane each, and never past `last`."""
-    return counting_from(first, LANES, last)
+    return list(counting_from(first, LANES, last))
 
 
 @traced
