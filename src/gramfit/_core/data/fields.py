@@ -1,6 +1,7 @@
 """Checked access to a file's record. Kernels trust shapes and positions, so none is taken on trust here."""
 
 import reprlib
+import sys
 from collections.abc import Collection
 from typing import Any
 
@@ -54,7 +55,9 @@ class Fields:
         return self.record[key]
 
     def number(self, key: str) -> float:
-        return float(self.get(key, float, int))
+        value = self.get(key, float, int)
+        self.require(key, isinstance(value, float) or abs(value) <= sys.float_info.max, "within the range of float64")
+        return float(value)
 
     def count(self, key: str, least: int = 0, most: int = 2**63) -> int:
         self.require(key, least <= self.get(key, int) <= most, f"from {least} to {most}")
