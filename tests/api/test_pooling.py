@@ -161,3 +161,17 @@ def test_the_command_updates_saves_and_scores(data, tmp_path, monkeypatch, pool,
     assert pd.read_csv("out.csv").prediction.to_numpy() == pytest.approx(
         expected.predict(new[FEATURES], new.key), abs=1e-5
     )
+
+
+@pytest.mark.parametrize("pool", [False, True])
+def test_a_named_series_of_tuples_is_saved_and_may_have_gaps(data, tmp_path, pool):
+    X, halves = data[FEATURES], np.arange(len(data)) % 2
+    pairs = pd.Series(
+        [(key % 5, half if row else None) for row, (key, half) in enumerate(zip(data.key, halves, strict=True))],
+        name="pair",
+    )
+    with pytest.warns(UserWarning, match="pair"):
+        fits = gf.fit_groups(X, data.y, pairs, pool=pool, missing="drop")
+    fits.save(tmp_path / "fits")
+    expected = gf.fit_groups(X[1:], data.y[1:], [data.key[1:] % 5, halves[1:]], pool=pool)
+    np.testing.assert_allclose(gf.load(tmp_path / "fits").coef, expected.coef, rtol=1e-6)

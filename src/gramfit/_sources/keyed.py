@@ -66,15 +66,11 @@ def _are_alike(keys: np.ndarray) -> bool:
     return len({len(key) if isinstance(key, tuple) else 0 for key in keys}) == 1 and len(keys[0]) > 1
 
 
-def _names_of(columns: Sequence[Column], names: tuple[str, ...] | None) -> tuple[str, ...] | None:
-    return names if names and len(names) == len(columns) else None
-
-
 def grouped(columns: Sequence[Column], names: tuple[str, ...] | None, n_threads: int | None) -> tuple[Levels, Grouping]:
     """The sorted keys of some `key_columns`, and the rows by them."""
     for column in columns:
         require_keys(column)
-    return group_rows(columns, _names_of(columns, names), n_threads)
+    return group_rows(columns, names, n_threads)
 
 
 def _partition_rows(is_weighted: bool, X: Any, y: Any, *rest: Any) -> Rows:
@@ -107,7 +103,7 @@ def keyed_rows(X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Rows, t
 def _summed(expansion: Expansion, names: tuple[str, ...] | None, n_threads: int | None, rows: Rows) -> KeyedGrams:
     for column in rows.keys:
         require_keys(column)
-    collector = Collector(expansion, rows.targets, len(rows.keys), _names_of(rows.keys, names), n_threads)
+    collector = Collector(expansion, rows.targets, len(rows.keys), names, n_threads)
     start = 0
     for block in rows.blocks():
         collector.add(expansion, block, [column[start : start + block.n_rows] for column in rows.keys])

@@ -2,12 +2,12 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..._core.data.block import Block
-from ..._core.data.factors import require_exact_keys
 from ..._core.data.labels import Column, gaps_in
 from ..._core.passes.rows import BlockRows, Rows
 from ..._errors import warn_of_dropped_rows
@@ -27,16 +27,13 @@ def complete_rows(
     columns.append(((block.targets.names or ("y",))[0], block.targets.column(0)))
     if block.weights is not None:
         columns.append(((block.weights.names or ("sample_weight",))[0], block.weights.column(0)))
-    named_keys = list(zip(key_names or ["groups"] * len(keys), keys, strict=False))
+    columns += zip(itertools.cycle(key_names or ["groups"]), keys)
     is_missing = np.zeros(block.n_rows, bool)
     counts = collections.Counter[str]()
-    for name, column in [*columns, *named_keys]:
+    for name, column in columns:
         if (gaps := gaps_in(column)) is not None:
             is_missing |= gaps
             counts[name] = int(gaps.sum())
-    for name, column in named_keys:
-        if name in counts:
-            require_exact_keys(column, name)
     if is_missing.all():
         raise ValueError("There are no rows to fit: each has a missing value.")
     warn_of_dropped_rows(int(is_missing.sum()), block.n_rows, counts)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.analysis.analysis import Analysis
-from ..._core.data.factors import Factor, require_exact_keys
+from ..._core.data.factors import Factor
 from ..._core.data.labels import Column, Labels, gaps_in
 from ..._core.data.levels import Encoder
 from ..._core.inference.absorbed import AbsorbedEffects
@@ -149,7 +149,6 @@ class FitData:
                 raise ValueError(
                     f"Column {name!r} has missing values in rows that were fitted. Drop those, and fit again."
                 )
-            require_exact_keys(column, name)
             codes.append(encoder.encode([column]))
         return Factor(encoder.levels(), np.concatenate(codes), len(encoder))
 

@@ -11,7 +11,7 @@ from ..._errors import listing
 from ..._kernels.many.keys import count_codes
 from .equality import Level, Time, as_level, as_times, identity, may_be_float32, text_of, time_in
 from .key_table import KeyTable
-from .labels import Column, Flags, Times, coding_of, objects_of, plain_codes
+from .labels import Column, Flags, Times, coding_of, objects_of, plain_codes, require_exact_keys
 from .missing import is_missing
 
 _AS_NUMBER = {"False": "0", "True": "1"}
@@ -277,12 +277,15 @@ def sorted_levels(levels: Iterable[Level]) -> tuple[Level, ...]:
     return tuple(map(as_level, _items(keys[sorted_order(keys)])))  # type: ignore[arg-type]
 
 
-def levels_in(column: Column, weights: np.ndarray | None) -> tuple[Level, ...]:
+def levels_in(column: Column, name: str, weights: np.ndarray | None) -> tuple[Level, ...]:
     """The sorted levels of the rows that have weight."""
     codes, values = coding_of(column)
     counts = np.zeros(len(values) + 1, np.int64)
     count_codes(plain_codes(codes if weights is None else codes[weights != 0]), -1, counts)
-    found = map(as_level, map(values.__getitem__, np.flatnonzero(counts[1:]).tolist()))
+    used = np.flatnonzero(counts[1:])
+    if isinstance(values, np.ndarray):
+        require_exact_keys(values[used], name)
+    found = map(as_level, map(values.__getitem__, used.tolist()))
     return sorted_levels([level for level in found if level is not None])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._kernels.absorb import levels
 from .key_table import numbered
-from .labels import Column, Flags, Labels
+from .labels import Column
 from .levels import Encoder, Levels
 
 
@@ -73,17 +73,3 @@ class Factor:
 
 def crossed(factors: Sequence[Factor]) -> Factor:
     return functools.reduce(Factor.crossed, factors)
-
-
-def require_exact_keys(column: Column, name: str) -> None:
-    """Refuse floats that cannot be identifiers. A missing value turns a column of long integers into such floats."""
-    if isinstance(column, Labels | Flags) or column.dtype.kind != "f" or not len(column):
-        return
-    largest = max(np.fmax.reduce(column), -np.fmin.reduce(column))
-    if largest == np.inf:
-        raise ValueError(f"Column {name!r} holds keys, and one of them is infinite.")
-    if largest >= 2**53:
-        raise ValueError(
-            f"Column {name!r} has keys that are too large for floats to tell apart. Store them as integers with no "
-            "missing values, or as text."
-        )

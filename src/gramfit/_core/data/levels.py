@@ -9,12 +9,16 @@ import numpy as np
 from .dictionary import Dictionary, sorted_order
 from .equality import has_datetimes
 from .key_table import PairTable, numbered
-from .labels import Column, Times, in_zone, objects_of
+from .labels import Column, Times, in_zone, objects_of, require_exact_keys
 
 
 def _are_same(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether two columns are sure to hold the same keys, without encoding them."""
     return a.dtype == b.dtype and np.array_equal(a, b) and not (a.dtype == object and has_datetimes(a))
+
+
+def _name_of(names: tuple[str, ...] | None, position: int) -> str:
+    return names[position] if names else "groups"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,9 @@ class Levels:
 
     def find(self, columns: Sequence[Column]) -> np.ndarray:
         """Each row's position among these levels, or -1."""
+        for position, (known, column) in enumerate(zip(self.columns, columns, strict=False)):
+            if known.dtype.kind != "f":  # a rounded key could be taken for its neighbour
+                require_exact_keys(column, _name_of(self.names, position))
         return self._encoder.find(columns)
 
     def union(self, other: "Levels") -> tuple["Levels", np.ndarray, np.ndarray]:
@@ -78,7 +85,7 @@ class Levels:
         if self.zones == other.zones and all(_are_same(a, b) for a, b in pairs):
             return Levels(self.columns, names, self.zones), np.arange(len(self)), np.arange(len(self))
         encoder = Encoder(self.width, names)
-        mine, theirs = (encoder.encode(each._as_rows()) for each in (self, other))
+        mine, theirs = (encoder.add(each._as_rows()) for each in (self, other))
         levels = encoder.levels()
         order = levels.order()
         ranks = np.empty(len(order), np.int64)
@@ -97,7 +104,7 @@ class Encoder:
     """Numbers the levels of one or more columns as their rows arrive. A level keeps its number."""
 
     def __init__(self, width: int, names: tuple[str, ...] | None = None) -> None:
-        self._names = names
+        self._names = names if names and len(names) == width else None  # a series of tuples has one name for all
         self._dictionaries = [Dictionary() for _ in range(width)]
         # Each numbers the pairs of a level of the columns so far and a key of the next.
         self._pairs = [PairTable() for _ in range(width - 1)]
@@ -125,7 +132,13 @@ class Encoder:
         return list(zip(self._dictionaries, columns, strict=True))
 
     def encode(self, columns: Sequence[Column]) -> np.ndarray:
-        """Each row's level, as int32, after new levels were added. No key may be missing."""
+        """Each row's level, as int32, after new levels were added. No key may be missing, or be a rounded integer."""
+        for position, column in enumerate(columns):
+            require_exact_keys(column, _name_of(self._names, position))
+        return self.add(columns)
+
+    def add(self, columns: Sequence[Column]) -> np.ndarray:
+        """What `encode` returns, for keys that are levels already and so need no check."""
         codes, *rest = (dictionary.encode(column) for dictionary, column in self._checked(columns))
         for table, own in zip(self._pairs, rest, strict=True):
             codes = table.encode(codes, own)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
-from ..data.factors import require_exact_keys
 from ..data.key_table import PairTable
 from ..data.levels import Encoder, Levels
 from ..data.spans import spans
@@ -48,8 +47,6 @@ class LevelCodes:
         """Each row's levels and pairs. Two crossed factors are refused as soon as both are too large."""
         names = itertools.chain(*self._widths)
         columns = {name: block.picked(block.inputs.column(self._column_names.index(name))) for name in names}
-        for name, column in columns.items():
-            require_exact_keys(column, name)
         keyed = zip(self.encoders, self._widths, strict=True)
         codes = [encoder.encode([columns[name] for name in key]) for encoder, key in keyed]
         pair_codes = {(a, b): table.encode(codes[a], codes[b]) for (a, b), table in self.tables.items()}

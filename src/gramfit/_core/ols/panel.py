@@ -18,7 +18,7 @@ from ..basis.terms import Term
 from ..basis.terms.base import numbers_of
 from ..basis.terms.computed import Computed
 from ..data.block import Block, NamedColumns
-from ..data.factors import Factor, crossed, level_totals, require_exact_keys
+from ..data.factors import Factor, crossed, level_totals
 from ..data.labels import Labels, gaps_in
 from ..data.levels import Encoder
 from ..passes.gram import Targets
@@ -224,9 +224,7 @@ class Panel(Rows):
             masks.append(mask := self._usable(block))
             picked = slice(None) if mask is None else np.flatnonzero(mask)
             for name, encoder in encoders.items():
-                column = self._column(block, name)[picked]
-                require_exact_keys(column, name)
-                codes[name].append(encoder.encode([column]))
+                codes[name].append(encoder.encode([self._column(block, name)[picked]]))
             if self.weight_name is not None and not has_rows:
                 sample = self._column(block, self.weight_name)[picked][:_SAMPLE_ROWS]
                 exponent = int(np.frexp(float(sample.max(initial=0)))[1])

@@ -20,7 +20,7 @@ from ..basis.terms.base import numbers_of
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
 from ..data.equality import as_level
-from ..data.factors import Factor, require_exact_keys
+from ..data.factors import Factor
 from ..data.labels import Labels, gaps_in, in_zone
 from ..data.levels import Levels
 from ..inference.target_fit import TargetFit
@@ -173,8 +173,6 @@ class Predictor:
     def places(self, keys: list[np.ndarray | Labels]) -> np.ndarray:
         """`(factors, rows)`: each row's levels, or -1, given a column without gaps for each of the `key_names`."""
         columns = dict(zip(self.key_names, keys, strict=True))
-        for name, column in columns.items():
-            require_exact_keys(column, name)
         return np.array([levels.find([columns[name] for name in levels.names or ()]) for levels in self._levels])
 
     def at_places(self, block: Block, places: np.ndarray, n_threads: int = 1) -> np.ndarray:

@@ -104,10 +104,11 @@ def accumulate_block(request: Request, block: Block) -> FoldGrams:
         raise
 
 
-def block_levels(columns: list[int], block: Block) -> list[tuple[Level, ...]]:
+def block_levels(columns: list[int], labels: Sequence[str], block: Block) -> list[tuple[Level, ...]]:
+    """The sorted levels of each of some inputs. `labels` names all the inputs, for messages."""
     block = block.gathered()
     weights = None if block.weights is None else block.weights.column(0)
-    return [levels_in(block.inputs.column(column), weights) for column in columns]
+    return [levels_in(block.inputs.column(column), labels[column], weights) for column in columns]
 
 
 def joined_levels(a: list[tuple[Level, ...]], b: list[tuple[Level, ...]]) -> list[tuple[Level, ...]]:

@@ -104,8 +104,8 @@ class Rows(ABC):
         """The expansion with these rows' levels added to its indicators."""
         if not expansion.indicators:
             return expansion
-        levels = self.reduce(functools.partial(block_levels, expansion.level_columns), joined_levels)
-        return expansion.with_levels(levels)
+        find_levels = functools.partial(block_levels, expansion.level_columns, expansion.column_labels)
+        return expansion.with_levels(self.reduce(find_levels, joined_levels))
 
     def label_columns(self) -> set[int]:
         """The inputs that hold text or other labels."""

@@ -191,7 +191,8 @@ class ScannedRows(Rows):
     def _widened(self, expansion: Expansion, block: Block) -> Expansion:
         if not self._open_levels:
             return expansion
-        found = zip(expansion.level_columns, block_levels(expansion.level_columns, block), strict=True)
+        columns = expansion.level_columns
+        found = zip(columns, block_levels(columns, expansion.column_labels, block), strict=True)
         return expansion.with_levels([levels if column in self._open_levels else () for column, levels in found])
 
     def sum_by_key(self, expansion: Expansion) -> KeyedGrams:

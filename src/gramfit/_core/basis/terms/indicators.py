@@ -16,6 +16,7 @@ from ...data.dictionary import Dictionary, sorted_levels
 from ...data.equality import Level, as_level
 from ...data.fields import Fields
 from ...data.labels import coding_of, objects_of, plain_codes
+from ...linalg.rounding import WHOLE_INTEGERS, rounded_off
 from .base import Fault, Reader, Tables, Term
 
 UNKNOWNS = "error", "zero", "nan"
@@ -62,11 +63,21 @@ class Indicators(Term):
     def _dictionary(self) -> Dictionary:
         return Dictionary(objects_of(self.levels))
 
+    def _may_be_rounded(self, value: Any) -> bool:
+        """Whether a value is a float that could stand for a neighbour, since the levels have more digits than it."""
+        return isinstance(value, float | np.floating) and abs(float(value)) >= WHOLE_INTEGERS and self._has_long_levels
+
+    @functools.cached_property
+    def _has_long_levels(self) -> bool:
+        return any(map(rounded_off, self.levels))
+
     def positions(self, values: Sequence[Any] | np.ndarray, unseen: float = math.nan) -> np.ndarray:
-        """Each value's position among the levels. NaN if it is missing."""
+        """Each value's position among the levels. NaN if it is missing, or may have been rounded."""
         positions = self._dictionary.find_values(values).astype(np.float64)
         for place in np.flatnonzero(positions < 0).tolist():
             positions[place] = math.nan if as_level(values[place]) is None else unseen
+        if self._has_long_levels:
+            positions[list(map(self._may_be_rounded, values))] = math.nan
         return positions
 
     def _coding(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -109,6 +120,8 @@ class Indicators(Term):
             (code,), labels = coding_of(inputs.column(self.columns[0])[row : row + 1])
             level = None if code < 0 else as_level(labels[code])
             what = "a missing value (null or NaN)" if level is None else f"the unseen level {level!r}"
+            if level is not None and self._may_be_rounded(labels[code]):
+                what = "a key that is too large for floats to tell apart"
             return f"X has {what} at {place}."
 
         yield self.columns[0], np.isnan(self.derive(inputs)), message
