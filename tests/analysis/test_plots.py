@@ -93,3 +93,16 @@ def test_fit_and_residuals_take_absorbed_effects():
     assert_allclose(plot.residuals(fit).collections[0].get_offsets().T, [fit.fitted(), fit.residuals()])
     x, curve = plot.fit(fit).lines[0].get_xydata().T
     assert_allclose(curve, rows.y.mean() + fit["x"].coef * (x - rows.x.mean()))
+
+
+@pytest.mark.parametrize("draw", [plot.fit, plot.residuals, plot.diagnostics])
+def test_a_formula_refuses_another_target(draw):
+    rows = firms()
+    with pytest.raises(TypeError, match="takes its target and weights from its data"):
+        draw(gf.ols("y ~ x", rows), rows, rows.k)
+
+
+def test_a_formula_refuses_other_weights():
+    rows = firms()
+    with pytest.raises(TypeError, match="takes its target and weights from its data"):
+        plot.effect(gf.ols("y ~ x", rows), "x", sample_weight=np.ones(len(rows)))

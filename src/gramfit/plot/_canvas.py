@@ -51,6 +51,12 @@ def require_one_target(count: int) -> None:
         raise ValueError(f"This plot shows one target, and the model has {count}.")
 
 
+def require_no_targets(*given: Any) -> None:
+    """Refuse a y or weights beside the fit of a formula, which would not be the ones that are drawn."""
+    if any(each is not None for each in given):
+        raise TypeError("The fit of a formula takes its target and weights from its data. Pass only that, as X.")
+
+
 def fitted(model: Any, attribute: str = "_fitted", kind: str = "a gramfit model") -> Any:
     """The model's `Fit`, after checking that it is the kind of model that has `attribute`."""
     fit: Any = model._fitted if hasattr(type(model), "_fitted") else None  # which refuses a model that is not fitted

@@ -26,7 +26,7 @@ from .._core.solve.posterior import DensePosterior
 from .._core.solve.solution import Solution
 from .._models.linear import LinearRegression
 from .._sources import query_rows, targets_of
-from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, points, require_one_target, text
+from ._canvas import MOST_LEGEND_ENTRIES, axes, fitted, points, require_no_targets, require_one_target, text
 
 _GRID = 400
 
@@ -139,6 +139,7 @@ def _shown_ols(fit: FormulaFit, data: Any) -> _Shown:
 
 def _shown(model: Any, X: Any, y: Any) -> _Shown:
     if isinstance(model, FormulaFit):
+        require_no_targets(y)
         return _shown_ols(model, X)
     solution = fitted(model).solution
     if X is None or y is None:

@@ -16,7 +16,7 @@ from .._core.basis.terms.periods import Periods
 from .._core.inference.distributions import critical_value
 from .._core.inference.model_table import chosen
 from .._core.inference.summary import Summary, summary_of
-from ._canvas import MOST_LEGEND_ENTRIES, axes, listed, panel_axes, points, require_one_target, text
+from ._canvas import MOST_LEGEND_ENTRIES, axes, listed, panel_axes, points, require_no_targets, require_one_target, text
 
 _MOST_LABELS = 60
 _QUANTILES = 400  # in a normal plot, beside the most extreme rows
@@ -168,6 +168,7 @@ def event_study(fits: Any, *, level: float = 0.95, ax: Any = None) -> Any:
 def _analysis(fit: Any, X: Any, y: Any, sample_weight: Any, purpose: str) -> Analysis:
     require_one_target(len(summaries_of(fit, purpose)))
     if isinstance(fit, FormulaFit):
+        require_no_targets(y, sample_weight)
         return fit._analysis(X, None)[0]
     if X is None or y is None or isinstance(fit, Summary):
         raise TypeError(f"{purpose} needs a fit by ols, or a LinearRegression with its X and y.")
