@@ -151,14 +151,15 @@ def gaps_in(column: Column) -> np.ndarray | None:
 
 
 def require_exact_keys(keys: Any, name: str) -> None:
-    """Refuse floats that cannot be identifiers. A missing value turns a column of long integers into such floats."""
+    """Refuse floats that may be rounded ids. A missing value turns a column of long integers into such floats."""
     if not isinstance(keys, np.ndarray) or keys.dtype.kind != "f" or not len(keys):
         return
-    largest = float(max(np.fmax.reduce(keys), -np.fmin.reduce(keys)))
-    if largest == math.inf:
-        require_exact_keys(keys[np.isfinite(keys)], name)
-    elif largest >= 2**53:
-        raise ValueError(
-            f"Column {name!r} has keys that are too large for floats to tell apart. Store them as integers with no "
-            "missing values, or as text."
-        )
+    if float(max(np.fmax.reduce(keys), -np.fmin.reduce(keys))) < 2**53:
+        return
+    for size in np.unique(np.abs(keys)).tolist():
+        is_quantity = size > 2**64 and float(f"{size:.10g}") == size  # round, and beyond any machine integer
+        if size >= 2**53 and not is_quantity:
+            raise ValueError(
+                f"Column {name!r} has keys that are too large for floats to tell apart. Store them as integers with no "
+                "missing values, or as text."
+            )
