@@ -184,6 +184,28 @@ def keyed(rng):
     return replace(case, repeats=repeats, alpha=_pick(rng, 0.0, case.alpha * repeats / case.repeats), layout=layout)
 
 
+def lopsided(rng, ways=KEYED_WAYS):
+    """A signal far below the noise, or a far outlier, often of little weight, where a fit may take its anchor."""
+    way = _pick(rng, *ways)
+    degree = 1 if way in ("lstsq", "ols") else _pick(rng, 1, 1, 2, 3)
+    n_rows, n_columns = int(rng.integers(14, 40)), int(rng.integers(1, 5 - degree))
+    X = rng.normal(size=(n_rows, 1)) + _pick(rng, 1, 0.01) * rng.normal(size=(n_rows, n_columns))
+    signal, noise, weights = X @ rng.normal(size=n_columns), rng.normal(size=n_rows), None
+    if _pick(rng, True, False, False):
+        design = np.column_stack([np.ones(n_rows), gf.Polynomial(degree).fit_transform(X)])
+        y = noise - design @ np.linalg.lstsq(design, noise)[0] + 10 ** rng.uniform(-12, -3) * signal
+    else:
+        y, weights = signal + noise, np.ones(n_rows)
+        row, size = _pick(rng, 0, -1, 256 % n_rows), 10 ** rng.uniform(1, 14 / degree)
+        weights[row] = size ** -(degree * _pick(rng, 0, 1, rng.uniform(1, 2.5), rng.uniform(1, 2.5)))
+        for values in _pick(rng, [X], [y], [X, y]):
+            values[row] *= size
+    X, y = X + _pick(rng, 0, 0, 30), y + _pick(rng, 0, 0, 1e4)
+    alpha = 0.0 if way in ("least squares", "ols") else _pick(rng, 0.0, 1.0, 1e8, 1e20)
+    repeats = _pick(rng, 1, 30, 100 if way in KEYED_WAYS else 3000)
+    return Case(X, y, weights, repeats, way, alpha, degree, _pick(rng, True, True, True, False))
+
+
 def absorbed(rng):
     """The first twelve rows connect all the levels, and leave no singleton."""
     case = few_features(rng, ("ols",))

@@ -14,6 +14,7 @@ from tests.differential import (
     conjugate_gradients,
     errors_of,
     few_features,
+    lopsided,
     random_case,
     verdict,
     working_set,
@@ -25,6 +26,22 @@ def test_random_fits_are_right_or_warn_and_seldom_warn():
     verdicts = {seed: verdict(random_case(seed)) for seed in range(300)}
     assert not {seed: found for seed, found in verdicts.items() if found not in ("right", "warned")}
     assert collections.Counter(verdicts.values())["warned"] < 45  # a fifth of the cases ask for accuracy="fast"
+
+
+def test_small_fits_with_a_weak_signal_or_an_outlier_at_the_anchor():
+    verdicts = {seed: verdict(lopsided(np.random.default_rng(seed))) for seed in range(300)}
+    assert not {seed: found for seed, found in verdicts.items() if found not in ("right", "warned")}
+    assert collections.Counter(verdicts.values())["warned"] < 30
+
+
+@pytest.mark.parametrize("way", ["groups", "group moments", "window"])
+@pytest.mark.parametrize("alpha", [0.0, 1e9])
+@pytest.mark.parametrize("row", [0, -1])
+def test_a_sentinel_that_its_weight_mutes_costs_no_digits(rng, way, alpha, row):
+    X, weights = rng.normal(size=(20, 2)), np.ones(20)
+    y = X @ [1, 2] + rng.normal(size=20)
+    y[row], weights[row] = 999_999_999, 1e-18
+    assert verdict(Case(X, y, weights, 30, way, alpha)) == "right"
 
 
 @pytest.mark.parametrize(

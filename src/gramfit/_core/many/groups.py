@@ -17,9 +17,10 @@ from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..data.grouping import Grouping
 from ..data.tasks import each_task
+from ..passes.gram import EXTENDED_ERROR, running_error
 from .keyed import KeyedGrams
 from .local import LocalModels
-from .program import Regression
+from .program import SURE_CONDITION, Regression
 from .running import Program, Results, Step, Stretches, warn_of_inexact_fits
 from .shape import Method, entries_of
 
@@ -122,16 +123,24 @@ def fit_grams(keyed: KeyedGrams, method: Method, n_threads: int | None) -> Group
     expansion = keyed.expansion
     entries = keyed.entries
     method = method.suited_to(keyed.expansion)
-    keyed = keyed if method.is_anchored(expansion) else keyed.about(np.zeros_like(keyed.anchors))
+    cancelled = np.zeros((len(keyed.anchors), 0))
+    if not method.is_anchored(expansion):
+        squares = keyed.squares
+        keyed = keyed.about(np.zeros_like(keyed.anchors))
+        cancelled = np.maximum(squares - keyed.squares, 0.0, order="C")
+        cancelled *= running_error(keyed.n_samples[:, None]) / EXTENDED_ERROR
     anchors = keyed.anchors
     scaling = Scaling.of(np.zeros_like(keyed.gains), keyed.gains)
     decays = keyed.decay_sums
 
     def run(solver: Program, results: Results, groups: np.ndarray) -> None:
         tasks = np.array_split(groups, min(len(groups), 1 + len(groups) * len(entries) // _TASK_ENTRIES))
+        # The squares cancelled in double-double, so a float64 solve feels less of them.
+        felt = cancelled * (SURE_CONDITION[solver.is_extended] / SURE_CONDITION[True])
 
         def task(number: int) -> None:
-            fit_summed_groups(tasks[number], entries, anchors, keyed.sums, decays, solver.new_batch(results, _LANES))
+            batch = solver.new_batch(results, _LANES)
+            fit_summed_groups(tasks[number], entries, anchors, keyed.sums, felt, decays, batch)
 
         each_task(task, len(tasks), thread_count(n_threads))
 

@@ -84,6 +84,12 @@ class KeyedGrams:
         return self.sums[:, 0, len(self.entries) - 1].astype(np.int64)
 
     @property
+    def squares(self) -> np.ndarray:
+        """`(keys, width)`: each column's sum of squares about the key's anchor."""
+        entries = self.entries[:-1]
+        return self.sums[:, 0, np.flatnonzero(entries[:, A] == entries[:, B])]
+
+    @property
     def decay_sums(self) -> np.ndarray:
         """For each key, the sum of its rows' decay factors and of their squares."""
         return np.outer(self.n_samples, np.ones(2)) if self.decays is None else self.decays
@@ -163,11 +169,10 @@ class KeyedGrams:
         An anchor that the rows have drifted far from moves to their mean.
         """
         width = self.layout.width
-        entries = self.entries[:-1]
         weights = self.sums[:, 0, :1]
         with np.errstate(invalid="ignore"):
             means = self.sums[:, 0, :width] / weights
-            squares = self.sums[:, 0, np.flatnonzero(entries[:, A] == entries[:, B])] / weights
+            squares = self.squares / weights
         moved = self.about(
             np.where(self.layout.is_scaled & (means**2 > 0.99 * squares), self.anchors + means, self.anchors), factor
         )

@@ -31,6 +31,9 @@ from .shape import LevelPart, Method, hidden_columns, level_parts
 SURE_CONDITION = {False: 1e5, True: 1e21}  # ten digits
 MOST_CONDITION = {False: 1e5, True: 1e23}  # beyond it, float64 hands over, and double-double calls the fit singular
 _RESIDUAL_WEIGHT = 1e-2  # of a residual sum's cancellation in CONDITION: it needs eight digits, not ten
+_LEAST_SPREAD = {False: 1e-12, True: 1e-28}  # of a column's squares: added to their centred sum, it outweighs rounding
+_NO_SIGNAL = 1e-20  # of a target's variance: a fit that explains less is judged as if it explained this
+_LEAST_DIVISOR = 1e-200  # added to a divisor that may be zero, it leaves room for the dividend
 
 Rows = Any  # one row of the work array, or evenly spaced ones
 
@@ -74,6 +77,10 @@ class Assembler:
     def root(self, row: Rows) -> int:
         return self.dot((), (), row, None, batch.ROOT)
 
+    def rounded(self, row: Rows) -> int:
+        """The float64 that is nearest to a row."""
+        return self.dot((), (), row, None, batch.ROUND)
+
     def is_above(self, row: Rows, limit: Rows) -> int:
         """A row that is 1 where `row` is above `limit`, and otherwise 0."""
         return self.dot(limit, limit, row, None, batch.ABOVE)
@@ -90,8 +97,9 @@ class Regression(Assembler):
     """Least squares by `G = Vᵀ D V`, with V unit upper triangular. That serves every target: `aim` solves for one, and
     the other methods then add what a caller wants of it.
 
-    CONDITION is `Σ G_jj (G⁻¹)_jj`, about the squared condition number. ROUNDING reaches 1 where rounding in the input
-    could explain a combination of columns. EMPTY is not finite if a column is zero, unless it is hidden or dropped.
+    CONDITION is `Σ G_jj (G⁻¹)_jj`, about the squared condition number, and more where a target's own rounding costs
+    digits. ROUNDING reaches 1 where rounding in the input could explain a combination of columns. EMPTY is not finite
+    if a column is zero, unless it is hidden or dropped.
 
     Each fit codes its categories as it would alone: it leaves out the levels that it lacks, whatever other fits have.
     """
@@ -114,7 +122,7 @@ class Regression(Assembler):
         """
         layout = expansion.layout(len(scaling) - expansion.layout(0).size)
         width, size = layout.width, layout.size
-        super().__init__(ANCHOR + 2 * width)
+        super().__init__(ANCHOR + 3 * width)
         self.is_extended = is_extended
         self._method = method
         self._layout = layout
@@ -123,7 +131,7 @@ class Regression(Assembler):
         first = self._first
         gram = self._gram
         hidden = hidden_columns(expansion)
-        self.anchor, self._following = ANCHOR + np.arange(2 * width).reshape(2, width)
+        self.anchor, self._following, self._cancelled = ANCHOR + np.arange(3 * width).reshape(3, width)
         self._gains = scaling.whole_gains(layout)
         self._is_faded, self._n_hidden = is_faded, len(hidden)
         self._present: dict[int, int] = {}  # by an indicator's column: 1 if the fit has rows of its level, or else 0
@@ -133,6 +141,10 @@ class Regression(Assembler):
 
         self._squares = gram.diagonal()[:size]
         self._spare = self.rows(size)
+        self._is_anchored = method.is_anchored(expansion)
+        # Without an anchor, a constant column has a spread of mere rounding. Double-double resolves any real one.
+        self._centres = self._is_anchored or not is_extended
+        spreads = self._spreads()
         for design_column in range(1, size) if method.alpha else ():
             self.dot(
                 SCALE,
@@ -144,6 +156,7 @@ class Regression(Assembler):
             for row in (*gram[:design_column, design_column], *gram[design_column, design_column + 1 :]):
                 self.dot((), (), ZERO, row)
             self.dot(ONE, ONE, into=gram[design_column, design_column])
+            self.dot((), (), ZERO, self._cancelled[design_column])
         input_roundings = self.rows(size)  # the square of what rounding may have added to each column
         for design_column in () if method.alpha else np.intersect1d(np.flatnonzero(input_precision), self._shown):
             square = self.dot(
@@ -157,6 +170,7 @@ class Regression(Assembler):
         for j in range(first, size):
             self._weighted_squares(self._inverse[j], j, self._variances[j])
         self.dot(self._squares[first:], self._variances[first:], into=CONDITION)
+        self.dot(self._cancelled[1:size], self._variances[1:], CONDITION, CONDITION)
         self.dot(input_roundings[first:], self._variances[first:], into=ROUNDING)
         checked = range(first, 1 if method.drops else size)
         for design_column in checked:
@@ -171,11 +185,43 @@ class Regression(Assembler):
             for used in self._used.values():
                 needed = self.dot(used, ONE, needed)
             self.dot(self.reciprocal(self.is_above(COUNT, needed)), ONE, EMPTY, EMPTY)
-        self._is_anchored = method.is_anchored(expansion)
-        self._mixing = self._mixings() if self._is_anchored else {}
+        self._prepare_target_check(*spreads)
+        to_origin = [self.less(ZERO, ONE, row) for row in self.anchor[1:size]] if self._is_anchored else []
+        self._mixing = self._mixings(to_origin) if self._is_anchored else {}
         if not is_extended and len(layout.products) and self._mixing:  # moving powers to the origin magnifies errors
             for j in self._mixing.keys() - {0}:
                 self.dot(self._squares[j], self._callers_variances[j], CONDITION, CONDITION)
+
+    def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's sum of squares as it was summed, and about its mean. No penalty may have been added yet."""
+        gram = self._gram
+        squares, centred = self.rows(2, self._layout.size)
+        inverse_weight, floor = self.reciprocal(gram[0, 0]), self.constant(_LEAST_SPREAD[self.is_extended])
+        for j in self._shown[1:]:
+            self.dot(gram[j, j], ONE, self._cancelled[j], squares[j])
+            self.dot(squares[j], floor, gram[j, j], centred[j])
+            if self._centres:
+                self.less(centred[j], gram[0, j], self.dot(gram[0, j], inverse_weight), into=centred[j])
+        return squares, centred
+
+    def _prepare_target_check(self, squares: np.ndarray, centred: np.ndarray) -> None:
+        """Write the part of `_check_target` that all targets share. docs/numerics.md derives the test."""
+        as_summed, about_mean = (self.dot(own[1:], self._variances[1:]) for own in (squares, centred))
+        self._needed_signal = self.scaled(as_summed, SURE_CONDITION[self.is_extended] ** -2)
+        self._least_signal = self.scaled(about_mean, _NO_SIGNAL)
+        inverse = self.reciprocal(self.dot(self.constant(_LEAST_DIVISOR), ONE, about_mean))
+        self._signal_weights = self.rows(len(centred))
+        for j in self._shown[1:]:
+            self.dot(centred[j], inverse, into=self._signal_weights[j])
+
+    def _check_target(self, target_squares: int, coefficient_squares: np.ndarray) -> None:
+        """Raise CONDITION past its sure limit if the rounding of the target's products could cost a tenth digit."""
+        needed = self.dot(target_squares, self._needed_signal)
+        shortfall = self.less(needed, self._signal_weights[1:], coefficient_squares[1:])
+        if self.is_extended:  # slopes that are exactly zero have no digits to lose
+            shortfall = self.less(shortfall, self._least_signal, self._total if self._centres else target_squares)
+        beyond_sure = self.constant(2 * SURE_CONDITION[self.is_extended])
+        self.dot(self.is_above(shortfall, ZERO), beyond_sure, CONDITION, CONDITION)
 
     def _levels_used(self, leaf: Indicators, design_columns: Sequence[int]) -> list[int]:
         """For each level, 1 if the fit has a coefficient for it. Its first level stands in for a lost reference."""
@@ -249,12 +295,12 @@ class Regression(Assembler):
             rows[design_column] = self.dot(rows[left], rows[right])
         return rows
 
-    def _mixings(self) -> dict[int, np.ndarray]:
-        """For a caller's coefficient, the share of each later design column's."""
+    def _mixings(self, steps: Sequence[Rows]) -> dict[int, np.ndarray]:
+        """For a coefficient about the point that is these steps from the anchor, the share of each later one's."""
         size = self._layout.size
         mixings = dict[int, np.ndarray]()
         shown = set(self._shown.tolist())
-        powers = self._with_products([ONE, *(self.less(ZERO, ONE, row) for row in self.anchor[1:size])])
+        powers = self._with_products([ONE, *steps])
         for design_column, divisor, quotient, binomial in self._layout.scaling_entries.tolist():
             if divisor < design_column and design_column in shown:
                 if divisor not in mixings:
@@ -329,32 +375,36 @@ class Regression(Assembler):
         for j in range(first, size):
             self.less(column[j], unit[first:j, j], column[first:j], into=column[j])
             self.dot(column[j], self._inverse_pivots[j], into=solution[j])
-        if not (self.is_extended or self._is_anchored or first):  # the target's mean cancels in its products
-            explained = self.dot(solution[1:], column[1:size])
-            self.dot(self.dot(solution[0], column[0]), self.reciprocal(explained), CONDITION, CONDITION)
-        if with_residuals:
+        if with_residuals or self.is_extended:
             self._total = self.less(column[size], solution[first:1], column[first:1])
+        if with_residuals:
             self._rss = self.less(self._total, solution[1:], column[1:size])
         for j in reversed(range(first, size)):
             self.less(solution[j], unit[j, j + 1 :], solution[j + 1 :], into=solution[j])
+        for j in range(first if with_residuals else 1, size):
+            self.dot(solution[j], solution[j], into=self._spare[j])
+        target_squares = self.dot(self._cancelled[self._target], ONE, column[size])
+        self._check_target(target_squares, self._spare)
         if not with_residuals:
             return
-        for j in range(first, size):
-            self.dot(solution[j], solution[j], into=self._spare[j])
         for j in range(1, size) if self._method.alpha else ():
             self._rss = self.less(self._rss, self.dot(SCALE, self._penalty(j)), self._spare[j])
         if not self.is_extended:  # the cancellation in the residual sum, or with a penalty in the total, counts too
-            terms = self.dot(self._squares[first:], self._spare[first:], column[size])
+            terms = self.dot(self._squares[first:], self._spare[first:], target_squares)
             left = self._total if self._method.alpha else self._rss
             self.dot(self.scaled(terms, _RESIDUAL_WEIGHT), self.reciprocal(left), CONDITION, CONDITION)
 
+    def _moved_solution(self, mixings: dict[int, np.ndarray]) -> list[int]:
+        """The solution about the point of some `_mixings`. Its constant includes the target's anchor."""
+        rows = list(self.solution)
+        for j, mixing in mixings.items():
+            rows[j] = self.dot(mixing[j + 1 :], self.solution[j + 1 :], rows[j])
+        rows[0] = self.dot(ONE, self.anchor[self._target], rows[0], rows[0] if mixings else None)
+        return rows
+
     def coefficients(self) -> list[int]:
         """The rows of the caller's coefficients, with the intercept first."""
-        rows = list(self.solution)
-        for j, mixing in self._mixing.items():
-            rows[j] = self.dot(mixing[j + 1 :], self.solution[j + 1 :], rows[j])
-        rows[0] = self.dot(ONE, self.anchor[self._target], rows[0], rows[0] if self._mixing else None)
-        return self._for_caller(rows)
+        return self._for_caller(self._moved_solution(self._mixing))
 
     def standard_errors(self) -> list[int]:
         noise = self.dot(self._rss, self._inverse_df)
@@ -378,7 +428,14 @@ class Regression(Assembler):
     def local_model(self) -> list[int]:
         """The rows that `LocalModels` take: the anchor, the solution, and which required levels the fit has."""
         levels = [self._present[design_column] for design_column in self._required_levels]
-        return [*self.anchor[1 : self._layout.size], self.anchor[self._target], *self.solution, *levels]
+        anchor = self.anchor[1 : self._layout.size]
+        if not (self.is_extended and self._is_anchored):
+            return [*anchor, self.anchor[self._target], *self.solution, *levels]
+        # The anchor may be a far outlier, about which float64 coefficients would cancel. So they move to the mean.
+        centre = [self.rounded(self.dot(ONE, mean, row)) for mean, row in zip(self._unit[0, 1:], anchor, strict=True)]
+        steps = [self.less(new, ONE, old) for new, old in zip(centre, anchor, strict=True)]
+        constant, *slopes = self._moved_solution(self._mixings(steps))
+        return [*centre, constant, self.less(constant, ONE, self.rounded(constant)), *slopes, *levels]
 
     def _for_caller(self, rows: Sequence[Rows]) -> list[int]:
         """The rows of the caller's features in the caller's units, with NaN for one that is left out."""

@@ -46,8 +46,9 @@ class Results:
 def warn_of_inexact_fits(status: np.ndarray, what: str) -> None:
     if count := np.count_nonzero(status == INEXACT):
         warn(
-            f"The features of {count:,} {what} are so nearly dependent that their coefficients may have only 8 correct "
-            "digits. If a column is far from zero, fit an intercept, or subtract an offset from it.",
+            f"The coefficients of {count:,} {what} may have fewer than ten correct digits, since the features are "
+            "nearly dependent or an outlier has next to no weight. If a column is far from zero, fit an intercept, or "
+            "subtract an offset from it.",
             AccuracyWarning,
         )
 

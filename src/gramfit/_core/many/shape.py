@@ -103,17 +103,16 @@ def scaling_of(layout: Layout, block: Block) -> Scaling:
 
 
 @functools.lru_cache(32)
-def entries_of(size: int, width: int, with_squares: bool = True, with_faded: bool = False) -> np.ndarray:
+def entries_of(size: int, width: int, with_faded: bool = False) -> np.ndarray:
     """The table of sums in `_kernels/many/entries.py`: the first `size` columns times all, and the rest squared."""
     a, b = np.triu_indices(size, m=width)
     rows = a * width + b
-    if with_squares:
-        others = np.arange(size, width)
-        a, b, rows = np.r_[a, others], np.r_[b, others], np.r_[rows, size * width + others]
+    others = np.arange(size, width)
+    a, b, rows = np.r_[a, others], np.r_[b, others], np.r_[rows, size * width + others]
     counting, fading = 2 * width, 2 * width + 1  # local rows
     counts = [[counting, fading, 0, 0, FADED], [fading, fading, 0, 0, FADED_SQUARES]] if with_faded else []
     counts.append([counting, counting, 0, 0, COUNT])
-    return np.vstack([np.column_stack([width + a, b, a, b, ANCHOR + 2 * width + rows]), counts]).astype(np.int64)
+    return np.vstack([np.column_stack([width + a, b, a, b, ANCHOR + 3 * width + rows]), counts]).astype(np.int64)
 
 
 def new_mover(layout: Layout, entries: np.ndarray) -> Mover:

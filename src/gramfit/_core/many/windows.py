@@ -173,7 +173,7 @@ class _Fitter:
         self, stretches: Stretches, solver: Program, results: Results, units: np.ndarray, n_threads: int
     ) -> None:
         layout, windows, chunk, is_extended = stretches.layout, self._windows, stretches.chunk, solver.is_extended
-        entries = entries_of(layout.size, layout.width, self._statistics, self._statistics and bool(windows.half_life))
+        entries = entries_of(layout.size, layout.width, self._statistics and bool(windows.half_life))
         entries = stretches.suited(entries)
         line = windows.timeline(chunk)
         n_checkpoints = windows.most_checkpoints(line)

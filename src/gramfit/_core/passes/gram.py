@@ -5,7 +5,7 @@ import enum
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,9 +42,9 @@ class Precision(enum.Enum):
     EXTENDED = EXTENDED_ERROR
 
 
-def running_error(n_rows: float) -> float:
+def running_error(n_rows: Any) -> Any:
     """`EXTENDED_ERROR` for sums that run over all the rows, and not a tile at a time. Equal rows round alike."""
-    return EXTENDED_ERROR * max(1.0, n_rows / 64)
+    return EXTENDED_ERROR * np.maximum(1.0, n_rows / 64)
 
 
 @dataclass(frozen=True)

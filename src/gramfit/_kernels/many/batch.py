@@ -1,9 +1,12 @@
 """Solve a batch of small regressions at once, one in each lane, by running a straight-line program on all of them.
 
 The work array has a row for each number of a regression and a column for each regression. Its first rows are named
-below. Then come `width` rows each for the anchor and the following row, and the Gram's entries. The program, which
-Python writes for the basis at hand, allots the rest. Interpreting it costs little, since each instruction serves a
-strip of lanes, and it spares a kernel for every number of features.
+below. Then come `width` rows each for the anchor, the following row and the cancelled squares, and then the Gram's
+entries. The program, which Python writes for the basis at hand, allots the rest. Interpreting it costs little, since
+each instruction serves a strip of lanes, and it spares a kernel for every number of features.
+
+A column's cancelled squares are what its sum of squares lost when sums were moved here from other anchors. Their
+rounding stays in the sums.
 """
 
 import math
@@ -19,7 +22,7 @@ from ..codegen.trace import LANES, traced
 
 # SPOIL multiplies a lane's results: it is 1, or NaN if the lane has no fit.
 ZERO, ONE, COUNT, FADED, FADED_SQUARES, SCALE, CONDITION, ROUNDING, EMPTY, SPOIL, ANCHOR = range(11)
-ADD, SUBTRACT, RECIPROCAL, ROOT, ABOVE = range(5)
+ADD, SUBTRACT, RECIPROCAL, ROOT, ROUND, ABOVE = range(6)
 FAILED, ILL_CONDITIONED, SOLVED, INEXACT = range(4)  # from SOLVED on there is a fit; an INEXACT one may lack ten digits
 UNUSED, WAITING = -1, -2
 
@@ -66,6 +69,11 @@ def _invert_all(numbers: Any) -> Any:
 @traced
 def _root_all(numbers: Any) -> Any:
     return list(map(root, numbers))
+
+
+@traced
+def _round_all(numbers: Any, work: Any) -> Any:
+    return [like(work, number[0], 0.0) for number in numbers]
 
 
 @traced
@@ -124,6 +132,8 @@ def solve_batch(batch: Batch, filled: int) -> None:
                 numbers = _invert_all(numbers)
             elif operation == ROOT:
                 numbers = _root_all(numbers)
+            elif operation == ROUND:
+                numbers = _round_all(numbers, work)
             else:
                 numbers = _compare_all(numbers, _get_all(work, a, at), work)
             _put_all(numbers, work, program[k, 1], at)

@@ -65,15 +65,20 @@ def fit_some_groups(
 
 @kernel
 def fit_summed_groups(
-    groups: Ints1, entries: Ints2, anchors: Floats2, sums: Floats3, decays: Floats2, batch: Batch
+    groups: Ints1, entries: Ints2, anchors: Floats2, sums: Floats3, cancelled: Floats2, decays: Floats2, batch: Batch
 ) -> None:
-    """Fit the groups with these numbers. `decays` has each group's sum of decays and of their squares."""
+    """Fit the groups with these numbers. `decays` has each group's sum of decays and of their squares.
+
+    `cancelled` has each group's cancelled squares, and has no columns if the sums were not moved.
+    """
     for start in range(0, len(groups), len(batch.places)):
         filled = min(len(batch.places), len(groups) - start)
         for lane in range(filled):
             group = groups[start + lane]
             for k in range(len(entries)):
                 put_one((sums[group, 0, k], sums[group, 1, k]), batch.work, entries[k, ROW], lane)
+            for slot in range(cancelled.shape[1]):
+                put_one((cancelled[group, slot], 0.0), batch.work, ANCHOR + 2 * anchors.shape[1] + slot, lane)
             put_one((decays[group, 0], 0.0), batch.work, FADED, lane)
             put_one((decays[group, 1], 0.0), batch.work, FADED_SQUARES, lane)
             _fill_lane(batch, lane, group, anchors[group])

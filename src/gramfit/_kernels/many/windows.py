@@ -18,12 +18,12 @@ from ..codegen.lanes import first_lane, get, like, looked_up, plus, put, running
 from ..codegen.simd import load
 from ..codegen.trace import LANES
 from .batch import ANCHOR, SCALE, UNUSED, WAITING, Batch, solve_batch
-from .entries import LEFT, RIGHT, ROW, Mover, add_moved, clear
+from .entries import LEFT, RIGHT, ROW, A, B, Mover, add_moved, clear
 from .grouped import DONE, LAST_UNIT, UNIT
 from .stretch import Reader, add_totals, copy_anchor, fetch, find_anchor, localize
 from .timeline import Timeline, chunk_stop, fade, halvings, window_start
 
-HEAD, BASE, ADDED, CHECKPOINTS = range(4)  # sums
+HEAD, BASE, ADDED, UNMOVED, CHECKPOINTS = range(5)  # sums. UNMOVED adds the head's chunks, each about its own anchor
 TAIL, HERE = 1, 2  # anchors, after HEAD's
 # The state: the number of the chunk in its block, and the row at which the head's weights stand.
 CHUNK, HEAD_ROW = range(2)
@@ -55,6 +55,7 @@ def _start_block(slider: Slider, old: Reader, block: int, stop: int, series: int
     """Empty the head, and sum the rows before the block backwards into checkpoints, about the last that counts."""
     timeline, sums, anchor = slider.timeline, slider.sums, slider.anchors[TAIL]
     clear(sums[HEAD])
+    clear(sums[UNMOVED])
     slider.state[CHUNK], n_chunks, start = 0, 0, block
     first = window_start(timeline, block, series)
     while first < block and start < stop:
@@ -114,24 +115,20 @@ def _sum_windows(
     width, offset = len(anchor), fetch(new, start, start + count + 1)
     clear(sums[BASE])
     if sums[HEAD, 0, last]:
-        add_moved(
-            slider.mover,
-            sums[HEAD],
-            anchors[HEAD],
-            anchor,
-            2.0 ** -halvings(timeline, state[HEAD_ROW], now),
-            sums[BASE],
-        )
+        head_fading = 2.0 ** -halvings(timeline, state[HEAD_ROW], now)
+        add_moved(slider.mover, sums[HEAD], anchors[HEAD], anchor, head_fading, sums[BASE])
         for part in range(2):
             _copy(sums[BASE, part], sums[HEAD, part])
+        for k in range(last):
+            sums[UNMOVED, 0, k] *= head_fading
     _copy(anchor, anchors[HEAD])
     state[HEAD_ROW], first, tail = now, window_start(timeline, start, series), 0
+    checkpoint, tail_fading = sums[BASE], 0.0
     if first < block:
         checkpoint, tail = sums[CHECKPOINTS + state[CHUNK]], slider.marks[state[CHUNK]] - first
         if checkpoint[0, last]:
-            add_moved(
-                slider.mover, checkpoint, anchors[TAIL], anchor, 2.0 ** -halvings(timeline, block, now), sums[BASE]
-            )
+            tail_fading = 2.0 ** -halvings(timeline, block, now)
+            add_moved(slider.mover, checkpoint, anchors[TAIL], anchor, tail_fading, sums[BASE])
         fade(timeline, first, tail, now, slider.fading)
         localize(old, fetch(old, first, first + tail), tail, anchor, slider.fading)
         for k in range(count if len(timeline.starts) else 0):
@@ -139,8 +136,13 @@ def _sum_windows(
     fade(timeline, start, count, now, slider.fading)
     localize(new, offset, count, anchor, slider.fading)
 
+    entries = slider.mover.entries
     for k in range(last + 1):
         _slide(slider, old.local, new.local, k, tail, count, work, filled)
+        if entries[k, A] == entries[k, B] > 0:
+            cancelled = max(0.0, sums[UNMOVED, 0, k] + tail_fading * checkpoint[0, k] - sums[BASE, 0, k])
+            for at in range(0, count, LANES):
+                put(like(work, cancelled, 0.0), work, ANCHOR + 2 * width + entries[k, A], filled + at)
     for at in range(0, count, LANES):
         put(like(work, load(slider.fading, at), 0.0), work, SCALE, filled + at)
         for slot in range(1, width):
@@ -186,6 +188,7 @@ def fit_some_windows(
             for k in range(sums.shape[2]):
                 head = add((sums[HEAD, 0, k], sums[HEAD, 1, k]), (sums[ADDED, 0, k], sums[ADDED, 1, k]))
                 sums[HEAD, 0, k], sums[HEAD, 1, k] = head
+                sums[UNMOVED, 0, k] += sums[ADDED, 0, k]
             cursor[DONE] += count
             slider.state[CHUNK] += 1
         else:
