@@ -67,7 +67,7 @@ class RidgeBand:
         step = 1 + _MOVE_CELLS // (span.size + 1)
         for own in (slice(first, first + step) for first in range(0, len(gradients), step)):
             moves = gradients[own, None] * span
-            yield own, moves, (moves.reshape(-1, len(matrix)) @ matrix).reshape(*moves.shape[:2], matrix.shape[1])
+            yield own, moves, np.tensordot(moves, matrix, 1)
 
     def coefficients(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield a slice of the targets, and their coefficients as (penalties, targets, features)."""

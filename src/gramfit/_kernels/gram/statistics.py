@@ -26,6 +26,13 @@ def bound_rounding(square: Floats3, error: float, rounding: Floats1) -> float:
     return largest
 
 
+@inner
+def _centered(table: np.ndarray, size: int, a: int, b: int) -> tuple[float, float]:
+    """The sum of the products of two design columns, or of a target's squares, about their means."""
+    mean = divide(entry(table, 0, a), entry(table, 0, 0))
+    return add_product(entry(table, min(a, size), b), negate(mean), entry(table, 0, b))
+
+
 @kernel
 def measure_columns(
     table: Floats3, size: int, scaling: Floats2, precision: Floats1, products: Ints2, out: Floats2
@@ -35,7 +42,7 @@ def measure_columns(
     for column in range(out.shape[1]):
         norm = np.sqrt(abs(table[0, min(column, size), column]))
         along_constant = table[0, 0, column] / root
-        spread = np.sqrt(np.maximum(norm**2 - along_constant**2, 0.0))
+        spread = np.sqrt(np.maximum(_centered(table, size, column, column)[0], 0.0)) if column else 0.0
         offset = scaling[SHIFT, column] * scaling[GAIN, column] * root + along_constant
         out[NORM, column], out[SPREAD, column] = norm, spread
         out[INPUT_ROUNDING, column] = precision[column] * math.hypot(offset, spread)
@@ -45,13 +52,6 @@ def measure_columns(
             if out[NORM, factor] > 0:
                 relative += out[INPUT_ROUNDING, factor] / out[NORM, factor]
         out[INPUT_ROUNDING, products[k, 0]] = relative * out[NORM, products[k, 0]]
-
-
-@inner
-def _centered(table: np.ndarray, size: int, a: int, b: int) -> tuple[float, float]:
-    """The sum of the products of two design columns, or of a target's squares, about their means."""
-    mean = divide(entry(table, 0, a), entry(table, 0, 0))
-    return add_product(entry(table, min(a, size), b), negate(mean), entry(table, 0, b))
 
 
 @kernel
