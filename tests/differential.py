@@ -1,5 +1,7 @@
 """Random fits against exact arithmetic. `python -m tests.differential 10000` runs that many seeds, and counts.
 
+Every fifth seed also draws a `lopsided` case.
+
 A case has few distinct rows, repeated so that it takes the routes of large data while the oracle stays small.
 Repeats are also the worst case for rounding, since equal errors add up and do not average out.
 """
@@ -206,9 +208,9 @@ def lopsided(rng, ways=KEYED_WAYS):
     return Case(X, y, weights, repeats, way, alpha, degree, _pick(rng, True, True, True, False))
 
 
-def absorbed(rng):
+def absorbed(rng, drawn=few_features):
     """The first twelve rows connect all the levels, and leave no singleton."""
-    case = few_features(rng, ("ols",))
+    case = drawn(rng, ("ols",))
     n_rows, y, factors = len(case.y), case.y, []
     for n_levels in (3, 2)[: rng.integers(3)]:
         factors.append(np.append(np.arange(12) % n_levels, rng.integers(n_levels, size=n_rows - 12)))
@@ -217,6 +219,21 @@ def absorbed(rng):
     intercept, repeats = case.intercept or bool(factors), min(case.repeats, 300)
     case = replace(case, y=y, weights=weights, repeats=repeats, alpha=0.0, intercept=intercept, factors=tuple(factors))
     return _with_targets(rng, case, _pick(rng, 1, 1, 2))
+
+
+def lopsided_wide(rng):
+    case = lopsided(rng, ("ols",))
+    X = np.column_stack([case.X, rng.normal(size=(len(case.y), 1001)) * _pick(rng, 1, 1e-3)])
+    way = _pick(rng, "ridge", "bayesian", "ridge CV")
+    return replace(case, X=X, way=way, alpha=_pick(rng, 1.0, 1e8, 1e20), repeats=1)
+
+
+def any_lopsided(rng):
+    """A `lopsided` case for any kind of fit."""
+    share = rng.random()
+    if share < 0.02:
+        return lopsided_wide(rng)
+    return absorbed(rng, lopsided) if share < 0.2 else lopsided(rng, KEYED_WAYS if share < 0.5 else WAYS)
 
 
 # Each family's share of 200 seeds.
@@ -432,8 +449,9 @@ def verdict(case):
 
 def main(seeds):
     counts = collections.defaultdict(collections.Counter)
-    for seed in seeds:
-        case, family = random_case(seed), family_of(seed).__name__
+    draws = [(family_of(seed), seed) for seed in seeds] + [(any_lopsided, seed) for seed in seeds[::5]]
+    for draw, seed in draws:
+        case, family = draw(np.random.default_rng(seed)), draw.__name__
         try:
             found = verdict(case)
         except Exception as error:

@@ -8,13 +8,17 @@ import pytest
 
 import gramfit as gf
 from tests.differential import (
+    KEYED_WAYS,
+    WAYS,
     Answer,
     Case,
+    absorbed,
     answer_to,
     conjugate_gradients,
     errors_of,
     few_features,
     lopsided,
+    lopsided_wide,
     random_case,
     verdict,
     working_set,
@@ -28,10 +32,19 @@ def test_random_fits_are_right_or_warn_and_seldom_warn():
     assert collections.Counter(verdicts.values())["warned"] < 45  # a fifth of the cases ask for accuracy="fast"
 
 
-def test_small_fits_with_a_weak_signal_or_an_outlier_at_the_anchor():
-    verdicts = {seed: verdict(lopsided(np.random.default_rng(seed))) for seed in range(300)}
+@pytest.mark.parametrize(
+    ("family", "count"),
+    [
+        pytest.param(lambda rng: lopsided(rng, KEYED_WAYS), 300, id="groups and windows"),
+        pytest.param(lambda rng: lopsided(rng, WAYS), 300, id="estimators"),
+        pytest.param(lambda rng: absorbed(rng, lopsided), 150, id="absorbed"),
+        pytest.param(lopsided_wide, 30, id="wide"),
+    ],
+)
+def test_a_weak_signal_or_a_far_outlier_of_little_weight(family, count):
+    verdicts = {seed: verdict(family(np.random.default_rng(seed))) for seed in range(count)}
     assert not {seed: found for seed, found in verdicts.items() if found not in ("right", "warned")}
-    assert collections.Counter(verdicts.values())["warned"] < 30
+    assert collections.Counter(verdicts.values())["warned"] < count / 5
 
 
 @pytest.mark.parametrize("way", ["groups", "group moments", "window"])
@@ -42,6 +55,25 @@ def test_a_sentinel_that_its_weight_mutes_costs_no_digits(rng, way, alpha, row):
     y = X @ [1, 2] + rng.normal(size=20)
     y[row], weights[row] = 999_999_999, 1e-18
     assert verdict(Case(X, y, weights, 30, way, alpha)) == "right"
+
+
+@pytest.mark.parametrize("way", ["ridge", "lstsq", "bayesian", "moments"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_strong_penalty_does_not_hide_a_weak_signal(way, seed):
+    rng = np.random.default_rng(seed)
+    X, noise = rng.normal(size=(20, 2)), rng.normal(size=20)
+    design = np.column_stack([np.ones(20), X])
+    y = noise - design @ np.linalg.lstsq(design, noise)[0] + 1e-9 * X.sum(axis=1)
+    assert verdict(Case(X, y, None, 3000, way, 1e20)) in ("right", "warned" if way == "moments" else "right")
+
+
+@pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
+@pytest.mark.parametrize("cv", [2, None])
+def test_cross_validation_of_columns_that_are_all_zero(rng, cv):
+    y = rng.normal(size=50_000)
+    model = gf.RidgeCV([0.0], cv=cv, fit_intercept=False).fit(np.zeros((50_000, 2)), y)
+    assert not model.coef_.any()
+    np.testing.assert_allclose(model.mse_path_.mean(), np.mean(y**2))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from ..passes.gram import Gram, Precision, common_scaling, packed
 from ..passes.pieces import each_piece
 from ..passes.rows import Rows
 from ..passes.schedule import aligned_zeros
-from ..passes.streaming import design_blocks, sample_scaling
+from ..passes.streaming import design_blocks
 from ..solve.solver import NormalEquations
 from .levels import LevelSystem
 from .rows import exact_rows
@@ -154,9 +154,7 @@ class _Absorber:
                 own = [block.targets.input_precision(k) for k in range(targets.count)]
                 np.maximum(target_precision, own, out=target_precision)
                 if not number:
-                    self._start(
-                        _with_fewer_shifts(layout, sample_scaling(layout, block)) if scaling is None else scaling
-                    )
+                    self._start(_with_fewer_shifts(layout, total.scaling) if scaling is None else scaling)
                 yield block
 
         each_piece(self._read, self._add_level_sums, summed_blocks(), layout.n_slots, self._n_threads)

@@ -20,6 +20,9 @@ from .gram import FAST_ERROR, Gram, Precision, Targets, is_many, packed, running
 _MOST_SQUARE = 1e290
 _MOST_CROSSED = 96  # design columns. Beside more, the square Grams of batches of targets waste little
 _SHORT_ROWS = 2**14  # so few are not worth sharing, so threads take a batch of targets each
+_OFF_CENTRE = 2**-10  # of a column's norm about its shift: with a smaller spread, six digits of its sums cancel
+_RESOLVED = 4.0  # times the sums' rounding: a smaller spread is no guide to a gain
+_MOST_RECENTRINGS = 20  # each gains about 15 digits of the mean, so these span the range of float64
 
 
 def design_ranges(layout: Layout, block: Block) -> np.ndarray:
@@ -32,6 +35,25 @@ def design_ranges(layout: Layout, block: Block) -> np.ndarray:
     return np.array([low, high])
 
 
+def recentred(block: Block, gram: Gram) -> Scaling | None:
+    """A scaling about the block's mean, if its Gram was summed far from there. Otherwise None.
+
+    That takes weights: the sample that chooses a scaling ignores their sizes, so an outlier of little weight moves it.
+    """
+    if block.weights is None or not gram.n_samples:
+        return None
+    scaling, spread = gram.scaling, gram.scaled_spread
+    is_far = gram.layout.is_scaled & (spread < _OFF_CENTRE * gram.norms)
+    if gram.is_extended:
+        is_far &= scaling.shift != 0  # the compensated pass leaves small shifts out
+    if not is_far.any():
+        return None
+    mean = scaling.shift + gram.table.rounded[0] / gram.weight / scaling.gain
+    is_resolved = spread > _RESOLVED * gram.rounding
+    scaling = scaling.around(mean, 2 * spread / gram.norms[0] / scaling.gain, is_far & is_resolved)
+    return scaling.changed(is_far & ~is_resolved, shift=mean[is_far & ~is_resolved])
+
+
 def sum_block(
     block: Block,
     expansion: Expansion,
@@ -40,7 +62,23 @@ def sum_block(
     n_threads: int | None,
     scaling: Scaling | None = None,
 ) -> Gram:
-    """The sums of a block from one pass, in the given scaling or in one chosen from a sample of its rows."""
+    """The sums of a block, in the given scaling or in one chosen from a sample of its rows."""
+    gram = _sum_once(block, expansion, targets, precision, n_threads, scaling)
+    for _ in range(_MOST_RECENTRINGS if scaling is None else 0):
+        if (better := recentred(block, gram)) is None:
+            break
+        gram = _sum_once(block, expansion, targets, precision, n_threads, better)
+    return gram
+
+
+def _sum_once(
+    block: Block,
+    expansion: Expansion,
+    targets: Targets,
+    precision: Precision,
+    n_threads: int | None,
+    scaling: Scaling | None,
+) -> Gram:
     expansion.require_room_for_moments()
     if not block.n_rows:
         return Gram.empty(expansion, targets)

@@ -13,15 +13,11 @@ from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..data.dictionary import levels_in, sorted_levels
 from ..data.equality import Level
-from .block_gram import design_ranges, sum_block
+from .block_gram import design_ranges, recentred, sum_block
 from .gram import Gram, Precision, Targets
 from .streaming import sample_scaling
 
 Part = slice | np.ndarray  # some rows: a range, or their sorted positions
-
-_OFF_CENTRE = 2**-10  # of a column's norm about its shift: with a smaller spread, six digits of its sums cancel
-_RESOLVED = 4.0  # times the sums' rounding: a smaller spread is no guide to a gain
-_MOST_RECENTRINGS = 20  # each gains about 15 digits of the mean, so these span the range of float64
 
 
 def within(part: Part, first: int, n_rows: int) -> Part:
@@ -84,34 +80,8 @@ class FoldGrams:
         return functools.reduce(Gram.merged, self.folds)
 
 
-def _recentred(block: Block, gram: Gram) -> Scaling | None:
-    """A scaling about the block's mean, if its Gram was summed far from there. Otherwise None.
-
-    That takes weights: the sample that chooses a scaling ignores their sizes, so an outlier of little weight moves it.
-    """
-    if block.weights is None or not gram.n_samples:
-        return None
-    scaling, spread = gram.scaling, gram.scaled_spread
-    is_far = gram.layout.is_scaled & (spread < _OFF_CENTRE * gram.norms)
-    if gram.is_extended:
-        is_far &= scaling.shift != 0  # the compensated pass leaves small shifts out
-    if not is_far.any():
-        return None
-    mean = scaling.shift + gram.table.rounded[0] / gram.weight / scaling.gain
-    is_resolved = spread > _RESOLVED * gram.rounding
-    scaling = scaling.around(mean, 2 * spread / gram.norms[0] / scaling.gain, is_far & is_resolved)
-    return scaling.changed(is_far & ~is_resolved, shift=mean[is_far & ~is_resolved])
-
-
 def _sum_piece(request: Request, block: Block, scaling: Scaling | None) -> Gram:
-    summed = functools.partial(
-        sum_block, block, request.expansion, request.targets, request.precision, request.n_threads
-    )
-    gram = summed(scaling)
-    for _ in range(_MOST_RECENTRINGS if scaling is None else 0):
-        if (better := _recentred(block, gram)) is None:
-            break
-        gram = summed(better)
+    gram = sum_block(block, request.expansion, request.targets, request.precision, request.n_threads, scaling)
     if request.ranges and gram.n_samples:
         return dataclasses.replace(gram, ranges=design_ranges(request.expansion.layout(0), block))
     return gram
@@ -125,7 +95,7 @@ def accumulate_block(request: Request, block: Block) -> FoldGrams:
         scaling = sample_scaling(request.expansion.layout(request.targets.count), block) if is_shared else None
         pieces = [part_of(block, block.first_row, part) for part in request.parts]
         found = FoldGrams(block.n_rows, [_sum_piece(request, piece, scaling) for piece in pieces], False)
-        if is_shared and block.weights is not None and _recentred(block, found.total) is not None:
+        if is_shared and block.weights is not None and recentred(block, found.total) is not None:
             return FoldGrams(block.n_rows, [_sum_piece(request, piece, None) for piece in pieces], False)
         return found
     if step == 1:

@@ -77,8 +77,8 @@ class RidgeBand:
     def factors(self) -> np.ndarray:
         """The coefficients in the scaling, as (targets, penalties, design columns)."""
         central, gradients = self.residuals.rounded[: len(self.root)].T, self.gradients * self._target_gains
-        moves = (gradients[:, None] * self.steps.T).reshape(-1, len(self.steps)) @ self.root.T
-        return np.subtract(central[:, None], moves := moves.reshape(len(gradients), -1, len(self.root)), out=moves)
+        moves = np.tensordot(gradients[:, None] * self.steps.T, self.root.T, 1)
+        return np.subtract(central[:, None], moves, out=moves)
 
     def held_out_errors(self, test: Gram, pooled: bool) -> HeldOutErrors:
         """The fits' errors on the rows of a test Gram. If `pooled`, they may be one row: the mean over the targets."""

@@ -1,5 +1,6 @@
 """Fits with far more features than rows, from the rows themselves and without a features-by-features matrix."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from ..basis.expansion import Expansion
 from ..basis.faults import no_weight
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
+from ..linalg.float_cholesky import probes
 from ..linalg.rounding import EPSILON, TINY
 from ..linalg.svd import thin_svd
 from ..passes import streaming
@@ -19,7 +21,7 @@ from ..passes.gram import Targets
 from ..passes.rows import Rows
 from ..solve.penalty import Penalty, scales_from
 from ..solve.posterior import WidePosterior
-from ..solve.solution import Quality, Solution
+from ..solve.solution import GOAL, Quality, Solution
 from ..solve.spectrum import Spectrum
 from .declined import require_squarable
 
@@ -27,7 +29,17 @@ ROUNDING = 2.0**-50  # of a decomposition, against the size of what it decompose
 _GRAM_CONDITION = 100.0  # up to it, the rows' Gram is decomposed, which squares it
 _WHOLE_INTEGERS = 2.0**52  # beyond it, reading a target may round away its spread
 _DECIDED = 1e-8  # of a feature's axis: with less of it outside the rows' span, the rows decide its coefficient
+_LIGHT = 1e-3  # of the largest weight: lighter rows have no say in the shift
 _RANK_MARGIN = 8  # times the input's rounding: a singular value of unit columns below it counts as zero
+
+
+def _heavy_rows(block: Block) -> Block:
+    """The block without its rows of little weight, which may lie anywhere without moving its mean."""
+    if block.weights is None:
+        return block
+    weights = block.picked(block.weights.column(0))
+    rows = block.picked(np.arange(block.inputs.n_rows))
+    return dataclasses.replace(block, order=rows[~(weights < _LIGHT * weights.max())])
 
 
 class Dual:
@@ -120,7 +132,7 @@ class Dual:
         self._precision: float = EPSILON
         for block in blocks:
             if not count and block.n_rows:
-                shift = streaming.sample_scaling(layout, block).shift
+                shift = streaming.sample_scaling(layout, _heavy_rows(block)).shift
                 is_target = np.arange(layout.width) >= layout.size
                 is_shifted = np.where(is_target, np.abs(shift) >= _WHOLE_INTEGERS, not len(layout.products))
                 self._scaling = self._scaling.changed(shift=np.where(is_shifted, shift, 0.0))
@@ -163,7 +175,25 @@ class Dual:
         if not alpha > 0:
             is_undecided = np.einsum("ij,ij->j", *[self.spectrum.directions[:, 1:]] * 2) < 1 - _DECIDED
             dependent = tuple(itertools.compress(self.expansion.feature_names, is_undecided))
-        return Quality(4 * ROUNDING * min(self._condition, self._damped_condition(alpha)), dependent=dependent)
+        error = 4 * ROUNDING * min(self._condition, self._damped_condition(alpha))
+        return Quality(max(error, self._error_beside_rows(alpha)), dependent=dependent)
+
+    def _error_beside_rows(self, alpha: float) -> float:
+        """The relative error that each column's own rounding gives, in the directions that the rows leave open.
+
+        It matters for columns of a far larger scale than the rest. docs/numerics.md derives it.
+        """
+        values, directions = self.spectrum.values, self.spectrum.directions
+        spreads = self.std * self.inverse_roots
+        norms = (self.std if self._is_centered else self.sizes) * self.inverse_roots * math.sqrt(self.weight)
+        duals = np.hypot.reduce(self.spectrum.shares / (values**2 + alpha)[:, None], axis=0, initial=0.0)
+        largest = np.abs(self.std[:, None] * self._coefficients(alpha)).max(axis=0)
+        scale = ROUNDING * float((duals / (largest + TINY)).max())
+        if (error := scale * spreads.max() * norms.max()) <= GOAL:
+            return float(error)
+        moves = norms[:, None] * probes(len(norms))
+        moves -= directions.T @ ((values**2 / (values**2 + alpha))[:, None] * (directions @ moves))
+        return scale * float((spreads * np.hypot.reduce(moves, axis=1)).max())
 
     def _damped_condition(self, alpha: float) -> float:
         """How much the coefficients magnify a relative error in the rows, under a penalty."""
@@ -177,16 +207,20 @@ class Dual:
         cancellation = np.hypot.reduce(duals, axis=0)[gram > 0] / gram[gram > 0]
         return float(cancellation.max(initial=values.max() / math.sqrt(denominators.min())))
 
-    def solution(self, alpha: float | np.ndarray, base: float | np.ndarray = 0.0) -> Solution:
-        """The function that predicts the targets less `base`."""
-        design_columns, size = self.expansion.design_columns, self.expansion.layout(0).size
+    def _coefficients(self, alpha: float | np.ndarray) -> np.ndarray:
+        """Those of the `features`, with a column for each target."""
         scaled = self.spectrum.deviations(alpha)
         deviations = self.inverse_roots[:, None] * scaled
         for block in self._penalty.blocks:
             deviations[block.columns] = block.axes[1] @ deviations[block.columns]
         theta = self._penalty.mean + deviations
         theta[self._free] += self._free_root @ (self._free_shares - self._coupling @ scaled)
-        coefficients = DoubleDouble.of(theta)
+        return theta
+
+    def solution(self, alpha: float | np.ndarray, base: float | np.ndarray = 0.0) -> Solution:
+        """The function that predicts the targets less `base`."""
+        design_columns, size = self.expansion.design_columns, self.expansion.layout(0).size
+        coefficients = DoubleDouble.of(self._coefficients(alpha))
         coefficients[0] = coefficients[0] + (self.level - base)
         if self._is_centered:
             centers = DoubleDouble.of(self._offset) + self._scaling.shift[design_columns]
