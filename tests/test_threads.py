@@ -25,7 +25,8 @@ def test_a_helper_is_used_again_and_its_error_reaches_the_caller():
 
 
 def test_work_may_share_its_own_work():
-    inner = on_both(lambda: on_both(threading.get_ident))
+    all_four = threading.Barrier(4, timeout=60)  # or one pair could finish, and lend its helper to the other
+    inner = on_both(lambda: on_both(lambda: (all_four.wait(), threading.get_ident())[1]))
     assert len({*inner[0], *inner[1]}) == 4
 
 
