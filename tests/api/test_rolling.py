@@ -100,6 +100,16 @@ def test_an_outlier_touches_only_its_own_windows(rng, window, spike, where):
     assert np.abs((table(fits)[end] - expected) * sizes).max() < 1e-10 * np.abs(expected * sizes).max()
 
 
+@pytest.mark.parametrize("window", [100, 700, None])
+def test_a_slope_keeps_its_digits_where_it_crosses_zero(rng, window):
+    X, y = rng.normal(size=(1500, 1)), rng.normal(size=1500)
+    rows = slice(1400 - (window or 1400), 1400)
+    x = X[rows, 0] - X[rows, 0].mean()
+    y[rows] -= x * (x @ y[rows] / (x @ x) - 1e-11)
+    expected = float(exact.least_squares(X[rows], y[rows])[1])
+    assert gf.fit_rolling(X, y, window=window).coef[1399, 0] == pytest.approx(expected, rel=1e-10, abs=0)
+
+
 def test_forgetting_forgets_an_outlier(rng):
     X, y = rng.normal(size=(900, 1)), rng.normal(size=900)
     expected = refitted(X, y, np.ones(900), None, 2, 4)[0]

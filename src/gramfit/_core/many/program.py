@@ -38,6 +38,14 @@ _LEAST_DIVISOR = 1e-200  # added to a divisor that may be zero, it leaves room f
 Rows = Any  # one row of the work array, or evenly spaced ones
 
 
+def _run_of(rows: Rows) -> tuple[int, int, int]:
+    """The first of some rows, the step between them and their number."""
+    if not hasattr(rows, "__len__"):
+        return rows, 0, 1
+    count = len(rows)
+    return rows[0] if count else 0, rows[1] - rows[0] if count > 1 else 0, count
+
+
 class Assembler:
     """Allots rows of the work array, and lists instructions on them."""
 
@@ -45,6 +53,10 @@ class Assembler:
         self.n_rows = n_rows
         self.instructions: list[tuple[int, ...]] = []
         self.constants = {0.0: ZERO, 1.0: ONE}
+
+    def row(self) -> int:
+        self.n_rows += 1
+        return self.n_rows - 1
 
     def rows(self, *shape: int) -> np.ndarray:
         """New rows, which hold zero until they are written."""
@@ -54,18 +66,17 @@ class Assembler:
 
     def constant(self, value: float) -> int:
         if value not in self.constants:
-            self.constants[value] = int(self.rows())
+            self.constants[value] = self.row()
         return self.constants[value]
 
     def dot(self, a: Rows, b: Rows, base: Rows = ZERO, into: Rows = None, operation: int = ADD) -> int:
         """`base + Σ a b`. A single row stands for itself in every term."""
-        a, b = np.atleast_1d(a), np.atleast_1d(b)
-        terms = max(len(a), len(b)) if len(a) and len(b) else 0
+        (*a_run, a_count), (*b_run, b_count) = _run_of(a), _run_of(b)
+        terms = max(a_count, b_count) if a_count and b_count else 0
         if not terms and operation in (ADD, SUBTRACT) and into in (None, base):
             return base
-        into = int(self.rows()) if into is None else into
-        runs = [(int(run[0]), int(run[1] - run[0]) if len(run) > 1 else 0) if terms else (0, 0) for run in (a, b)]
-        self.instructions.append((operation, into, base, *runs[0], *runs[1], terms))
+        into = self.row() if into is None else into
+        self.instructions.append((operation, into, base, *a_run, *b_run, terms))
         return into
 
     def less(self, base: Rows, a: Rows, b: Rows, into: Rows = None) -> int:

@@ -46,7 +46,7 @@ def recentred(block: Block, gram: Gram) -> Scaling | None:
     is_far = gram.layout.is_scaled & (spread < _OFF_CENTRE * gram.norms)
     if gram.is_extended:
         is_far &= scaling.shift != 0  # the compensated pass leaves small shifts out
-    if not is_far.any():
+    if not np.count_nonzero(is_far):
         return None
     mean = scaling.shift + gram.table.rounded[0] / gram.weight / scaling.gain
     is_resolved = spread > _RESOLVED * gram.rounding

@@ -112,11 +112,21 @@ def _report(batch: Batch, at: int, stop: int) -> None:
                 table[k, column] = rounded(work, outputs[k], lane) * rounded(work, SPOIL, lane)
 
 
+@inner
+def _are_unused(places: np.ndarray, lane: int, stop: int) -> bool:
+    while lane < stop and places[lane] == UNUSED:
+        lane += 1
+    return lane == stop
+
+
 @subroutine
 def solve_batch(batch: Batch, filled: int) -> None:
     """Run the program on the first `filled` lanes, and write their results and status. Unsolved ones get NaN."""
     program, work = batch.program, batch.work
     for at in range(0, filled, ROW_STEP):
+        stop = min(at + ROW_STEP, filled)
+        if _are_unused(batch.places, at, stop):
+            continue
         for k in range(len(program)):
             operation, a, b = program[k, 0], program[k, 3], program[k, 5]
             numbers = _get_all(work, program[k, 2], at)
@@ -137,4 +147,4 @@ def solve_batch(batch: Batch, filled: int) -> None:
             else:
                 numbers = _compare_all(numbers, _get_all(work, a, at), work)
             _put_all(numbers, work, program[k, 1], at)
-        _report(batch, at, min(at + ROW_STEP, filled))
+        _report(batch, at, stop)

@@ -17,7 +17,7 @@ from ..codegen.jit import inner, kernel
 from ..codegen.lanes import first_lane, get, like, looked_up, plus, put, running_down, running_up, times
 from ..codegen.simd import load
 from ..codegen.trace import LANES
-from .batch import ANCHOR, SCALE, UNUSED, WAITING, Batch, solve_batch
+from .batch import ANCHOR, ILL_CONDITIONED, SCALE, UNUSED, WAITING, Batch, solve_batch
 from .entries import LEFT, RIGHT, ROW, A, B, Mover, add_moved, clear
 from .grouped import DONE, LAST_UNIT, UNIT
 from .stretch import Reader, add_totals, copy_anchor, fetch, find_anchor, localize
@@ -106,6 +106,41 @@ def _slide(
 
 
 @inner
+def _move_head(slider: Slider, now: int) -> None:
+    """Move the head to the anchor HERE and fade it to the row `now`. BASE becomes a copy of it."""
+    sums, anchors, last = slider.sums, slider.anchors, slider.sums.shape[2] - 1
+    clear(sums[BASE])
+    if sums[HEAD, 0, last]:
+        fading = 2.0 ** -halvings(slider.timeline, slider.state[HEAD_ROW], now)
+        add_moved(slider.mover, sums[HEAD], anchors[HEAD], anchors[HERE], fading, sums[BASE])
+        for part in range(2):
+            _copy(sums[BASE, part], sums[HEAD, part])
+        for k in range(last):
+            sums[UNMOVED, 0, k] *= fading
+    _copy(anchors[HERE], anchors[HEAD])
+    slider.state[HEAD_ROW] = now
+
+
+@inner
+def _pass_over(slider: Slider, new: Reader, start: int, count: int) -> None:
+    """Sum a chunk none of whose windows is wanted into ADDED, about the anchor HERE, for the windows after it."""
+    _move_head(slider, start + count - 1)
+    fade(slider.timeline, start, count, start + count - 1, slider.fading)
+    localize(new, fetch(new, start, start + count + 1), count, slider.anchors[HERE], slider.fading)
+    clear(slider.sums[ADDED])
+    add_totals(new, count, slider.sums[ADDED])
+
+
+@inner
+def _is_wanted(batch: Batch, start: int, stop: int) -> bool:
+    """Whether any of these windows is to be fitted. In double-double, those are the ones that float64 could not."""
+    is_wanted = batch.work.ndim == 2
+    for place in range(start, start if is_wanted else stop):
+        is_wanted |= batch.status[place] == ILL_CONDITIONED
+    return is_wanted
+
+
+@inner
 def _sum_windows(
     slider: Slider, old: Reader, new: Reader, unit: np.ndarray, start: int, count: int, work: np.ndarray, filled: int
 ) -> None:
@@ -113,16 +148,8 @@ def _sum_windows(
     timeline, sums, anchors, state = slider.timeline, slider.sums, slider.anchors, slider.state
     block, series, anchor, now, last = unit[0], unit[2], anchors[HERE], start + count - 1, sums.shape[2] - 1
     width, offset = len(anchor), fetch(new, start, start + count + 1)
-    clear(sums[BASE])
-    if sums[HEAD, 0, last]:
-        head_fading = 2.0 ** -halvings(timeline, state[HEAD_ROW], now)
-        add_moved(slider.mover, sums[HEAD], anchors[HEAD], anchor, head_fading, sums[BASE])
-        for part in range(2):
-            _copy(sums[BASE, part], sums[HEAD, part])
-        for k in range(last):
-            sums[UNMOVED, 0, k] *= head_fading
-    _copy(anchor, anchors[HEAD])
-    state[HEAD_ROW], first, tail = now, window_start(timeline, start, series), 0
+    _move_head(slider, now)
+    first, tail = window_start(timeline, start, series), 0
     checkpoint, tail_fading = sums[BASE], 0.0
     if first < block:
         checkpoint, tail = sums[CHECKPOINTS + state[CHUNK]], slider.marks[state[CHUNK]] - first
@@ -175,13 +202,19 @@ def fit_some_windows(
             else:
                 _copy(anchors[HEAD], anchors[HERE])
                 until = count if row < 0 else row - offset
+            if not _is_wanted(batch, start + done, start + until):
+                _pass_over(slider, new, start, count)
+                done = until
+                continue
             if filled + count > len(batch.places):
                 solve_batch(batch, filled)
                 filled = 0
             _sum_windows(slider, old, new, unit, start, count, batch.work, filled)
             for k in range(until):
                 place = start + k if start + k >= series + slider.wait else WAITING - start - k
-                batch.places[filled + k] = place if k >= done else UNUSED
+                batch.places[filled + k] = (
+                    place if k >= done and _is_wanted(batch, start + k, start + k + 1) else UNUSED
+                )
             filled, done = filled + until, until
         budget -= count + new.plan.width
         if start + count < stop:
