@@ -175,3 +175,25 @@ def test_a_named_series_of_tuples_is_saved_and_may_have_gaps(data, tmp_path, poo
     fits.save(tmp_path / "fits")
     expected = gf.fit_groups(X[1:], data.y[1:], [data.key[1:] % 5, halves[1:]], pool=pool)
     np.testing.assert_allclose(gf.load(tmp_path / "fits").coef, expected.coef, rtol=1e-6)
+
+
+def merged_after_one_row(rows):
+    parts = (gf.accumulate(own[FEATURES], own.y, own.w, groups=own.key) for own in (rows[:1], rows[1:]))
+    return (next(parts) + next(parts)).fit()
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda rows: pooled(rows, sample_weight=rows.w),
+        lambda rows: pooled(rows, False, sample_weight=rows.w),
+        merged_after_one_row,
+    ],
+)
+def test_a_fill_value_with_a_weight_to_match_changes_nothing(data, fit):
+    muted = data[:400].copy()
+    muted.loc[0, "w"] = 1e-100
+    filled = muted.copy()
+    filled.loc[0, ["a", "y"]] = 1e37
+    found, expected = fit(filled), fit(muted)
+    np.testing.assert_allclose([found.coef, found.std_err], [expected.coef, expected.std_err], rtol=1e-7)

@@ -10,7 +10,14 @@ import numpy as np
 
 from ..._errors import listing
 from ..._kernels.many.entries import LEFT, RIGHT, A, B
-from ..._kernels.many.keyed import STRIP, add_keyed_rows, add_keyed_sums, count_partitions, partition_rows
+from ..._kernels.many.keyed import (
+    STRIP,
+    add_keyed_rows,
+    add_keyed_sums,
+    anchor_on_heaviest,
+    count_partitions,
+    partition_rows,
+)
 from ..._kernels.rows.tile import read_tile
 from ..._machine import memory_bytes
 from ..._sizes import SIZES
@@ -24,7 +31,17 @@ from ..data.double_double import DoubleDouble
 from ..data.labels import Column
 from ..data.levels import Encoder, Levels
 from ..data.tasks import share_steps
-from ..passes.gram import EXTENDED_ERROR, LEAST_WEIGHT, Decay, Gram, Targets, common_scaling, packed, running_error
+from ..passes.gram import (
+    EXTENDED_ERROR,
+    LEAST_WEIGHT,
+    LIGHT,
+    Decay,
+    Gram,
+    Targets,
+    common_scaling,
+    packed,
+    running_error,
+)
 from ..passes.schedule import aligned_zeros, new_tile, tile_height
 from .remainders import SplitRows, split_long_integers
 from .running import numbers
@@ -153,8 +170,13 @@ class KeyedGrams:
         keys, *places = a.keys.union(b.keys)
         total = KeyedGrams.empty(a.expansion, a.targets if a.targets.names else b.targets, keys)
         decays = np.zeros((len(keys), 2))
+        a, b = a.with_gains(gains), b.with_gains(gains)
+        # A key keeps the first part's anchor, unless that part is so light that it may lie anywhere.
+        weights = np.bincount(places[0], a.sums[:, 0, 0], len(keys))[places[1]]
+        is_light = (weights > 0) & (weights < LIGHT * b.sums[:, 0, 0])
+        total.anchors[places[1][is_light]] = b.anchors[is_light]
         for part, own in zip((a, b), places, strict=True):
-            part.with_gains(gains)._add_to(total.anchors, total.sums, own)
+            part._add_to(total.anchors, total.sums, own)
             np.add.at(total.log_weights, own, part.log_weights)
             np.add.at(decays, own, part.decay_sums)
         input_precision = np.maximum(a.input_precision, b.input_precision)
@@ -293,6 +315,7 @@ class _Partitioner:
 
     def __init__(self, layout: Layout, is_weighted: bool, n_rows: int) -> None:
         self.layout = layout
+        self._is_weighted = is_weighted
         self.height = min(n_rows, max(SIZES.keyed_cells // layout.width, 4096))
         self._rows = new_tile(layout.width, self.height)
         self._codes = np.empty(self.height, np.int64)
@@ -338,10 +361,11 @@ class _Partitioner:
             rest = *tables, sides.ravel() * local.strides[1], local, scratch, state.anchors, state.sums
             step = max(STRIP, _STEP_ENTRIES // len(sides))
             for partition in partitions:
-                for start in range(bounds[partition], bounds[partition + 1], step):
-                    if not add_keyed_rows(
-                        self._rows, self._codes, start, min(start + step, bounds[partition + 1]), *rest
-                    ):
+                first, stop = bounds[partition : partition + 2]
+                if self._is_weighted:
+                    anchor_on_heaviest(self._rows, self._codes, first, stop, layout.is_scaled, state.anchors)
+                for start in range(first, stop, step):
+                    if not add_keyed_rows(self._rows, self._codes, start, min(start + step, stop), *rest):
                         is_sound = False
                     yield
 

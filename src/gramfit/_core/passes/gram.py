@@ -31,6 +31,7 @@ FAST_ERROR = 2.0**-50
 EXTENDED_ERROR = 2.0**-102
 FREE_EXTENDED_WORK = 2**18  # rows × columns²: below it the extended pass takes some tens of microseconds
 LEAST_WEIGHT = 1e-250  # below it, the low parts of the sums would underflow: nothing is left of such rows
+LIGHT = 1e-3  # of the largest weight: lighter rows may lie far from the mean, so they have no say in a shift
 _BATCH = 96  # targets: fewer would cost more calls, and more would cost their square
 
 

@@ -17,7 +17,7 @@ from ..linalg.rounding import EPSILON, TINY
 from ..linalg.svd import thin_svd
 from ..passes import streaming
 from ..passes.clean import clean_design_blocks
-from ..passes.gram import Targets
+from ..passes.gram import LIGHT, Targets
 from ..passes.rows import Rows
 from ..solve.penalty import Penalty, scales_from
 from ..solve.posterior import WidePosterior
@@ -29,7 +29,6 @@ ROUNDING = 2.0**-50  # of a decomposition, against the size of what it decompose
 _GRAM_CONDITION = 100.0  # up to it, the rows' Gram is decomposed, which squares it
 _WHOLE_INTEGERS = 2.0**52  # beyond it, reading a target may round away its spread
 _DECIDED = 1e-8  # of a feature's axis: with less of it outside the rows' span, the rows decide its coefficient
-_LIGHT = 1e-3  # of the largest weight: lighter rows have no say in the shift
 _RANK_MARGIN = 8  # times the input's rounding: a singular value of unit columns below it counts as zero
 
 
@@ -39,7 +38,7 @@ def _heavy_rows(block: Block) -> Block:
         return block
     weights = block.picked(block.weights.column(0))
     rows = block.picked(np.arange(block.inputs.n_rows))
-    return dataclasses.replace(block, order=rows[~(weights < _LIGHT * weights.max())])
+    return dataclasses.replace(block, order=rows[~(weights < LIGHT * weights.max())])
 
 
 class Dual:

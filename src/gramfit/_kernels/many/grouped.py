@@ -8,7 +8,7 @@ from ..codegen.lanes import put_one
 from ..codegen.simd import item
 from .batch import ANCHOR, FADED, FADED_SQUARES, Batch, solve_batch
 from .entries import ROW, clear
-from .stretch import Reader, add_totals, copy_anchor, fetch, find_anchor, find_totals, localize
+from .stretch import Reader, add_totals, copy_anchor, fetch, find_heaviest, find_totals, localize
 
 UNIT, LAST_UNIT, DONE = range(3)  # a cursor: the unit in hand, the end of the task, and the unit's rows so far
 
@@ -39,7 +39,7 @@ def fit_some_groups(
         count = min(chunk, stop - start)
         offset = fetch(reader, start, start + count)
         if start == first or sums[0, len(entries) - 1] == 0:
-            copy_anchor(reader, max(offset, find_anchor(reader, offset, offset + count, 1)), anchor)
+            copy_anchor(reader, find_heaviest(reader, offset, offset + count), anchor)
         localize(reader, offset, count, anchor, ones)
         budget -= count + len(anchor)
         if count == stop - first:

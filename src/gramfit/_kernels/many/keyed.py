@@ -133,6 +133,27 @@ def _localize(
     return lane_sum(check)
 
 
+@inner
+def _take_anchor(rows: np.ndarray, row: int, is_scaled: np.ndarray, anchors: np.ndarray, code: int) -> None:
+    for slot in range(1, anchors.shape[1]):
+        anchors[code, slot] = rows[slot, row] if is_scaled[slot] else 0.0
+
+
+@kernel
+def anchor_on_heaviest(
+    rows: Floats2, codes: Ints1, first_row: int, stop: int, is_scaled: Bools1, anchors: Floats2
+) -> None:
+    """Anchor each key that is new in some partitioned rows on its heaviest, since a light row may lie anywhere."""
+    for row in range(first_row, stop):
+        mark = anchors[codes[row], 0]  # for a new key, minus the weight of its anchor so far
+        if mark <= 0 and rows[0, row] > -mark:
+            _take_anchor(rows, row, is_scaled, anchors, codes[row])
+            anchors[codes[row], 0] = -rows[0, row]
+    for row in range(first_row, stop):
+        if anchors[codes[row], 0] < 0:
+            anchors[codes[row], 0] = 1.0
+
+
 @kernel
 def add_keyed_rows(
     rows: Floats2,
@@ -163,8 +184,7 @@ def add_keyed_rows(
             addresses[k], starts[k] = addresses[STRIP + k], codes[row] * width
             addresses[STRIP + k] = _locate(sums, anchors, item(codes, min(start + STRIP + k, stop - 1)))
             if anchors[code, 0] == 0 and rows[0, row] > 0:
-                for slot in range(width):
-                    anchors[code, slot] = rows[slot, row] if is_scaled[slot] else 0.0
+                _take_anchor(rows, row, is_scaled, anchors, code)
                 anchors[code, 0] = 1.0
         count = min(STRIP, stop - start)
         if _localize(rows, start, count, remainders, anchors, starts, products, local) != 0:

@@ -83,6 +83,16 @@ def find_anchor(reader: Reader, first: int, stop: int, step: int) -> int:
 
 
 @inner
+def find_heaviest(reader: Reader, first: int, stop: int) -> int:
+    """The first of these places in the tile whose row has the most weight."""
+    weights, best = reader.tile[len(reader.tile) - 1], first
+    for row in range(first + 1, first + 1 if reader.is_plain else stop):
+        if weights[row] > weights[best]:
+            best = row
+    return best
+
+
+@inner
 def copy_anchor(reader: Reader, row: int, anchor: np.ndarray) -> None:
     if reader.is_anchored:
         for slot in range(1, len(anchor)):
