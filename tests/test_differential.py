@@ -67,6 +67,13 @@ def test_a_strong_penalty_does_not_hide_a_weak_signal(way, seed):
     assert verdict(Case(X, y, None, 3000, way, 1e20)) in ("right", "warned" if way == "moments" else "right")
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_penalty_that_dominates_is_no_reason_to_warn(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 4))
+    assert verdict(Case(X, X.sum(axis=1) + rng.normal(size=30), None, 3000, "ridge", 1e35, accuracy="fast")) == "right"
+
+
 @pytest.mark.filterwarnings("ignore::gramfit.RankWarning")
 @pytest.mark.parametrize("cv", [2, None])
 def test_cross_validation_of_columns_that_are_all_zero(rng, cv):

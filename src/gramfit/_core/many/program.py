@@ -446,7 +446,8 @@ class Regression(Assembler):
         centre = [self.rounded(self.dot(ONE, mean, row)) for mean, row in zip(self._unit[0, 1:], anchor, strict=True)]
         steps = [self.less(new, ONE, old) for new, old in zip(centre, anchor, strict=True)]
         constant, *slopes = self._moved_solution(self._mixings(steps))
-        return [*centre, constant, self.less(constant, ONE, self.rounded(constant)), *slopes, *levels]
+        target = self.rounded(constant)
+        return [*centre, target, self.less(constant, ONE, target), *slopes, *levels]
 
     def _for_caller(self, rows: Sequence[Rows]) -> list[int]:
         """The rows of the caller's features in the caller's units, with NaN for one that is left out."""

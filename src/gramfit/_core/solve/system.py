@@ -9,6 +9,7 @@ from ..._kernels.solve.equations import add_gram, add_to_diagonal
 from ..data.double_double import DoubleDouble
 from ..linalg.factorization import Digits, Factorization, factorize, with_diagonal
 from ..linalg.float_cholesky import FLOAT64_SIZE, LAPACK_SIZE
+from ..linalg.rounding import TINY
 from ..passes.gram import EXTENDED_ERROR, FAST_ERROR, Gram
 from .combinations import zero_floor
 from .penalty import Penalty
@@ -276,8 +277,11 @@ class _Elimination:
             cells, diagonal = gram.cells(kept), diagonal[kept]
         elif len(kept) < len(self.is_kept):
             cells, diagonal = self.matrix().shrunk_to(kept), None
-        error = _factor_error(gram, len(kept) - gram.targets.count)
-        noise = np.hypot(self._noise[kept], math.sqrt(error) * _norms(cells, diagonal))
+        size, of_sums = len(kept) - gram.targets.count, self._noise[kept]
+        noise = np.hypot(of_sums, math.sqrt(_factor_error(gram, size)) * _norms(cells, diagonal))
+        if is_penalized and not self._steps and size > 1 and kept[0] == 0:
+            # A penalty's rounding is not in the targets' products, so those count with the sums' share of the noise.
+            noise[size:] *= (of_sums[1:size] / (noise[1:size] + TINY)).max()
         is_identity = len(kept) == len(self.is_kept) and not self._steps
         variables = Reparameterization(len(self.is_kept), None if is_identity else kept, tuple(self._steps))
         return System(gram, variables, cells, diagonal, noise, self.input_rounding[kept], is_penalized, redundancies)

@@ -134,7 +134,7 @@ def _localize(
 
 
 @inner
-def _take_anchor(rows: np.ndarray, row: int, is_scaled: np.ndarray, anchors: np.ndarray, code: int) -> None:
+def _take_anchor(rows: np.ndarray, row: Any, is_scaled: np.ndarray, anchors: np.ndarray, code: Any) -> None:
     for slot in range(1, anchors.shape[1]):
         anchors[code, slot] = rows[slot, row] if is_scaled[slot] else 0.0
 
