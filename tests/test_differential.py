@@ -71,7 +71,7 @@ def test_a_strong_penalty_does_not_hide_a_weak_signal(way, seed):
 def test_a_penalty_that_dominates_is_no_reason_to_warn(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(30, 4))
-    assert verdict(Case(X, X.sum(axis=1) + rng.normal(size=30), None, 3000, "ridge", 1e35, accuracy="fast")) == "right"
+    assert verdict(Case(X, X.sum(axis=1) + rng.normal(size=30), None, 3000, "ridge", 1e38, accuracy="fast")) == "right"
 
 
 @pytest.mark.filterwarnings("ignore::gramfit.RankWarning")

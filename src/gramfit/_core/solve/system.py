@@ -60,6 +60,7 @@ class System:
     input_rounding: np.ndarray  # each column's rounding in the input, as `Gram.input_rounding`
     is_penalized: bool = False
     redundancies: Redundancies | None = None
+    disturbing: np.ndarray | None = None  # `noise` as it disturbs the features' equations, where that is less
 
     @property
     def size(self) -> int:
@@ -279,12 +280,15 @@ class _Elimination:
             cells, diagonal = self.matrix().shrunk_to(kept), None
         size, of_sums = len(kept) - gram.targets.count, self._noise[kept]
         noise = np.hypot(of_sums, math.sqrt(_factor_error(gram, size)) * _norms(cells, diagonal))
+        disturbing = None
         if is_penalized and not self._steps and size > 1 and kept[0] == 0:
-            # A penalty's rounding is not in the targets' products, so those count with the sums' share of the noise.
-            noise[size:] *= (of_sums[1:size] / (noise[1:size] + TINY)).max()
+            # A penalty's rounding is in no product with the constant or a target, so those count for less.
+            disturbing = noise * (of_sums[1:size] / (noise[1:size] + TINY)).max()
+            disturbing[1:size] = noise[1:size]
         is_identity = len(kept) == len(self.is_kept) and not self._steps
         variables = Reparameterization(len(self.is_kept), None if is_identity else kept, tuple(self._steps))
-        return System(gram, variables, cells, diagonal, noise, self.input_rounding[kept], is_penalized, redundancies)
+        input_rounding = self.input_rounding[kept]
+        return System(gram, variables, cells, diagonal, noise, input_rounding, is_penalized, redundancies, disturbing)
 
     def _relative_sizes(self, forms: DoubleDouble) -> np.ndarray:
         """The size of each open unknown in each form, against its norm in the data."""

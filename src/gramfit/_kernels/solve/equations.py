@@ -75,13 +75,21 @@ def _norm(scales: np.ndarray, vectors: np.ndarray, rows: tuple[int, int], column
 
 @kernel
 def bound_errors(
-    noise: Floats1, solved: Floats3, rounding: Floats1, design: Floats3, spread: Floats1, shown: Floats3, out: Floats2
+    noise: Floats1,
+    disturbing: Floats1,
+    solved: Floats3,
+    rounding: Floats1,
+    design: Floats3,
+    spread: Floats1,
+    shown: Floats3,
+    out: Floats2,
 ) -> float:
     """Write a column of bounds for each target, and return the sensitivity of the solve to the sums' rounding.
 
     `solved` holds the solutions over the unknowns, whose rounding is `noise`, and `design` the same over the design
     columns, whose rounding is `rounding`. `shown` has them as the coefficients that `spread` standardises. The ERROR
     is the RESPONSE of a standardised coefficient to rounding, times the target's DISTURBANCE, over the LARGEST one.
+    `disturbing` takes the place of `noise` in the DISTURBANCE.
     """
     count = out.shape[1]
     size, probes, response = len(rounding) - count, (count, solved.shape[2]), 0.0
@@ -89,7 +97,7 @@ def bound_errors(
         response = np.maximum(response, _norm(spread, shown, (row, row + 1), probes))
     for target in range(count):
         own = target, target + 1
-        out[DISTURBANCE, target] = _norm(noise, solved, (0, len(noise)), own)
+        out[DISTURBANCE, target] = _norm(disturbing, solved, (0, len(noise)), own)
         out[RSS_ERROR, target] = _norm(rounding, design, (0, len(rounding)), own) ** 2
         out[LARGEST, target] = _largest(spread, shown, (0, size), own)
         out[RESPONSE, target] = response
