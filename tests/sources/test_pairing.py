@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GroupKFold
 
@@ -54,7 +54,9 @@ def test_shuffles_between_workers_are_seen_too():
         s = merged_frame()
         with warnings.catch_warnings(action="error", category=UserWarning):
             assert_allclose(gf.LinearRegression().fit(s[["a", "b"]], s.y, 1.0).coef_, [1, 2])
-        for shuffled in (s, s.persist().shuffle("i")):
+        persisted = s.persist()
+        wait(persisted)  # on Python 3.11, Dask can deadlock if its scheduler and this thread read expressions at once
+        for shuffled in (s, persisted.shuffle("i")):
             with pytest.warns(UserWarning, match="persist"):
                 APART["arrays"](shuffled, gf.LinearRegression())
 
