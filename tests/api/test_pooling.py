@@ -197,3 +197,34 @@ def test_a_fill_value_with_a_weight_to_match_changes_nothing(data, fit):
     filled.loc[0, ["a", "y"]] = 1e37
     found, expected = fit(filled), fit(muted)
     np.testing.assert_allclose([found.coef, found.std_err], [expected.coef, expected.std_err], rtol=1e-7)
+
+
+def with_a_late_key(rng, fill):
+    """Rows whose first is the only one of its key for thousands of rows, and is muted by its weight."""
+    key = np.r_[0, rng.integers(1, 30, 5000), np.zeros(100, int)]
+    X, w = rng.normal(3, 1, (len(key), 2)), np.r_[1e-200, rng.uniform(0.5, 2, len(key) - 1)]
+    y = (rng.normal([2, -1], 1, (30, 2))[key] * X).sum(axis=1) + rng.normal(size=30)[key] + rng.normal(size=len(key))
+    X[0, 0] = y[0] = fill
+    return pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "key": key, "y": y, "w": w})
+
+
+@pytest.mark.parametrize("basis", [None, gf.Polynomial(2)])
+@pytest.mark.parametrize("pool", [False, "diagonal"])
+def test_a_fill_value_that_comes_long_before_its_keys_other_rows_changes_nothing(resize, pool, basis):
+    resize(keyed_cells=1)
+    tables = (with_a_late_key(np.random.default_rng(5), fill) for fill in (1e20, 3.0))
+    found, expected = (
+        gf.accumulate(rows[FEATURES], rows.y, rows.w, groups=rows.key, basis=basis).fit(pool=pool) for rows in tables
+    )
+    np.testing.assert_allclose([found.coef, found.std_err], [expected.coef, expected.std_err], rtol=1e-6)
+    np.testing.assert_array_equal(found.n_samples, expected.n_samples)
+
+
+def test_a_pooled_fit_warns_if_merges_kept_a_fill_value_as_an_anchor(rng):
+    rows = with_a_late_key(rng, 1.2345e13)
+    # Each part outweighs those before it, but by too little to replace their anchor.
+    rows.loc[0, "w"], ramp = 1e-40, [rows[-1:].assign(w=10.0**power) for power in range(-38, 1, 2)]
+    parts = [rows[:1], *ramp, rows[1:]]
+    moments = sum(gf.accumulate(own[FEATURES], own.y, own.w, groups=own.key) for own in parts)
+    with pytest.warns(gf.AccuracyWarning):
+        moments.fit(pool=True)

@@ -239,7 +239,8 @@ class KeyedGrams:
         )
         scaling = Scaling.of(anchor[0] / self.gains * layout.is_scaled, self.gains)
         count = int(self.n_samples.sum())
-        rounding = np.sqrt(max(running_error(count), EXTENDED_ERROR * math.sqrt(count)) * gram.rounded.diagonal())
+        squares = np.maximum(gram.rounded.diagonal(), self.squares.sum(axis=0))  # a far anchor's rounding stays
+        rounding = np.sqrt(max(running_error(count), EXTENDED_ERROR * math.sqrt(count)) * squares)
         decay = None if self.decays is None else Decay(*self.decays.sum(axis=0).tolist())
         rest = count, float(self.log_weights.sum()), True, rounding, self.input_precision, None, decay
         total = Gram(self.expansion, self.targets, scaling, packed(gram, layout.size), *rest)
@@ -291,7 +292,9 @@ class Collector:
     def result(self) -> KeyedGrams:
         self._partitioner = None
         keys = self._encoder.levels()
-        return dataclasses.replace(self._state, keys=keys).taken(keys.order())
+        keyed = dataclasses.replace(self._state, keys=keys).taken(keys.order())
+        keyed.anchors[:, 0] = keyed.anchors[:, 0] > 0
+        return keyed
 
 
 def _with_room(state: KeyedGrams, n_keys: int) -> KeyedGrams:
@@ -359,11 +362,13 @@ class _Partitioner:
             local = numbers(2 * layout.width + 1, STRIP, True)
             scratch = np.empty((2, 2 * STRIP), np.int64)
             rest = *tables, sides.ravel() * local.strides[1], local, scratch, state.anchors, state.sums
+            room = new_mover(layout, state.entries), np.empty(layout.width), np.empty(state.sums.shape[1:])
+            anchoring = layout.is_scaled, LIGHT, *room, state.anchors, state.sums
             step = max(STRIP, _STEP_ENTRIES // len(sides))
             for partition in partitions:
                 first, stop = bounds[partition : partition + 2]
                 if self._is_weighted:
-                    anchor_on_heaviest(self._rows, self._codes, first, stop, layout.is_scaled, state.anchors)
+                    anchor_on_heaviest(self._rows, self._codes, first, stop, *anchoring)
                 for start in range(first, stop, step):
                     if not add_keyed_rows(self._rows, self._codes, start, min(start + step, stop), *rest):
                         is_sound = False

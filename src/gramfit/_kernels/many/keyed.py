@@ -1,14 +1,16 @@
 """Sums for each key, from rows in any order. They are double-double, since the rows will not be seen again.
 
 `sums` is `(keys, 2, entries)`, padded to whole vectors. `anchors` is `(keys, width)`, and has 1 for the constant once a
-key has a row. The sums of many keys fit in no cache, so rows are first sorted into partitions of neighbouring keys.
+key has a row. While rows are being added, it has the weight of the anchor's row instead.
+
+The sums of many keys fit in no cache, so rows are first sorted into partitions of neighbouring keys.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ..codegen.arrays import Bools1, Floats2, Floats3, Indices1, Ints1, Ints2
+from ..codegen.arrays import Bools1, Floats1, Floats2, Floats3, Indices1, Ints1, Ints2
 from ..codegen.exact import add, loose_product, two_sum
 from ..codegen.jit import inner, kernel
 from ..codegen.lanes import get, like, put, times
@@ -29,7 +31,7 @@ from ..codegen.simd import (
     where_less,
 )
 from ..codegen.trace import LANES, builder, traced
-from .entries import Mover, add_moved
+from .entries import Mover, add_moved, clear
 
 STRIP = 32
 _PITCH = STRIP + LANES
@@ -135,23 +137,44 @@ def _localize(
 
 @inner
 def _take_anchor(rows: np.ndarray, row: Any, is_scaled: np.ndarray, anchors: np.ndarray, code: Any) -> None:
+    anchors[code, 0] = rows[0, row]
     for slot in range(1, anchors.shape[1]):
         anchors[code, slot] = rows[slot, row] if is_scaled[slot] else 0.0
 
 
 @kernel
 def anchor_on_heaviest(
-    rows: Floats2, codes: Ints1, first_row: int, stop: int, is_scaled: Bools1, anchors: Floats2
+    rows: Floats2,
+    codes: Ints1,
+    first_row: int,
+    stop: int,
+    is_scaled: Bools1,
+    light: float,
+    mover: Mover,
+    old_anchor: Floats1,
+    old_sums: Floats2,
+    anchors: Floats2,
+    sums: Floats3,
 ) -> None:
-    """Anchor each key that is new in some partitioned rows on its heaviest, since a light row may lie anywhere."""
+    """Anchor each key of some partitioned rows on its heaviest, since a light row may lie anywhere.
+
+    A key that has sums keeps its anchor, unless that weighs less than `light` times one of the rows.
+    """
     for row in range(first_row, stop):
-        mark = anchors[codes[row], 0]  # for a new key, minus the weight of its anchor so far
-        if mark <= 0 and rows[0, row] > -mark:
-            _take_anchor(rows, row, is_scaled, anchors, codes[row])
-            anchors[codes[row], 0] = -rows[0, row]
-    for row in range(first_row, stop):
-        if anchors[codes[row], 0] < 0:
-            anchors[codes[row], 0] = 1.0
+        code, weight = codes[row], rows[0, row]
+        if not weight > anchors[code, 0]:
+            continue
+        if sums[code, 0, 0] == 0:
+            _take_anchor(rows, row, is_scaled, anchors, code)
+        elif light * weight > anchors[code, 0]:
+            for slot in range(1, len(old_anchor)):
+                old_anchor[slot] = anchors[code, slot]
+            for k in range(sums.shape[2]):
+                old_sums[0, k], old_sums[1, k] = sums[code, 0, k], sums[code, 1, k]
+            _take_anchor(rows, row, is_scaled, anchors, code)
+            old_anchor[0] = weight  # the constant does not move
+            clear(sums[code])
+            add_moved(mover, old_sums, old_anchor, anchors[code], 1.0, sums[code])
 
 
 @kernel
@@ -185,7 +208,6 @@ def add_keyed_rows(
             addresses[STRIP + k] = _locate(sums, anchors, item(codes, min(start + STRIP + k, stop - 1)))
             if anchors[code, 0] == 0 and rows[0, row] > 0:
                 _take_anchor(rows, row, is_scaled, anchors, code)
-                anchors[code, 0] = 1.0
         count = min(STRIP, stop - start)
         if _localize(rows, start, count, remainders, anchors, starts, products, local) != 0:
             return False
