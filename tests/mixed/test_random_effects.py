@@ -142,9 +142,10 @@ def test_the_degrees_of_freedom_with_crossed_slopes_follow_from_the_dense_likeli
     assert_allclose(fit.summary().df, 2 * variances(V) ** 2 / spread.diagonal(), rtol=1e-3)
 
 
-def test_a_likelihood_without_a_peak_warns():
+@pytest.mark.parametrize("seed", range(10))  # rounding decides where each search ends
+def test_a_likelihood_without_a_peak_warns(seed):
     with pytest.warns(gf.AccuracyWarning, match="has not reached an optimum"):
-        assert not gf.lmm("y ~ (1 | pupil)", classes().eval("y = pupil ** 0.5")).converged
+        assert not gf.lmm("y ~ (1 | pupil)", classes(seed=seed).eval("y = pupil ** 0.5")).converged
 
 
 class Terminal(io.StringIO):

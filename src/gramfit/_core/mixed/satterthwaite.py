@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..solve.newton import neighbours
+from ..solve.newton import neighbour
 from .likelihood import Evaluation
 
 _NULL_CURVATURE = 1e-9  # of the greatest, or of 1: a direction in which the likelihood is flat adds no uncertainty
@@ -13,10 +13,12 @@ _SADDLE = 1e-3, 1e-5  # a negative curvature beyond the first, plus the second t
 _MOST_CONDITION = 1e3  # of a crossed factor's root: the exact Hessian's rounding grows with its square
 
 
-def _differences(point: Evaluation, number: int) -> tuple[np.ndarray, np.ndarray]:
-    """The derivatives of the covariances' gradient and of `dense_covariance`, in one of the model's `units`."""
+def _differences(point: Evaluation, number: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The derivatives of the covariances' gradient and of `dense_covariance` in one of the `units`, if it has them."""
     first = len(point.weighted)
-    (near,), (step,), _ = neighbours(point.model, point, np.array([first + number]))
+    if (found := neighbour(point.model, point, first + number)) is None:
+        return None
+    near, step = found
     return (near.gradient - point.gradient)[first:] / step, (near.dense_covariance - point.dense_covariance) / step
 
 
@@ -29,8 +31,12 @@ def sensitivities_at(point: Evaluation, on_step: Callable[[], None]) -> tuple[np
     hessian, changes = np.zeros((len(units),) * 2), np.zeros((len(units), *point.dense_covariance.shape))
     exact = [k for k in point.levels.crossed if np.linalg.cond(point.roots[k]) < _MOST_CONDITION]
     crossed = [number for number, (factor, _) in enumerate(units) if factor in exact]
+    is_smooth = True
     for number in np.setdiff1d(range(len(units)), crossed):  # in turn, since a point may take gigabytes
-        hessian[number], changes[number] = _differences(point, number)
+        if found := _differences(point, number):
+            hessian[number], changes[number] = found
+        else:
+            is_smooth = False
         on_step()
     if crossed:
         hessian[crossed] = hessian[:, crossed].T
@@ -41,4 +47,5 @@ def sensitivities_at(point: Evaluation, on_step: Callable[[], None]) -> tuple[np
     whitening, nu = np.linalg.inv(point.dense_root), point.model.nu
     moves = np.tensordot(errors, whitening @ changes @ whitening.T, 1)
     of_noise = np.eye(len(whitening)) * (point.misfit / nu * math.sqrt(2 / nu))
-    return np.concatenate([moves, of_noise[None]]), bool(-curvatures[0] < np.dot(_SADDLE, [1, curvatures[-1]]))
+    is_peak = is_smooth and bool(-curvatures[0] < np.dot(_SADDLE, [1, curvatures[-1]]))
+    return np.concatenate([moves, of_noise[None]]), is_peak

@@ -1,5 +1,6 @@
 """Newton's method for minus twice a log-likelihood, safe far from the optimum and where that lies at infinity."""
 
+import math
 from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -50,12 +51,22 @@ class Minimum(NamedTuple, Generic[P]):
     has_converged: bool
 
 
-def neighbours(objective: Objective[P], point: P, chosen: np.ndarray) -> tuple[list[P], np.ndarray, np.ndarray]:
-    """Points a small step away in each chosen parameter, those steps, and the Hessian among these that they give."""
-    steps, units = _DIFFERENCE * point.scales[chosen], np.eye(len(point.parameters))[chosen]
-    points = [objective.at(point.parameters + step * unit) for step, unit in zip(steps, units, strict=True)]
-    hessian = np.array([(own.gradient - point.gradient)[chosen] for own in points]) / steps[:, None]
-    return points, steps, (hessian + hessian.T) / 2
+def neighbour(objective: Objective[P], point: P, number: int) -> tuple[P, float] | None:
+    """The point a small step away in one parameter, and that step. It is None if the point cannot be computed."""
+    parameters, step = point.parameters.copy(), _DIFFERENCE * point.scales[number]
+    parameters[number] += step
+    near = objective.at(parameters)
+    return (near, step) if math.isfinite(near.value) else None
+
+
+def _hessian_by_differences(objective: Objective[P], point: P) -> np.ndarray | None:
+    hessian = np.empty((len(point.parameters),) * 2)
+    for number in range(len(hessian)):
+        if (found := neighbour(objective, point, number)) is None:
+            return None
+        near, step = found
+        hessian[number] = (near.gradient - point.gradient) / step
+    return (hessian + hessian.T) / 2
 
 
 def _step(gradient: np.ndarray, hessian: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, float]:
@@ -76,7 +87,9 @@ def minimize(
     count, gain = len(point.parameters), 0.0
     for number in range(_MOST_STEPS if count else 0):
         is_rough = number < _ROUGH_STEPS or objective.has_exact_hessian
-        hessian = point.hessian if is_rough else neighbours(objective, point, np.arange(count))[2]
+        hessian = point.hessian if is_rough else _hessian_by_differences(objective, point)
+        if hessian is None:  # rounding decides what can be computed here, so it would decide the optimum too
+            return Minimum(point, False)
         step, gain = _step(point.gradient, hessian, point.scales)
         if gain < goal:
             break
