@@ -148,6 +148,19 @@ def test_a_likelihood_without_a_peak_warns(seed):
         assert not gf.lmm("y ~ (1 | pupil)", classes(seed=seed).eval("y = pupil ** 0.5")).converged
 
 
+@pytest.mark.filterwarnings("ignore:The search for the greatest marginal likelihood")
+@pytest.mark.parametrize("noise", [1e-3, 1e-7])
+def test_a_tiny_noise_is_that_within_the_levels_or_the_fit_has_not_converged(noise):
+    for seed in range(40):
+        rows = classes(seed=seed).eval("y = pupil ** 0.5 + 2 * x")
+        rows["y"] += noise * np.random.default_rng(seed + 99).normal(size=len(rows))
+        X = np.column_stack([rows.x, pd.get_dummies(rows.pupil)])
+        within = np.sum((rows.y - X @ np.linalg.lstsq(X, rows.y)[0]) ** 2) / (len(X) - X.shape[1])
+        fit = gf.lmm("y ~ x + (1 | pupil)", rows)
+        if fit.converged or noise == 1e-3:
+            assert_allclose(fit.summary().residual_std ** 2, within, rtol=1e-3)
+
+
 class Terminal(io.StringIO):
     """One whose user presses Ctrl-C on seeing some text."""
 

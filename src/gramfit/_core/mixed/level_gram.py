@@ -79,7 +79,7 @@ class LevelGram:
         order = self.chain + self.crossed
         self.places = dict(zip(order, spans(sizes[k] for k in order), strict=True))
         self.n_sparse, self.n_random = self.places[self.chain[-1]].stop, sum(sizes)
-        self.size = self.n_random + len(dense)
+        self.size, self.y_square = self.n_random + len(dense), float(dense[-1, -1])
         later = {
             a: [(b, pairs[a, b] if a < b else pairs[b, a].swapped()) for b in order[number + 1 :]]
             for number, a in enumerate(order)

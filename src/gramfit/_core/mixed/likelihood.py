@@ -30,6 +30,7 @@ _LEAST_ROOT = 1e-9  # it keeps a root invertible, and its square is lost beside 
 SINGULAR_ROOT = 1e-4  # of the noise's standard deviation, as lme4 has it
 _LEAST_PIVOT = 1e-9  # of a diagonal entry: with less left, a float64 factor has too few digits
 _LEAST_SHARE = 2.0**-90  # of the target's square: an exact fit has no finite optimum
+_LEAST_NOISE = 1e-11  # of y's square: eliminating the effects in float64 leaves a smaller D fewer than five digits
 _LEAST_MISFIT = 1e-200  # it keeps the logarithm finite for a target of zeros
 _LEAST_TRACE = 1e-12  # of the effects' degrees of freedom, which a step by moments divides by
 _BETTER = 1e-7  # by which another start's criterion must be lower, to be another peak
@@ -139,6 +140,8 @@ class MarginalLikelihood:
                 if math.isfinite((other := self._start(root)).value):
                     found = minimize(self, other, on_step)
                     best = found if found.point.value < best.point.value - _BETTER else best
+        if isinstance(self.gram, LevelGram) and best.point.misfit < _LEAST_NOISE * self.gram.y_square:
+            return Minimum(best.point, False)  # rounding may have made this peak
         return best
 
 
