@@ -14,7 +14,7 @@ import gramfit
 
 PACKAGE = Path(gramfit.__file__).parent
 LAYERS = [
-    {"_kernels", "_threads", "_errors", "_atomic", "_machine", "_sizes", "_immutable"},
+    {"_kernels", "_threads", "_tasks", "_errors", "_atomic", "_machine", "_sizes", "_immutable"},
     {"_core"},
     {"_sources", "_storage"},
     {"_api"},

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..._kernels.absorb import levels, schur
 from ..._kernels.absorb.schur import PIVOTS, WORK, Groups, SymmetricMatrix, Triangle
+from ..._tasks import each_task
 from ..data.factors import level_totals
-from ..data.tasks import each_task
 
 _NONE = np.zeros((0, 0))
 _NO_TRIANGLE = Triangle(np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._kernels.many.keys import count_codes, place_rows
+from ..._tasks import each_task
 from ..._threads import thread_count
 from .labels import Column
 from .levels import Encoder, Levels
-from .tasks import each_task
 
 _ROWS_PER_THREAD = 2**17
 _FIRST_ROWS = 1000  # rows that show whether all may be sorted already

@@ -10,13 +10,13 @@ from ..._kernels.codegen.simd import ROW_STEP
 from ..._kernels.many.batch import ILL_CONDITIONED, SOLVED
 from ..._kernels.many.grouped import fit_some_groups, fit_summed_groups
 from ..._kernels.many.stretch import Reader
+from ..._tasks import each_task
 from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.faults import overflow, raise_on_bad_value
 from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..data.grouping import Grouping
-from ..data.tasks import each_task
 from ..passes.gram import EXTENDED_ERROR, running_error
 from .keyed import KeyedGrams
 from .local import LocalModels

@@ -21,6 +21,7 @@ from ..._kernels.many.keyed import (
 from ..._kernels.rows.tile import read_tile
 from ..._machine import memory_bytes
 from ..._sizes import SIZES
+from ..._tasks import share_steps
 from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.faults import overflow, raise_on_bad_value, raise_on_only_nulls
@@ -30,7 +31,6 @@ from ..data.block import Block
 from ..data.double_double import DoubleDouble
 from ..data.labels import Column
 from ..data.levels import Encoder, Levels
-from ..data.tasks import share_steps
 from ..passes.gram import (
     EXTENDED_ERROR,
     LEAST_WEIGHT,

@@ -13,12 +13,12 @@ from ..._kernels.many.entries import LEFT, RIGHT, A, B
 from ..._kernels.many.grouped import LAST_UNIT, UNIT
 from ..._kernels.many.stretch import SKIPPED, Reader
 from ..._kernels.rows.tile import Plan
+from ..._tasks import share_steps
 from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.layout import layout_of
 from ..basis.terms import Monomials
 from ..data.block import Block, Columns
-from ..data.tasks import share_steps
 from ..passes.schedule import new_tile
 from ..passes.streaming import design_blocks
 from .program import MOST_CONDITION, SURE_CONDITION, Regression

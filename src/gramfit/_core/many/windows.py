@@ -13,6 +13,7 @@ from ..._kernels.many.stretch import Reader
 from ..._kernels.many.timeline import MOST_HALVINGS, Timeline, find_starts
 from ..._kernels.many.windows import CHECKPOINTS, Slider, fit_some_windows
 from ..._machine import memory_bytes
+from ..._tasks import each_task
 from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
@@ -20,7 +21,6 @@ from ..basis.scaling import Scaling
 from ..data.block import Block, Columns
 from ..data.grouping import Grouping
 from ..data.labels import gaps_in
-from ..data.tasks import each_task
 from .local import LocalModels
 from .program import Regression
 from .running import Program, Results, Step, Stretches, numbers, warn_of_inexact_fits

@@ -21,13 +21,13 @@ from ..._kernels.rows.partials import fold
 from ..._kernels.rows.tile import Plan, read_tile
 from ..._kernels.rows.weights import TALLIES
 from ..._sizes import SIZES
+from ..._tasks import each_task, share_steps
 from ..._threads import share, thread_count
 from ..basis.bands import Bands, bands_of
 from ..basis.layout import Layout
 from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
-from ..data.tasks import each_task, share_steps
 from .gram import Precision
 from .records import record_layout
 from .schedule import aligned_zeros, new_tile, tile_height

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..._kernels.gram.statistics import bound_rounding
+from ..._tasks import mapped
 from ..._threads import thread_count
 from ..basis.bands import bands_of
 from ..basis.expansion import Expansion
@@ -13,7 +14,6 @@ from ..basis.layout import Layout
 from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..data.double_double import DoubleDouble
-from ..data.tasks import mapped
 from . import banded, dense, streaming
 from .gram import FAST_ERROR, Gram, Precision, Targets, is_many, packed, running_error, table_of, target_batches
 

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ..._tasks import share_steps
 from ..._threads import thread_count
 from ..data.block import Block
-from ..data.tasks import share_steps
 
 _PIECE_CELLS = 2**19  # enough that the Python between kernels is a small share, and few enough to stay in cache
 _LEAST_ROWS = 2**9

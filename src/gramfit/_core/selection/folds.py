@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._tasks import mapped
 from ..._threads import thread_count
 from ..basis.scaling import Scaling
 from ..data.double_double import DoubleDouble
-from ..data.tasks import mapped
 from ..passes.gram import Gram
 from ..solve.combinations import rounding_of
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._tasks import mapped
 from ..data.double_double import DoubleDouble
-from ..data.tasks import mapped
 from ..fits.accuracy import Accumulator
 from ..fits.elastic_net import ElasticNetFamily, ElasticNetProblem, ElasticNetSearch, split_penalty
 from ..fits.problem import Problem

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..._kernels.rows.survey import count_bins, find_extremes, pick_bins
 from ..._sizes import SIZES
+from ..._tasks import mapped
 from ..._threads import thread_count
 from ..basis.expansion import Expansion
 from ..basis.faults import raise_on_bad_value
 from ..basis.terms.computed import Computed
 from ..basis.terms.expression import FIRST_COLUMN
 from ..data.block import Block
-from ..data.tasks import mapped
 from ..linalg.rounding import TINY
 from ..passes.rows import Rows
 from .spread import Spread

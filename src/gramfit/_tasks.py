@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._threads import share
+from ._threads import share
 
 
 def share_steps(work: Callable[[Iterator[int]], Iterable[object]], n_tasks: int, workers: int) -> None:
