@@ -83,7 +83,7 @@ class Regression(Assembler):
         self._spare = self.rows(size)
         self._is_anchored = method.is_anchored(expansion)
         # Without an anchor, a constant column has a spread of mere rounding. Double-double resolves any real one.
-        self._centres = self._is_anchored or not is_extended
+        self._is_centered = self._is_anchored or not is_extended
         spreads = self._spreads()
         for design_column in range(1, size) if method.alpha else ():
             self.dot(
@@ -135,31 +135,31 @@ class Regression(Assembler):
     def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's sum of squares as it was summed, and about its mean. No penalty may have been added yet."""
         gram = self._gram
-        squares, centred = self.rows(2, self._layout.size)
+        squares, centered = self.rows(2, self._layout.size)
         inverse_weight, floor = self.reciprocal(gram[0, 0]), self.constant(_LEAST_SPREAD[self.is_extended])
         for j in self._shown[1:]:
             self.dot(gram[j, j], ONE, self._cancelled[j], squares[j])
-            self.dot(squares[j], floor, gram[j, j], centred[j])
-            if self._centres:
-                self.less(centred[j], gram[0, j], self.dot(gram[0, j], inverse_weight), into=centred[j])
-        return squares, centred
+            self.dot(squares[j], floor, gram[j, j], centered[j])
+            if self._is_centered:
+                self.less(centered[j], gram[0, j], self.dot(gram[0, j], inverse_weight), into=centered[j])
+        return squares, centered
 
-    def _prepare_target_check(self, squares: np.ndarray, centred: np.ndarray) -> None:
+    def _prepare_target_check(self, squares: np.ndarray, centered: np.ndarray) -> None:
         """Write the part of `_check_target` that all targets share. docs/numerics.md derives the test."""
-        as_summed, about_mean = (self.dot(own[1:], self._variances[1:]) for own in (squares, centred))
+        as_summed, about_mean = (self.dot(own[1:], self._variances[1:]) for own in (squares, centered))
         self._needed_signal = self.scaled(as_summed, SURE_CONDITION[self.is_extended] ** -2)
         self._least_signal = self.scaled(about_mean, _NO_SIGNAL)
         inverse = self.reciprocal(self.dot(self.constant(_LEAST_DIVISOR), ONE, about_mean))
-        self._signal_weights = self.rows(len(centred))
+        self._signal_weights = self.rows(len(centered))
         for j in self._shown[1:]:
-            self.dot(centred[j], inverse, into=self._signal_weights[j])
+            self.dot(centered[j], inverse, into=self._signal_weights[j])
 
     def _check_target(self, target_squares: int, coefficient_squares: np.ndarray) -> None:
         """Raise CONDITION past its sure limit if the rounding of the target's products could cost a tenth digit."""
         needed = self.dot(target_squares, self._needed_signal)
         shortfall = self.less(needed, self._signal_weights[1:], coefficient_squares[1:])
         if self.is_extended:  # slopes that are exactly zero have no digits to lose
-            shortfall = self.less(shortfall, self._least_signal, self._total if self._centres else target_squares)
+            shortfall = self.less(shortfall, self._least_signal, self._total if self._is_centered else target_squares)
         beyond_sure = self.constant(2 * SURE_CONDITION[self.is_extended])
         self.dot(self.is_above(shortfall, ZERO), beyond_sure, CONDITION, CONDITION)
 
@@ -372,11 +372,11 @@ class Regression(Assembler):
         if not (self.is_extended and self._is_anchored):
             return [*anchor, self.anchor[self._target], *self.solution, *levels]
         # The anchor may be a far outlier, about which float64 coefficients would cancel. So they move to the mean.
-        centre = [self.rounded(self.dot(ONE, mean, row)) for mean, row in zip(self._unit[0, 1:], anchor, strict=True)]
-        steps = [self.less(new, ONE, old) for new, old in zip(centre, anchor, strict=True)]
+        center = [self.rounded(self.dot(ONE, mean, row)) for mean, row in zip(self._unit[0, 1:], anchor, strict=True)]
+        steps = [self.less(new, ONE, old) for new, old in zip(center, anchor, strict=True)]
         constant, *slopes = self._moved_solution(self._mixings(steps))
         target = self.rounded(constant)
-        return [*centre, target, self.less(constant, ONE, target), *slopes, *levels]
+        return [*center, target, self.less(constant, ONE, target), *slopes, *levels]
 
     def _for_caller(self, rows: Sequence[Rows]) -> list[int]:
         """The rows of the caller's features in the caller's units, with NaN for one that is left out."""

@@ -31,12 +31,12 @@ def sensitivities_at(point: Evaluation, on_step: Callable[[], None]) -> tuple[np
     hessian, changes = np.zeros((len(units),) * 2), np.zeros((len(units), *point.dense_covariance.shape))
     exact = [k for k in point.levels.crossed if np.linalg.cond(point.roots[k]) < _MOST_CONDITION]
     crossed = [number for number, (factor, _) in enumerate(units) if factor in exact]
-    is_smooth = True
+    has_derivatives = True
     for number in np.setdiff1d(range(len(units)), crossed):  # in turn, since a point may take gigabytes
         if found := _differences(point, number):
             hessian[number], changes[number] = found
         else:
-            is_smooth = False
+            has_derivatives = False
         on_step()
     if crossed:
         hessian[crossed] = hessian[:, crossed].T
@@ -47,5 +47,5 @@ def sensitivities_at(point: Evaluation, on_step: Callable[[], None]) -> tuple[np
     whitening, nu = np.linalg.inv(point.dense_root), point.model.nu
     moves = np.tensordot(errors, whitening @ changes @ whitening.T, 1)
     of_noise = np.eye(len(whitening)) * (point.misfit / nu * math.sqrt(2 / nu))
-    is_peak = is_smooth and bool(-curvatures[0] < np.dot(_SADDLE, [1, curvatures[-1]]))
+    is_peak = has_derivatives and bool(-curvatures[0] < np.dot(_SADDLE, [1, curvatures[-1]]))
     return np.concatenate([moves, of_noise[None]]), is_peak

@@ -20,9 +20,9 @@ from .gram import FAST_ERROR, Gram, Precision, Targets, is_many, packed, running
 _MOST_SQUARE = 1e290
 _MOST_CROSSED = 96  # design columns. Beside more, the square Grams of batches of targets waste little
 _SHORT_ROWS = 2**14  # so few are not worth sharing, so threads take a batch of targets each
-_OFF_CENTRE = 2**-10  # of a column's norm about its shift: with a smaller spread, six digits of its sums cancel
+_OFF_CENTER = 2**-10  # of a column's norm about its shift: with a smaller spread, six digits of its sums cancel
 _RESOLVED = 4.0  # times the sums' rounding: a smaller spread is no guide to a gain
-_MOST_RECENTRINGS = 20  # each gains about 15 digits of the mean, so these span the range of float64
+_MOST_RECENTERINGS = 20  # each gains about 15 digits of the mean, so these span the range of float64
 
 
 def design_ranges(layout: Layout, block: Block) -> np.ndarray:
@@ -35,7 +35,7 @@ def design_ranges(layout: Layout, block: Block) -> np.ndarray:
     return np.array([low, high])
 
 
-def recentred(block: Block, gram: Gram) -> Scaling | None:
+def recentered(block: Block, gram: Gram) -> Scaling | None:
     """A scaling about the block's mean, if its Gram was summed far from there. Otherwise None.
 
     That takes weights: the sample that chooses a scaling ignores their sizes, so an outlier of little weight moves it.
@@ -43,7 +43,7 @@ def recentred(block: Block, gram: Gram) -> Scaling | None:
     if block.weights is None or not gram.n_samples:
         return None
     scaling, spread = gram.scaling, gram.scaled_spread
-    is_far = gram.layout.is_scaled & (spread < _OFF_CENTRE * gram.norms)
+    is_far = gram.layout.is_scaled & (spread < _OFF_CENTER * gram.norms)
     if gram.is_extended:
         is_far &= scaling.shift != 0  # the compensated pass leaves small shifts out
     if not np.count_nonzero(is_far):
@@ -64,8 +64,8 @@ def sum_block(
 ) -> Gram:
     """The sums of a block, in the given scaling or in one chosen from a sample of its rows."""
     gram = _sum_once(block, expansion, targets, precision, n_threads, scaling)
-    for _ in range(_MOST_RECENTRINGS if scaling is None else 0):
-        if (better := recentred(block, gram)) is None:
+    for _ in range(_MOST_RECENTERINGS if scaling is None else 0):
+        if (better := recentered(block, gram)) is None:
             break
         gram = _sum_once(block, expansion, targets, precision, n_threads, better)
     return gram

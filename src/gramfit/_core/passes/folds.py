@@ -13,7 +13,7 @@ from ..basis.scaling import Scaling
 from ..data.block import Block
 from ..data.dictionary import levels_in, sorted_levels
 from ..data.equality import Level
-from .block_gram import design_ranges, recentred, sum_block
+from .block_gram import design_ranges, recentered, sum_block
 from .gram import Gram, Precision, Targets
 from .streaming import sample_scaling
 
@@ -95,7 +95,7 @@ def accumulate_block(request: Request, block: Block) -> FoldGrams:
         scaling = sample_scaling(request.expansion.layout(request.targets.count), block) if is_shared else None
         pieces = [part_of(block, block.first_row, part) for part in request.parts]
         found = FoldGrams(block.n_rows, [_sum_piece(request, piece, scaling) for piece in pieces], False)
-        if is_shared and block.weights is not None and recentred(block, found.total) is not None:
+        if is_shared and block.weights is not None and recentered(block, found.total) is not None:
             return FoldGrams(block.n_rows, [_sum_piece(request, piece, None) for piece in pieces], False)
         return found
     if step == 1:
