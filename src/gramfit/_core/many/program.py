@@ -13,6 +13,7 @@ from ..._kernels.many.batch import (
     EMPTY,
     FADED,
     FADED_SQUARES,
+    GRAM,
     ONE,
     ROUNDING,
     SCALE,
@@ -62,7 +63,7 @@ class Regression(Assembler):
         """
         layout = expansion.layout(len(scaling) - expansion.layout(0).size)
         width, size = layout.width, layout.size
-        super().__init__(ANCHOR + 3 * width)
+        super().__init__(ANCHOR + GRAM * width)
         self.is_extended = is_extended
         self._method = method
         self._layout = layout
@@ -71,7 +72,7 @@ class Regression(Assembler):
         first = self._first
         gram = self._gram
         hidden = hidden_columns(expansion)
-        self.anchor, self._following, self._cancelled = ANCHOR + np.arange(3 * width).reshape(3, width)
+        self.anchor, self._following, self._cancelled = ANCHOR + np.arange(GRAM * width).reshape(GRAM, width)
         self._gains = scaling.whole_gains(layout)
         self._is_faded, self._n_hidden = is_faded, len(hidden)
         self._present: dict[int, int] = {}  # by an indicator's column: 1 if the fit has rows of its level, or else 0
@@ -126,8 +127,9 @@ class Regression(Assembler):
                 needed = self.dot(used, ONE, needed)
             self.dot(self.reciprocal(self.is_above(COUNT, needed)), ONE, EMPTY, EMPTY)
         self._prepare_target_check(*spreads)
-        to_origin = [self.less(ZERO, ONE, row) for row in self.anchor[1:size]] if self._is_anchored else []
-        self._mixing = self._mixings(to_origin) if self._is_anchored else {}
+        self._mixing: dict[int, np.ndarray] = {}
+        if self._is_anchored:
+            self._mixing = self._mixings([self.less(ZERO, ONE, row) for row in self.anchor[1:size]])  # to the origin
         if not is_extended and len(layout.products) and self._mixing:  # moving powers to the origin magnifies errors
             for j in self._mixing.keys() - {0}:
                 self.dot(self._squares[j], self._callers_variances[j], CONDITION, CONDITION)

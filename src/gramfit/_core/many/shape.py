@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.many.batch import ANCHOR, COUNT, FADED, FADED_SQUARES
+from ..._kernels.many.batch import ANCHOR, COUNT, FADED, FADED_SQUARES, GRAM
 from ..._kernels.many.entries import Mover
 from ..basis.expansion import Expansion
 from ..basis.layout import Layout
@@ -112,7 +112,7 @@ def entries_of(size: int, width: int, with_faded: bool = False) -> np.ndarray:
     counting, fading = 2 * width, 2 * width + 1  # local rows
     counts = [[counting, fading, 0, 0, FADED], [fading, fading, 0, 0, FADED_SQUARES]] if with_faded else []
     counts.append([counting, counting, 0, 0, COUNT])
-    return np.vstack([np.column_stack([width + a, b, a, b, ANCHOR + 3 * width + rows]), counts]).astype(np.int64)
+    return np.vstack([np.column_stack([width + a, b, a, b, ANCHOR + GRAM * width + rows]), counts]).astype(np.int64)
 
 
 def new_mover(layout: Layout, entries: np.ndarray) -> Mover:

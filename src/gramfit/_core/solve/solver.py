@@ -98,9 +98,8 @@ class NormalEquations:
             shown = self._raw = self.in_callers_units(design)
             spread = gram.std * norms[0]
         bounds = np.empty((5, count))
-        disturbing = system.noise if system.disturbing is None else system.disturbing
         self._sensitivity = bound_errors(
-            system.noise, disturbing, solved, gram.rounding, design.parts, spread, shown.packed(), bounds
+            system.noise, system.disturbing, solved, gram.rounding, design.parts, spread, shown.packed(), bounds
         )
         self._rss_error = bounds[RSS_ERROR]
         is_strong = is_signal_strong(bounds[LARGEST], norms, _WEAK_SIGNAL)

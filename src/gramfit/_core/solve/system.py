@@ -57,10 +57,10 @@ class System:
     cells: DoubleDouble  # square, or the Gram's own table, which has only the unknowns' rows in full
     diagonal: DoubleDouble | None  # if given, it replaces that of `cells`, so a plain penalty needs no copy
     noise: np.ndarray  # each column's rounding in the sums and in the factorisation, as `Gram.rounding`
+    disturbing: np.ndarray  # `noise` as it disturbs the features' equations, which a penalty can make less
     input_rounding: np.ndarray  # each column's rounding in the input, as `Gram.input_rounding`
     is_penalized: bool = False
     redundancies: Redundancies | None = None
-    disturbing: np.ndarray | None = None  # `noise` as it disturbs the features' equations, where that is less
 
     @property
     def size(self) -> int:
@@ -106,7 +106,8 @@ def reduced_system(
     if penalty is not None and not (alpha > 0 and (penalty.blocks or np.count_nonzero(penalty.factor))):
         penalty = None
     if penalty is None and fit_intercept and zero is None and gram.expansion.shows_all:
-        return System(gram, Reparameterization(gram.layout.width), gram.table, None, gram.rounding, gram.input_rounding)
+        variables = Reparameterization(gram.layout.width)
+        return System(gram, variables, gram.table, None, gram.rounding, gram.rounding, gram.input_rounding)
     is_free = np.ones(len(gram.expansion.design_columns), bool)
     is_free[0] = fit_intercept
     if zero is not None:
@@ -280,7 +281,7 @@ class _Elimination:
             cells, diagonal = self.matrix().shrunk_to(kept), None
         size, of_sums = len(kept) - gram.targets.count, self._noise[kept]
         noise = np.hypot(of_sums, math.sqrt(_factor_error(gram, size)) * _norms(cells, diagonal))
-        disturbing = None
+        disturbing = noise
         if is_penalized and not self._steps and size > 1 and kept[0] == 0:
             # A penalty's rounding is in no product with the constant or a target, so those count for less.
             disturbing = noise * (of_sums[1:size] / (noise[1:size] + TINY)).max()
@@ -288,7 +289,7 @@ class _Elimination:
         is_identity = len(kept) == len(self.is_kept) and not self._steps
         variables = Reparameterization(len(self.is_kept), None if is_identity else kept, tuple(self._steps))
         input_rounding = self.input_rounding[kept]
-        return System(gram, variables, cells, diagonal, noise, input_rounding, is_penalized, redundancies, disturbing)
+        return System(gram, variables, cells, diagonal, noise, disturbing, input_rounding, is_penalized, redundancies)
 
     def _relative_sizes(self, forms: DoubleDouble) -> np.ndarray:
         """The size of each open unknown in each form, against its norm in the data."""

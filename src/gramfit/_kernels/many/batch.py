@@ -22,6 +22,7 @@ from ..codegen.trace import LANES, traced
 
 # SPOIL multiplies a lane's results: it is 1, or NaN if the lane has no fit.
 ZERO, ONE, COUNT, FADED, FADED_SQUARES, SCALE, CONDITION, ROUNDING, EMPTY, SPOIL, ANCHOR = range(11)
+FOLLOWING, CANCELLED, GRAM = 1, 2, 3  # each begins this many times `width` rows after ANCHOR
 ADD, SUBTRACT, RECIPROCAL, ROOT, ROUND, ABOVE = range(6)
 FAILED, ILL_CONDITIONED, SOLVED, INEXACT = range(4)  # from SOLVED on there is a fit; an INEXACT one may lack ten digits
 UNUSED, WAITING = -1, -2

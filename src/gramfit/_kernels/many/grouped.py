@@ -6,7 +6,7 @@ from ..codegen.arrays import Floats1, Floats2, Floats3, Ints1, Ints2
 from ..codegen.jit import inner, kernel
 from ..codegen.lanes import put_one
 from ..codegen.simd import item
-from .batch import ANCHOR, FADED, FADED_SQUARES, Batch, solve_batch
+from .batch import ANCHOR, CANCELLED, FADED, FADED_SQUARES, Batch, solve_batch
 from .entries import ROW, clear
 from .stretch import Reader, add_totals, copy_anchor, fetch, find_heaviest, find_totals, localize
 
@@ -78,7 +78,7 @@ def fit_summed_groups(
             for k in range(len(entries)):
                 put_one((sums[group, 0, k], sums[group, 1, k]), batch.work, entries[k, ROW], lane)
             for slot in range(cancelled.shape[1]):
-                put_one((cancelled[group, slot], 0.0), batch.work, ANCHOR + 2 * anchors.shape[1] + slot, lane)
+                put_one((cancelled[group, slot], 0.0), batch.work, ANCHOR + CANCELLED * anchors.shape[1] + slot, lane)
             put_one((decays[group, 0], 0.0), batch.work, FADED, lane)
             put_one((decays[group, 1], 0.0), batch.work, FADED_SQUARES, lane)
             _fill_lane(batch, lane, group, anchors[group])

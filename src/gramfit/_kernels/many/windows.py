@@ -17,7 +17,7 @@ from ..codegen.jit import inner, kernel
 from ..codegen.lanes import first_lane, get, like, looked_up, plus, put, running_down, running_up, times
 from ..codegen.simd import load
 from ..codegen.trace import LANES
-from .batch import ANCHOR, ILL_CONDITIONED, SCALE, UNUSED, WAITING, Batch, solve_batch
+from .batch import ANCHOR, CANCELLED, FOLLOWING, ILL_CONDITIONED, SCALE, UNUSED, WAITING, Batch, solve_batch
 from .entries import LEFT, RIGHT, ROW, A, B, Mover, add_moved, clear
 from .grouped import DONE, LAST_UNIT, UNIT
 from .stretch import Reader, add_totals, copy_anchor, fetch, find_anchor, localize
@@ -169,13 +169,14 @@ def _sum_windows(
         if entries[k, A] == entries[k, B] > 0:
             cancelled = max(0.0, sums[UNMOVED, 0, k] + tail_fading * checkpoint[0, k] - sums[BASE, 0, k])
             for at in range(0, count, LANES):
-                put(like(work, cancelled, 0.0), work, ANCHOR + 2 * width + entries[k, A], filled + at)
+                put(like(work, cancelled, 0.0), work, ANCHOR + CANCELLED * width + entries[k, A], filled + at)
     for at in range(0, count, LANES):
         put(like(work, load(slider.fading, at), 0.0), work, SCALE, filled + at)
         for slot in range(1, width):
             put(like(work, anchor[slot], 0.0), work, ANCHOR + slot, filled + at)
         for slot in range(1, new.n_features + 1):
-            put(like(work, load(new.tile, slot, offset + 1 + at), 0.0), work, ANCHOR + width + slot, filled + at)
+            following = like(work, load(new.tile, slot, offset + 1 + at), 0.0)
+            put(following, work, ANCHOR + FOLLOWING * width + slot, filled + at)
 
 
 @kernel
